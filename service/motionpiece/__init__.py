@@ -1,0 +1,1 @@
+"""MotionPiece: a fast, error-bounded tokenizer for robot actions."""
