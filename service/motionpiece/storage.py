@@ -1,0 +1,293 @@
+"""One way to name, read and write a file, on this machine or behind a URI.
+
+Local paths need only the standard library, because robots load tokenizers without pyarrow.
+"""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import os
+import posixpath
+import re
+import stat
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import quote, unquote
+
+from motionpiece.errors import StorageError
+
+# A secret key may hold a raw "/", so the login runs to the "@" unless the ":" begins a port.
+_URI = re.compile(
+    r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]+)://(?:(?P<login>[^/:@]*:(?!\d+/)[^@]*)@)?"
+    r"(?P<host>[^/?]*)(?P<path>[^?]*)(?:\?(?P<query>.*))?",
+    re.DOTALL,
+)
+_TEMPORARY = re.compile(r"\..*\.[0-9a-f]{32}\.tmp", re.DOTALL)
+_PUBLIC_OPTIONS = ("region", "scheme", "endpoint_override")
+
+
+def is_temporary(name: str) -> bool:
+    """Whether `name` is that of a file which a killed `write_bytes` left behind."""
+    return _TEMPORARY.fullmatch(name) is not None
+
+
+def one_line(error: BaseException) -> str:
+    """The cause that an error from a library gives, without its line breaks."""
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return " ".join(text.split())
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file or folder inside a folder."""
+
+    name: str
+    size: int
+    is_dir: bool
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    """An absolute local path, a `pyarrow.fs` URI or `hf://datasets/owner/name`. Build with `of`."""
+
+    path: str
+    scheme: str = ""
+    host: str = ""
+    login: str = ""
+    query: str = ""
+
+    @classmethod
+    def of(cls, where: str | os.PathLike[str] | Location) -> Location:
+        if isinstance(where, Location):
+            return where
+        text = os.fspath(where)
+        if not text:
+            raise StorageError("a path is empty")
+        uri = _URI.fullmatch(text)
+        if uri is None:
+            return cls(os.path.abspath(os.path.expanduser(text)))
+        scheme, path = uri["scheme"].lower(), unquote(uri["path"])
+        if scheme == "file":
+            if uri["host"] not in ("", "localhost"):
+                raise StorageError(f"a file URI starts with three slashes: file:///{uri['host']}")
+            return cls(os.path.abspath(path or "/"))
+        return cls(path.rstrip("/"), scheme, uri["host"], uri["login"] or "", uri["query"] or "")
+
+    def __truediv__(self, name: str) -> Location:
+        return replace(self, path=f"{self.path.rstrip('/')}/{name.strip('/')}")
+
+    def __str__(self) -> str:
+        # Query options stay out as well: some stores take their token there.
+        return self.path if self.is_local else f"{self.scheme}://{self.host}{self.path}"
+
+    def __repr__(self) -> str:
+        return f"Location({str(self)!r})"
+
+    def shareable(self) -> str:
+        """Like `str`, with the query options that find the store and hold no secret."""
+        options = [
+            option
+            for option in self.query.split("&")
+            if option.partition("=")[0] in _PUBLIC_OPTIONS and "@" not in unquote(option)
+        ]
+        return f"{self}?{'&'.join(options)}" if options else str(self)
+
+    @property
+    def is_local(self) -> bool:
+        return not self.scheme
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path) or self.host
+
+    @property
+    def parent(self) -> Location:
+        path = posixpath.dirname(self.path)
+        return replace(self, path=path if self.is_local else path.rstrip("/"))
+
+    def with_name(self, name: str) -> Location:
+        return self.parent / name
+
+    def resolved(self) -> Location:
+        """The same file with symbolic links followed, to tell whether two locations are one."""
+        return Location(os.path.realpath(self.path)) if self.is_local else self
+
+    def exists(self) -> bool:
+        return self._entry() is not None
+
+    def is_dir(self) -> bool:
+        entry = self._entry()
+        return entry is not None and entry.is_dir
+
+    def list(self) -> builtins.list[Entry]:
+        """What this folder holds, sorted by name. A folder that does not exist holds nothing."""
+        with self._failing_to("list"):
+            if self.is_local:
+                names = os.listdir(self.path) if self.exists() else []
+                # A dangling link is listed, so that it fails to read and is not overlooked.
+                entries = [(self / name)._entry() or Entry(name, 0, False) for name in names]
+            else:
+                from pyarrow.fs import FileSelector
+
+                filesystem, path = self._remote()
+                found = filesystem.get_file_info(FileSelector(path, allow_not_found=True))
+                entries = [_remote_entry(info) for info in found if info.path != path]
+        return sorted(entries, key=lambda entry: entry.name)
+
+    def delete(self) -> None:
+        """Remove this file, if it exists."""
+        with self._failing_to("delete"), suppress(FileNotFoundError):
+            if self.is_local:
+                os.unlink(self.path)
+            else:
+                filesystem, path = self._writable_remote()
+                filesystem.delete_file(path)
+
+    def make_dirs(self) -> None:
+        with self._failing_to("create"):
+            if self.is_local:
+                os.makedirs(self.path, exist_ok=True)
+            else:
+                filesystem, path = self._writable_remote()
+                filesystem.create_dir(path)
+
+    def read_bytes(self, limit: int | None = None) -> bytes:
+        """The whole file. One of more than `limit` bytes is refused before it is read."""
+        with self._failing_to("read"):
+            with open(self.path, "rb") if self.is_local else self.open_input() as file:
+                size = os.fstat(file.fileno()).st_size if self.is_local else file.size()
+                if limit is not None and size > limit:
+                    raise StorageError(f"{self} has {size:,} bytes, over the limit of {limit:,}")
+                if not self.is_local:
+                    return bytes(file.read(size))
+                # Pipes and devices state no size, so the limit also bounds the read itself.
+                data = file.read(-1 if limit is None else limit + 1)
+            if limit is not None and len(data) > limit:
+                raise StorageError(f"{self} is over the limit of {limit:,} bytes")
+            return bytes(data)
+
+    def write_bytes(self, data: bytes | bytearray | memoryview) -> None:
+        """Write the file whole or not at all, making the folders above it."""
+        with self._failing_to("write"):
+            if self.is_local:
+                self._write_and_rename(data)
+                return
+            # pyarrow commits whatever a stream holds when it is dropped. Ctrl-C reaches only the
+            # main thread, so an upload on another thread cannot be cut short and then committed.
+            with ThreadPoolExecutor(1) as uploader:
+                uploader.submit(self._upload, data).result()
+
+    def open_input(self) -> Any:
+        """The file as a random-access `pyarrow.NativeFile`."""
+        import pyarrow as pa
+
+        with self._failing_to("read"):
+            if self.is_local:
+                return pa.OSFile(os.fsencode(self.path))
+            filesystem, path = self._remote()
+            if self.scheme == "hf":
+                # Reading ahead would fetch the images that lie between the wanted columns.
+                return pa.PythonFile(filesystem.handler.fs.open(path, cache_type="none"), "r")
+            return filesystem.open_input_file(path)
+
+    def _write_and_rename(self, data: bytes | bytearray | memoryview) -> None:
+        target = self.resolved()
+        if os.path.exists(target.path) and not os.path.isfile(target.path):
+            raise OSError("it is a folder or a device, not a file")
+        with suppress(
+            FileExistsError
+        ):  # Opening the file then gives the clearer "Not a directory".
+            os.makedirs(target.parent.path, exist_ok=True)
+        temporary = target.with_name(f".{target.name[:48]}.{uuid.uuid4().hex}.tmp").path
+        try:
+            with open(temporary, "xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(temporary, target.path)
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(temporary)
+            raise
+        # Syncing the folder makes the rename outlive a power cut, where the file system allows it.
+        with suppress(OSError):
+            folder = os.open(target.parent.path, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
+    def _upload(self, data: bytes | bytearray | memoryview) -> None:
+        filesystem, path = self._writable_remote()
+        with filesystem.open_output_stream(path, compression=None) as stream:
+            stream.write(data)
+
+    def _entry(self) -> Entry | None:
+        with self._failing_to("read"):
+            if self.is_local:
+                try:
+                    status = os.stat(self.path)
+                except (FileNotFoundError, NotADirectoryError):
+                    return None
+                is_dir = stat.S_ISDIR(status.st_mode)
+                return Entry(self.name, 0 if is_dir else status.st_size, is_dir)
+            from pyarrow.fs import FileType
+
+            filesystem, path = self._remote()
+            info = filesystem.get_file_info(path)
+            return None if info.type == FileType.NotFound else _remote_entry(info)
+
+    def _remote(self) -> tuple[Any, str]:
+        """The pyarrow file system, and this location's path within it."""
+        # A client keeps the settings that it was made with, and does not survive a fork.
+        settings = [item for item in os.environ.items() if item[0].startswith(("AWS_", "HF_"))]
+        filesystem, prefix = _connect(replace(self, path=""), (os.getpid(), *sorted(settings)))
+        return filesystem, (prefix + self.path.lstrip("/")).rstrip("/")
+
+    def _writable_remote(self) -> tuple[Any, str]:
+        if self.scheme == "hf":
+            raise OSError("hf:// locations are read-only")
+        return self._remote()
+
+    @contextmanager
+    def _failing_to(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except (StorageError, MemoryError):
+            raise
+        except Exception as error:  # Each store's client has error types of its own.
+            cause = one_line(error)
+            for secret in filter(None, (self.query, self.login, _quoted_login(self.login))):
+                cause = cause.replace(secret, "...")
+            raise StorageError(f"cannot {verb} {self}: {cause}") from None
+
+
+def _remote_entry(info: Any) -> Entry:
+    return Entry(info.base_name, (info.size or 0) if info.is_file else 0, not info.is_file)
+
+
+def _quoted_login(login: str) -> str:
+    return quote(login, safe=":%")
+
+
+@functools.lru_cache(maxsize=16)
+def _connect(store: Location, settings: tuple[object, ...]) -> tuple[Any, str]:
+    """A client for a store, and what its paths begin with (on S3, the bucket)."""
+    from pyarrow import fs
+
+    if store.scheme == "hf":
+        try:
+            from huggingface_hub import HfFileSystem
+        except ImportError:
+            raise OSError("hf:// needs the hub extra: pip install 'motionpiece[hub]'") from None
+        hub = HfFileSystem(endpoint=os.environ.get("HF_ENDPOINT"))
+        return fs.PyFileSystem(fs.FSSpecHandler(hub)), f"{store.host}/"
+    login = f"{_quoted_login(store.login)}@" if store.login else ""
+    query = f"?{store.query}" if store.query else ""
+    filesystem, path = fs.FileSystem.from_uri(f"{store.scheme}://{login}{store.host}/x{query}")
+    return filesystem, path.removesuffix("x")
