@@ -1,0 +1,309 @@
+"""Opening datasets, and cutting them into units."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from motionpiece.datasets import audit, columns
+from motionpiece.datasets.grouping import EpisodeIndex, index_episodes
+from motionpiece.datasets.listing import Listing, list_dataset
+from motionpiece.datasets.metadata import Metadata, read_metadata
+from motionpiece.datasets.scanning import EPISODE_COLUMNS, TIMESTAMP, Scan, scan_file
+from motionpiece.datasets.selection import Selection, some
+from motionpiece.datasets.tables import BadFileError
+from motionpiece.datasets.units import SKIP_ADVICE, DataFile, Piece, Recipe, Skipped, Unit
+from motionpiece.errors import DatasetError, MotionPieceWarning
+from motionpiece.storage import Location
+
+_EVERYTHING = Selection()
+_LOCAL_THREADS, _REMOTE_THREADS = 4, 16
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Where a dataset's episodes lie. It holds no actions: `units` read those.
+
+    The counts and `skipped` cover what opening can see. Bad values show only in `Unit.read`.
+    """
+
+    name: str
+    location: str
+    layout: str
+    fps: float | None  # As the metadata states it.
+    columns: tuple[str, ...]
+    named: bool
+    episode_count: int
+    frame_count: int
+    warnings: tuple[str, ...]
+    disagreements: tuple[str, ...]  # Those of the warnings that are about wrong metadata.
+    skipped: tuple[Skipped, ...]
+    fingerprint: str  # Of the data files, whatever the selection.
+    selection: Selection
+    listing: Listing = field(repr=False)
+    data_files: tuple[DataFile, ...] = field(repr=False)
+    index: EpisodeIndex = field(repr=False)
+    recipe: Recipe = field(repr=False)
+
+    def units(self, max_frames: int) -> list[Unit]:
+        """Whole episodes in order, at most `max_frames` to a unit unless one episode is longer."""
+        if max_frames < 1:
+            raise DatasetError(f"a unit needs at least one frame, not {max_frames}")
+        starts = np.append(0, np.cumsum(self.index.lengths))
+        max_frames = min(max_frames, self.frame_count)
+        units, first = [], 0
+        while first < self.episode_count:
+            fitting = int(np.searchsorted(starts, starts[first] + max_frames, side="right")) - 1
+            stop = max(fitting, first + 1)
+            units.append(self._unit(first, stop))
+            first = stop
+        return units
+
+    def _unit(self, first: int, stop: int) -> Unit:
+        low, high = np.searchsorted(self.index.pieces["episode"], [first, stop])
+        pieces = self.index.pieces[low:high].copy()
+        files, pieces["file"] = np.unique(pieces["file"], return_inverse=True)
+        pieces["episode"] -= first
+        return Unit(
+            dataset=self.name,
+            columns=self.columns,
+            episode_ids=tuple(self.index.ids[first:stop].tolist()),
+            episode_lengths=tuple(self.index.lengths[first:stop].tolist()),
+            data_files=tuple(self.data_files[file] for file in files),
+            pieces=tuple(map(Piece._make, pieces.tolist())),
+            recipe=self.recipe,
+        )
+
+
+def open_dataset(where: str | Location, selection: Selection = _EVERYTHING) -> Dataset:
+    """Opens a file, folder, glob or URI."""
+    return open_datasets([where], selection)[0]
+
+
+def open_datasets(
+    wheres: Iterable[str | Location], selection: Selection = _EVERYTHING
+) -> list[Dataset]:
+    """Opens each under a name of its own. Differing rates give one `MotionPieceWarning`."""
+    listings = [list_dataset(where) for where in wheres]
+    _refuse_overlap(listings)
+    datasets = [
+        _Opening(listing, name, selection).finish()
+        for listing, name in zip(listings, _unique_names(listings), strict=True)
+    ]
+    rated = [dataset for dataset in datasets if dataset.fps is not None]
+    if len({dataset.fps for dataset in rated}) > 1:
+        rates = some((f"{dataset.name} {dataset.fps:g} Hz" for dataset in rated), 12)
+        message = (
+            f"the datasets differ in rate ({rates}), so a chunk spans a different time in each"
+        )
+        warnings.warn(message, MotionPieceWarning, stacklevel=2)
+    return datasets
+
+
+def _refuse_overlap(listings: Sequence[Listing]) -> None:
+    owners: dict[tuple[Location, str], Listing] = {}
+    for listing in listings if len(listings) > 1 else ():
+        # Only folders are resolved: a download cache links equal files of two datasets to one blob.
+        folders = {folder: folder.resolved() for folder in {file.parent for file in listing.files}}
+        for file in listing.files:
+            owner = owners.setdefault((folders[file.parent], file.name), listing)
+            if owner is not listing:
+                raise DatasetError(
+                    f"the same data is given twice: {owner.location} and {listing.location} "
+                    f"both hold {file.name}"
+                )
+
+
+def _unique_names(listings: Sequence[Listing]) -> list[str]:
+    """The shortest tail of each path that no other dataset shares."""
+    labels = Counter(listing.label for listing in listings)
+    paths = [
+        str(listing.label if labels[listing.label] == 1 else listing.location).strip("/").split("/")
+        for listing in listings
+    ]
+    names = []
+    for path in paths:
+        depth = 1
+        while depth < len(path) and sum(other[-depth:] == path[-depth:] for other in paths) > 1:
+            depth += 1
+        names.append("/".join(path[-depth:]))
+    return names
+
+
+class _Opening:
+    """The steps of opening one dataset, and what they find on the way."""
+
+    def __init__(self, listing: Listing, name: str, selection: Selection) -> None:
+        self.listing, self.name, self.selection = listing, name, selection
+        self.where = str(listing.location)
+        self.ranges = selection.episode_ranges()
+        self.metadata = read_metadata(listing.base) if listing.is_lerobot else Metadata()
+        self.warnings = list(listing.warnings)
+        self.skipped: list[Skipped] = []
+
+    def finish(self) -> Dataset:
+        results = self._scan()
+        actions, state = self._requests([scan for scan in results if isinstance(scan, Scan)])
+        scans, after_gap = self._usable(results, actions, state)
+        recipe = self._recipe(actions, state, scans)
+        names, named, about_names = columns.name_columns(recipe.actions, self.metadata, self.where)
+        index = self._index(scans, after_gap)
+        disagreements = [*self.metadata.warnings, *about_names]
+        disagreements += audit.audit_features(self.metadata, recipe.actions + recipe.state, scans)
+        if self.listing.is_lerobot and self.listing.is_whole and self.ranges is None:
+            files = set(map(self.listing.relative, self.listing.files))
+            disagreements += audit.audit_counts(self.metadata, index, files)
+        return Dataset(
+            name=self.name,
+            location=self.where,
+            layout=self._layout(scans),
+            fps=self.metadata.fps,
+            columns=names,
+            named=named,
+            episode_count=len(index.ids),
+            frame_count=int(index.lengths.sum()),
+            warnings=(*self.warnings, *index.warnings, *disagreements),
+            disagreements=tuple(disagreements),
+            skipped=tuple(self.skipped),
+            fingerprint=self._fingerprint(scans),
+            selection=self.selection,
+            listing=self.listing,
+            data_files=tuple(map(_data_file, scans)),
+            index=index,
+            recipe=recipe,
+        )
+
+    def _scan(self) -> list[Scan | BadFileError]:
+        episode_column = self.selection.episode_column
+        pool = ThreadPoolExecutor(_LOCAL_THREADS if self.listing.base.is_local else _REMOTE_THREADS)
+        try:
+            results = list(pool.map(lambda f: scan_file(f, episode_column), self.listing.files))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        if all(isinstance(result, BadFileError) for result in results):
+            others = f" (and no other of the {len(results)} files can be read)"
+            raise DatasetError(f"{results[0]}{others if len(results) > 1 else ''}")
+        return results
+
+    def _requests(self, scans: list[Scan]) -> tuple[list[columns.Request], list[columns.Request]]:
+        # Files with episodes speak for the dataset, so that a stray file cannot change the default.
+        types: dict[str, Any] = {}
+        for scan in [scan for scan in scans if scan.episode_column] or scans:
+            types.update(scan.types)
+        texts = self.selection.columns
+        if not texts:
+            texts, notes = columns.default_columns(types, self.where)
+            self.warnings += notes
+        actions, state = (
+            [columns.parse_request(text, types, self.metadata, self.where) for text in group]
+            for group in (texts, self.selection.state)
+        )
+        if not any(scan.episode_column for scan in scans):
+            raise DatasetError(
+                f"{self.where} has no episode column "
+                f"{self.selection.episode_column or EPISODE_COLUMNS[0]!r}; "
+                f"choose with --episode-column from: {some(types, 30)}"
+            )
+        return actions, state
+
+    def _usable(
+        self,
+        results: list[Scan | BadFileError],
+        actions: list[columns.Request],
+        state: list[columns.Request],
+    ) -> tuple[list[Scan], list[bool]]:
+        """The files that hold frames, and for each whether a skipped file comes before it."""
+        needed = [request.column for request in (*actions, *state)]
+        scans, after_gap, strays, empty, gap = [], [], [], [], False
+        for result in results:
+            if isinstance(result, BadFileError):
+                self._reject(result.file, None, None, result.reason)
+                gap = True
+            elif not any(request.column in result.types for request in actions):
+                strays.append(self.listing.relative(result.location))
+            elif not result.problem and not result.rows:
+                empty.append(self.listing.relative(result.location))
+            elif problem := result.problem or columns.column_problem(result, needed):
+                self._reject(result.location, None, None, problem)
+                gap = True
+            else:
+                scans.append(result)
+                after_gap.append(gap)
+                gap = False
+        if strays:
+            self.warnings.append(f"files without {needed[0]!r} are ignored: {some(strays)}")
+        if empty:
+            self.warnings.append(f"files without rows are ignored: {some(empty)}")
+        if not scans:
+            raise self._nothing_left()
+        return scans, after_gap
+
+    def _recipe(
+        self, actions: list[columns.Request], state: list[columns.Request], scans: list[Scan]
+    ) -> Recipe:
+        sources = columns.resolve_sources(actions + state, scans, self.metadata, self.where)
+        widths = [source.stop - source.start for source in sources]
+        action_width, state_width = sum(widths[: len(actions)]), sum(widths[len(actions) :])
+        if state and state_width != action_width:
+            raise DatasetError(
+                f"{self.where}: the state ({some(self.selection.state)}) has {state_width} values "
+                f"and the action has {action_width}; slice them to match, like action[0:6]"
+            )
+        dtype = columns.value_type(sources, scans)
+        return Recipe(
+            sources[: len(actions)], sources[len(actions) :], dtype, self.selection.skip_bad
+        )
+
+    def _index(self, scans: list[Scan], after_gap: list[bool]) -> EpisodeIndex:
+        index = index_episodes(scans, after_gap, self.ranges)
+        for case in index.ambiguities:
+            self._reject(scans[case.file].location, case.episode, case.frame, case.reason)
+        if len(index.ids):
+            return index
+        if self.ranges is None or index.ambiguities:
+            raise self._nothing_left()
+        ids = index_episodes(scans, after_gap, None).ids
+        known = f"; its ids run from {ids.min()} to {ids.max()}" if len(ids) else ""
+        raise DatasetError(
+            f"{self.where} has none of the episodes {self.selection.episodes}{known}"
+        )
+
+    def _reject(self, file: Location, episode: int | None, frame: int | None, reason: str) -> None:
+        if frame is not None:
+            reason = f"frame {frame}: {reason}"
+        if not self.selection.skip_bad:
+            where = file if episode is None else f"{file}, episode {episode}"
+            raise DatasetError(f"{where}{':' if frame is None else ','} {reason}; {SKIP_ADVICE}")
+        self.skipped.append(Skipped(self.name, str(file), episode, reason))
+
+    def _nothing_left(self) -> DatasetError:
+        if not self.skipped:
+            return DatasetError(f"{self.where} has no frames")
+        first = self.skipped[0]
+        return DatasetError(f"{self.where} has no good episode; {first.file}: {first.reason}")
+
+    def _layout(self, scans: list[Scan]) -> str:
+        if self.listing.is_lerobot:
+            version = str(self.metadata.info.get("codebase_version") or "").strip()
+            return f"LeRobot {version}".strip() + (", GR00T" if self.metadata.slices else "")
+        if self.listing.is_saved_by_datasets:
+            return "Hugging Face datasets"
+        return " and ".join(sorted({scan.kind for scan in scans}))
+
+    def _fingerprint(self, scans: list[Scan]) -> str:
+        files = [(self.listing.relative(scan.location), scan.signature) for scan in scans]
+        return hashlib.sha256(json.dumps(files).encode()).hexdigest()
+
+
+def _data_file(scan: Scan) -> DataFile:
+    assert scan.episode_column is not None  # A file without one has a problem, and is not used.
+    sort_column = None if scan.order_column == TIMESTAMP else scan.order_column
+    return DataFile(scan.location, scan.signature, scan.episode_column, sort_column)

@@ -1,0 +1,123 @@
+"""One pass over a file's episode and frame columns, which finds its runs of rows.
+
+A run is a stretch of neighbouring rows with one episode id, in rising order. A tidy file has one
+run per episode, so what is kept of it does not grow with its frames.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motionpiece.datasets import arrays
+from motionpiece.datasets.tables import BadFileError, TableFile
+from motionpiece.storage import Location
+
+EPISODE_COLUMNS = ("episode_index", "episode_id", "episode_idx", "episode")
+FRAME, INDEX, TIMESTAMP = "frame_index", "index", "timestamp"
+
+# Rows `start` to `stop` of the file; `first` and `last` are their values in the order column.
+RUN = np.dtype([("id", "i8"), ("start", "i8"), ("stop", "i8"), ("first", "f8"), ("last", "f8")])
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    location: Location
+    kind: str
+    signature: str
+    types: dict[str, Any]  # Arrow types by column name.
+    episode_column: str | None
+    order_column: str | None  # The best evidence of the order of frames that the file has.
+    runs: NDArray[np.void]
+    problem: str | None  # Why there are no runs. It matters only if the file holds actions.
+
+    @property
+    def rows(self) -> int:
+        return int(self.runs["stop"][-1]) if len(self.runs) else 0
+
+
+def scan_file(location: Location, episode_column: str | None) -> Scan | BadFileError:
+    """Damage is returned, not raised, so that the file reported does not depend on timing."""
+    try:
+        with TableFile(location) as table:
+            return _scan(table, episode_column)
+    except BadFileError as error:
+        return error.with_traceback(None)
+
+
+def _scan(table: TableFile, wanted: str | None) -> Scan:
+    names = table.schema.names
+    types = dict(zip(names, table.schema.types, strict=True))
+    candidates = (wanted,) if wanted else EPISODE_COLUMNS
+    episode = next((name for name in candidates if name in types), None)
+    order = next((name for name in (FRAME, INDEX, TIMESTAMP) if _can_order(name, types)), None)
+    runs, problem = np.empty(0, RUN), None
+    if len(types) < len(names):
+        problem = f"two columns are named {max(names, key=names.count)!r}"
+    elif episode is None:
+        problem = f"there is no episode column {candidates[0]!r}"
+    else:
+        try:
+            runs = _find_runs(table, episode, order)
+        except BadFileError as error:
+            problem = error.reason
+    return Scan(table.location, table.kind, table.signature, types, episode, order, runs, problem)
+
+
+def _can_order(name: str, types: dict[str, Any]) -> bool:
+    if name != INDEX:
+        return name in types
+    # Outside LeRobot, "index" may be any label that a data frame had.
+    number = arrays.number_type(types[name]) if name in types else None
+    return number is not None and number.kind in "iu"
+
+
+def _find_runs(table: TableFile, episode: str, order: str | None) -> NDArray[np.void]:
+    found = []
+    for row, batch in table.rows(list(dict.fromkeys(filter(None, (episode, order))))):
+        ids = _integers(table, batch, episode, row)
+        if order is None:
+            places = np.zeros(len(ids))
+        elif order == TIMESTAMP:
+            places = arrays.to_seconds(batch[order])
+        else:
+            places = _integers(table, batch, order, row).astype(np.float64)
+        starts = _run_starts(ids, places, places, order)
+        stops = np.append(starts[1:], len(ids))
+        runs = np.empty(len(starts), RUN)
+        runs["id"], runs["start"], runs["stop"] = ids[starts], row + starts, row + stops
+        runs["first"], runs["last"] = places[starts], places[stops - 1]
+        found.append(runs)
+    if len(found) < 2:
+        return found[0] if found else np.empty(0, RUN)
+    # Join again the runs that only a batch boundary cut.
+    runs = np.concatenate(found)
+    starts = _run_starts(runs["id"], runs["first"], runs["last"], order)
+    joined, ends = runs[starts], runs[np.append(starts[1:], len(runs)) - 1]
+    joined["stop"], joined["last"] = ends["stop"], ends["last"]
+    return joined
+
+
+def goes_back(before: NDArray[Any], after: NDArray[Any], order: str | None) -> NDArray[np.bool_]:
+    """Where `after` cannot follow `before` in one episode. Clocks may repeat, counters may not."""
+    return after <= before if order in (FRAME, INDEX) else after < before
+
+
+def _run_starts(
+    ids: NDArray[Any], first: NDArray[Any], last: NDArray[Any], order: str | None
+) -> NDArray[np.intp]:
+    breaks = (ids[1:] != ids[:-1]) | goes_back(last[:-1], first[1:], order)
+    return np.flatnonzero(np.append(True, breaks))
+
+
+def _integers(table: TableFile, batch: Any, column: str, row: int) -> NDArray[np.int64]:
+    try:
+        values = arrays.to_integers(batch[column], row)
+    except ValueError as error:
+        raise BadFileError(table.location, f"column {column!r} {error}") from None
+    if column == FRAME and values.min() < arrays.TEXT_ID_CEILING:
+        raise BadFileError(table.location, f"column {column!r} holds text, not frame numbers")
+    return values
