@@ -1,0 +1,96 @@
+#include "codec/placer.h"
+
+namespace motionpiece {
+
+const char* describe(Rejection rejection) {
+  switch (rejection) {
+    case Rejection::kNone:
+      break;
+    case Rejection::kUnknownId:
+      return "the id is outside the vocabulary";
+    case Rejection::kPastHorizon:
+      return "the token reaches past the horizon";
+    case Rejection::kClosedFrame:
+      return "the token touches a frame that an earlier token closed";
+    case Rejection::kInactiveSlot:
+      return "the token belongs to a slot or column that is not in use";
+    case Rejection::kFilledCell:
+      return "the token sets a value that is already set";
+    case Rejection::kMissingAtom:
+      return "a frame ends without a value that it must state";
+  }
+  return "";
+}
+
+void reject(size_t row, RowsView::Row tokens, Outcome outcome) {
+  const std::string token = outcome.position < tokens.size
+                                ? "id " + std::to_string(tokens.ids[outcome.position])
+                                : "the end of the row";
+  fail("row ", row, ", position ", outcome.position, " (", token,
+       "): ", describe(outcome.rejection));
+}
+
+Placer::Placer(const Vocabulary& vocabulary, int horizon, const std::vector<uint8_t>& active)
+    : vocabulary_(&vocabulary),
+      horizon_(checked_horizon(horizon)),
+      words_(words_for(vocabulary.layout().slot_count())),
+      filled_(horizon * words_),
+      inactive_(words_),
+      first_(words_),
+      dense_(words_) {
+  const Layout& layout = vocabulary.layout();
+  if (active.size() != size_t(layout.slot_count()))
+    fail("active needs one flag for each of ", layout.slot_count(), " slots, not ", active.size());
+  for (int slot = 0; slot < layout.slot_count(); ++slot) {
+    const int zero = layout.slot(slot).zero;
+    if (!active[slot]) set_bit(inactive_.data(), slot);
+    if (active[slot] && zero < 0) set_bit(first_.data(), slot);
+    if (active[slot] && zero == kDense) set_bit(dense_.data(), slot), any_dense_ = true;
+  }
+}
+
+void Placer::reset() {
+  std::fill(filled_.begin(), filled_.end(), 0);
+  open_ = 0;
+  closed_ = 0;
+}
+
+Rejection Placer::check(int64_t id) const {
+  if (id < 0 || id >= vocabulary_->size()) return Rejection::kUnknownId;
+  const int token = int(id);
+  const Shape& shape = vocabulary_->shape(token);
+  const int room = horizon_ - open_;
+  if (shape.span > room || (shape.span == room && shape.closes >> (room - 1)))
+    return Rejection::kPastHorizon;
+  if (shape.touches & closed_) return Rejection::kClosedFrame;
+  for (const auto& atom : vocabulary_->atoms(token)) {
+    if (test_bit(inactive(), atom.slot)) return Rejection::kInactiveSlot;
+    if (test_bit(filled(open_ + atom.offset), atom.slot)) return Rejection::kFilledCell;
+  }
+  if ((open_ == 0 || any_dense_) && closes_too_early(token)) return Rejection::kMissingAtom;
+  return Rejection::kNone;
+}
+
+bool Placer::closes_too_early(int token) const {
+  for (uint32_t closes = vocabulary_->shape(token).closes; closes; closes &= closes - 1) {
+    const int offset = lowest_bit(closes), frame = open_ + offset;
+    int missing = 0;
+    for (size_t word = 0; word < words_; ++word)
+      if (const uint64_t absent = needed(frame)[word] & ~filled(frame)[word])
+        missing += __builtin_popcountll(absent);
+    if (!missing) continue;
+    for (const auto& atom : vocabulary_->atoms(token))
+      missing -= atom.offset == offset && test_bit(needed(frame), atom.slot);
+    if (missing) return true;
+  }
+  return false;
+}
+
+bool Placer::complete() const {
+  for (int frame = open_; frame < (any_dense_ ? horizon_ : 1); ++frame)
+    for (size_t word = 0; word < words_; ++word)
+      if (needed(frame)[word] & ~filled(frame)[word]) return false;
+  return true;
+}
+
+}  // namespace motionpiece

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/rows.h"
+#include "codec/vocabulary.h"
+
+namespace motionpiece {
+
+enum class Rejection : int32_t {
+  kNone,
+  kUnknownId,
+  kPastHorizon,
+  kClosedFrame,
+  kInactiveSlot,
+  kFilledCell,
+  kMissingAtom,
+};
+
+const char* describe(Rejection rejection);
+
+// What reading a row came to.
+struct Outcome {
+  Rejection rejection;
+  size_t position;  // of the rejected token; the row's length if all were placed
+};
+
+[[noreturn]] void reject(size_t row, RowsView::Row tokens, Outcome outcome);
+
+// The decoder's state: it places tokens one by one on the lowest open frame.
+class Placer {
+ public:
+  // `active` has one flag per slot.
+  Placer(const Vocabulary& vocabulary, int horizon, const std::vector<uint8_t>& active);
+
+  void reset();
+
+  // Why `token` cannot be placed next. A frame that closes without an atom it needs can never get
+  // it, so that is reported here, at the token to blame.
+  Rejection check(int64_t token) const;
+
+  // Places a token that `check` accepts, calling sink(frame, atom) for each of its atoms.
+  template <typename Sink>
+  void place(int token, Sink sink) {
+    for (const auto& atom : vocabulary_->atoms(token)) {
+      set_bit(&filled_[(open_ + atom.offset) * words_], atom.slot);
+      sink(open_ + atom.offset, atom);
+    }
+    closed_ |= vocabulary_->shape(token).closes;
+    const int advance = lowest_bit(~closed_);
+    open_ += advance;
+    closed_ >>= advance;
+  }
+
+  // Starts over, and places tokens until one is rejected.
+  template <typename Sink>
+  Outcome read(RowsView::Row row, Sink sink) {
+    reset();
+    for (size_t position = 0; position < row.size; ++position) {
+      const int64_t token = row.ids[position];
+      const Rejection rejection = check(token);
+      if (rejection != Rejection::kNone) return {rejection, position};
+      place(int(token), sink);
+    }
+    return {complete() ? Rejection::kNone : Rejection::kMissingAtom, row.size};
+  }
+
+  // May the chunk end here?
+  bool complete() const;
+
+  int horizon() const { return horizon_; }
+  int open_frame() const { return open_; }
+  uint64_t closed() const { return closed_; }  // bit k: frame open_frame() + k
+  size_t words() const { return words_; }
+  const uint64_t* filled(int frame) const { return &filled_[frame * words_]; }
+  const uint64_t* inactive() const { return inactive_.data(); }
+  const uint64_t* needed(int frame) const { return frame ? dense_.data() : first_.data(); }
+
+ private:
+  bool closes_too_early(int token) const;
+
+  const Vocabulary* vocabulary_;
+  int horizon_, open_ = 0;
+  uint64_t closed_ = 0;
+  size_t words_;
+  bool any_dense_ = false;
+  std::vector<uint64_t> filled_;                    // [frame][word]
+  std::vector<uint64_t> inactive_, first_, dense_;  // slots; first_ need an atom on frame 0
+};
+
+}  // namespace motionpiece

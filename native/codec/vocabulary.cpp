@@ -1,0 +1,92 @@
+#include "codec/vocabulary.h"
+
+#include <iterator>
+#include <unordered_set>
+
+namespace motionpiece {
+
+Vocabulary::Vocabulary(Layout layout, const std::vector<std::array<int64_t, 2>>& spatial,
+                       int64_t lookahead, const std::vector<std::array<int64_t, 3>>& temporal)
+    : layout_(std::move(layout)),
+      lookahead_(checked_lookahead(lookahead)),
+      shapes_(atom_shapes(layout_)) {
+  const size_t total = shapes_.size() + spatial.size() + temporal.size();
+  if (total > kMaxVocabulary) fail("a vocabulary holds ", kMaxVocabulary, " tokens, not ", total);
+
+  for (int index = 0; index < layout_.slot_count(); ++index) {
+    const auto& slot = layout_.slot(index);
+    for (int cell = 0; cell < slot.bins; ++cell) {
+      if (cell == slot.zero) continue;
+      atoms_.push_back({0, uint16_t(index), uint16_t(slot.atom(cell)), uint16_t(cell)});
+      atom_start_.push_back(uint32_t(atoms_.size()));
+    }
+  }
+  atom_start_.push_back(uint32_t(atoms_.size()));  // E
+
+  for (size_t i = 0; i < spatial.size(); ++i) {
+    Merge merge = checked("spatial", i, spatial[i][0], spatial[i][1], 0);
+    if (shapes_[merge.right].lead < shapes_[merge.left].lead) std::swap(merge.left, merge.right);
+    add("spatial", i, merge);
+  }
+  std::unordered_set<uint64_t> seen;
+  for (size_t i = 0; i < temporal.size(); ++i) {
+    const Merge merge = checked("temporal", i, temporal[i][0], temporal[i][1], temporal[i][2]);
+    if (!seen.insert(merge.key()).second) fail("temporal merge ", i, " repeats an earlier one");
+    add("temporal", i, merge);
+  }
+  list_triggers();
+}
+
+Merge Vocabulary::checked(const char* stage, size_t index, int64_t left, int64_t right,
+                          int64_t offset) const {
+  for (const int64_t token : {left, right})
+    if (token < 0 || token >= size())
+      fail(stage, " merge ", index, " names token ", token, ", which is not an earlier token");
+  if (offset < 0 || offset > lookahead_ - shapes_[right].span)
+    fail(stage, " merge ", index, ": offset ", offset, " is negative or makes a token longer than ",
+         "the lookahead of ", lookahead_);
+  return {int32_t(left), int32_t(right), int32_t(offset)};
+}
+
+void Vocabulary::add(const char* stage, size_t index, Merge merge) {
+  std::vector<Atom> moved(atoms(merge.right).begin(), atoms(merge.right).end()), joined;
+  for (Atom& atom : moved) atom.offset = uint16_t(atom.offset + merge.offset);
+  const auto place = [](const Atom& atom) { return atom.offset << 16 | atom.slot; };
+  std::merge(atoms(merge.left).begin(), atoms(merge.left).end(), moved.begin(), moved.end(),
+             std::back_inserter(joined), [&](auto& a, auto& b) { return place(a) < place(b); });
+
+  const Shape left = shapes_[merge.left], right = shapes_[merge.right];
+  const auto same_place = [&](auto& a, auto& b) { return place(a) == place(b); };
+  if (left.closes & right.closes << merge.offset ||
+      std::adjacent_find(joined.begin(), joined.end(), same_place) != joined.end())
+    fail(stage, " merge ", index, " joins tokens that overlap");
+  if (atoms_.size() + joined.size() > kMaxSpelledAtoms)
+    fail("the tokens hold more than ", kMaxSpelledAtoms, " atoms in all");
+
+  atoms_.insert(atoms_.end(), joined.begin(), joined.end());
+  atom_start_.push_back(uint32_t(atoms_.size()));
+  shapes_.push_back(left.joined(right, merge.offset));
+  rules_.push_back(merge);
+}
+
+void Vocabulary::list_triggers() {
+  std::vector<std::vector<Trigger>> lists(shapes_.size());
+  for (size_t rule = 0; rule < rules_.size(); ++rule) {
+    const auto [left, right, offset] = rules_[rule];
+    if (offset == 0 && shapes_[left].lead >= shapes_[right].lead) continue;
+    if (is_link(shapes_[right], offset) && !shapes_[left].closes) continue;
+    // Both parents are in place once the younger appears. E is in nearly every chunk, so its rules
+    // go under the other parent.
+    const auto age = [&](int token) { return token == layout_.end_atom() ? -1 : token; };
+    if (age(left) >= age(right))
+      lists[left].push_back({uint16_t(right), uint16_t(rule), offset});
+    else
+      lists[right].push_back({uint16_t(left), uint16_t(rule), -offset});
+  }
+  for (const auto& list : lists) {
+    triggers_.insert(triggers_.end(), list.begin(), list.end());
+    trigger_start_.push_back(uint32_t(triggers_.size()));
+  }
+}
+
+}  // namespace motionpiece

@@ -1,0 +1,99 @@
+"""How a driver talks to its shards, and the shards that live in this process."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Round:
+    """What one call to all shards cost."""
+
+    method: str
+    wall_seconds: float
+    slowest_seconds: float
+    total_seconds: float  # summed over the shards
+    reply_bytes: int
+
+
+@dataclass
+class RoundLog:
+    rounds: list[Round] = field(default_factory=list)
+
+    def record(self, method: str, started: float, timed: Sequence[tuple[Any, float]]) -> list[Any]:
+        """Notes a round from its (reply, seconds) pairs, and returns the replies."""
+        replies, seconds = [reply for reply, _ in timed], [spent for _, spent in timed]
+        wall = time.perf_counter() - started
+        self.rounds.append(Round(method, wall, max(seconds), sum(seconds), _array_bytes(replies)))
+        return replies
+
+
+def _array_bytes(value: Any) -> int:
+    if isinstance(value, (list, tuple)):
+        return sum(map(_array_bytes, value))
+    return value.nbytes if isinstance(value, np.ndarray) else 0
+
+
+class Shards(Protocol):
+    """Objects that each own whole chunks of one corpus, here or on a cluster."""
+
+    log: RoundLog
+
+    def call(self, method: str, *args: Any) -> list[Any]:
+        """One round: calls the method once on every shard, and returns the replies in order."""
+
+
+def timed_call(shard: object, method: str, args: Sequence[Any]) -> tuple[Any, float]:
+    started = time.perf_counter()
+    return getattr(shard, method)(*args), time.perf_counter() - started
+
+
+class LocalShards:
+    """Shards in this process. Native calls release the GIL, so threads run them side by side."""
+
+    def __init__(self, shards: Sequence[object], threads: int, pool: ThreadPoolExecutor) -> None:
+        self._shards, self._pool = shards, pool
+        self._threads = min(threads, len(shards))
+        self.log = RoundLog()
+
+    def call(self, method: str, *args: Any) -> list[Any]:
+        started = time.perf_counter()
+        timed: list[Any] = [None] * len(self._shards)
+        waiting, guard = iter(range(len(self._shards))), threading.Lock()
+
+        def work() -> None:
+            while True:
+                with guard:
+                    index = next(waiting, None)
+                if index is None:
+                    return
+                timed[index] = timed_call(self._shards[index], method, args)
+
+        # This thread works too: a round can be shorter than the time it takes to wake another.
+        helpers = [self._pool.submit(work) for _ in range(self._threads - 1)]
+        work()
+        for helper in helpers:
+            helper.result()
+        return self.log.record(method, started, timed)
+
+
+@contextmanager
+def local_shards(makers: Sequence[Callable[[], object]], threads: int) -> Iterator[Shards]:
+    with ThreadPoolExecutor(threads) as pool:
+        yield LocalShards([make() for make in makers], threads, pool)
+
+
+def balanced_ranges(sizes: Sequence[int], count: int) -> list[range]:
+    """Cuts items into at most `count` runs of about equal total size, none of them empty."""
+    middles = np.cumsum(sizes) - np.asarray(sizes) / 2
+    cuts = np.searchsorted(middles, np.arange(1, count) * (sum(sizes) / count))
+    edges = sorted({0, *cuts.tolist(), len(sizes)})
+    return [range(first, end) for first, end in zip(edges, edges[1:], strict=False)]

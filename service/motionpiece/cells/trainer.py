@@ -1,0 +1,142 @@
+"""The one trainer: a driver loop that sums the shards' counts and picks merges."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from motionpiece import _native
+from motionpiece.cells.arguments import cell_array, thread_count, whole, wholes
+from motionpiece.cells.codec import CellCodec, slot_kinds
+from motionpiece.cells.shards import Shards, local_shards
+from motionpiece.errors import MotionPieceError
+
+Merge = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How many merges share a round. Early merges shape all later ones, so they go one by one."""
+
+    growth: int = 90  # a round takes one merge more for every `growth` learned so far
+    share: float = 0.8  # each scores at least this share of the round's best
+    overlap: float = 0.1  # a token is left alone once this share of its instances is spoken for
+
+    def limit(self, learned: int) -> int:
+        return 1 + learned // self.growth
+
+
+ONE_PER_ROUND = Schedule(growth=_native.MAX_VOCABULARY, share=1.0)
+
+
+@dataclass(frozen=True)
+class TrainingPlan:
+    """All that decides the merges, besides the corpus."""
+
+    bins: Sequence[int]
+    zero: Sequence[int]
+    vocab_size: int
+    lookahead: int = 8
+    spatial_vocab_size: int = 0
+    min_count: int = 2
+    schedule: Schedule = Schedule()
+
+    def layout(self) -> _native.Layout:
+        return _native.Layout(self.bins, self.zero)
+
+    def new_shard(self) -> _native.Shard:
+        return _native.Shard(self.layout(), self.vocab_size, self.lookahead)
+
+
+def learn_merges(
+    shards: Shards,
+    plan: TrainingPlan,
+    resume: Sequence[Merge] = (),
+    after_round: Callable[[Sequence[Merge]], None] = lambda merges: None,
+) -> CellCodec:
+    """Trains on shards that have `census` and `apply`.
+
+    The ledger holds the exact valid count of every pair that can matter, so the result depends
+    on the corpus and the plan alone. `resume` continues a plan without a spatial stage from the
+    merges that `after_round` saw.
+    """
+    layout = plan.layout()
+    ledger = _native.Ledger(layout, plan.vocab_size, plan.lookahead, plan.min_count)
+    schedule, merges = plan.schedule, list(resume)
+    if merges:
+        ledger.adopt(merges)
+        shards.call("replay", list(merges))
+
+    def run_stage(span: int, until: int) -> None:
+        counted = False
+        while (room := until - layout.atom_count - len(merges)) > 0:
+            if not counted or ledger.needs_census(schedule.share):
+                ledger.read_census(shards.call("census", span), span)
+                counted = True
+                continue
+            limit = min(room, schedule.limit(len(merges)))
+            picked = ledger.pick(limit, schedule.share, schedule.overlap)
+            if not picked:
+                return
+            ledger.read_changes(shards.call("apply", picked))
+            merges.extend(picked)
+            after_round(merges)
+
+    run_stage(1, plan.spatial_vocab_size)
+    spatial = [sorted(merge[:2]) for merge in merges[len(resume) :]]
+    run_stage(plan.lookahead, plan.vocab_size)
+    return CellCodec(plan.bins, plan.zero, spatial, plan.lookahead, merges[len(spatial) :])
+
+
+class CellShard:
+    """A run of chunks that are already cells."""
+
+    def __init__(self, plan: TrainingPlan, cells: NDArray[Any], first: int, end: int) -> None:
+        native = plan.new_shard()
+        self.load = partial(native.add_cells, cells[first:end], first)
+        self.census, self.apply, self.replay = native.census, native.apply, native.replay
+        self.length_counts = native.length_counts
+
+
+def cell_shards(plan: TrainingPlan, cells: NDArray[Any], count: int) -> list[Callable[[], object]]:
+    edges = np.linspace(0, len(cells), max(1, min(count, len(cells))) + 1).astype(int).tolist()
+    return [partial(CellShard, plan, cells, *run) for run in zip(edges, edges[1:], strict=False)]
+
+
+def train(
+    cells: ArrayLike,
+    bins: Iterable[int],
+    zero: Iterable[int | None],
+    vocab_size: int,
+    lookahead: int = 8,
+    spatial_vocab_size: int | None = None,
+    shards: int = 1,
+    threads: int = 1,
+    min_count: int = 2,
+) -> CellCodec:
+    """Learns a vocabulary from (B, T, D) cells. `shards` and `threads` never change the result.
+
+    Spatial merges are learned until `spatial_vocab_size`, then temporal ones until `vocab_size`
+    or until no rule would join `min_count` matches.
+    """
+    array = cell_array(cells)
+    if array.ndim != 3:
+        raise MotionPieceError(f"cells must have shape (chunks, horizon, slots), not {array.shape}")
+    size = whole("vocab_size", vocab_size)
+    plan = TrainingPlan(
+        wholes("bins", bins),
+        slot_kinds(zero),
+        size,
+        whole("lookahead", lookahead),
+        whole("spatial_vocab_size", spatial_vocab_size or 0, 0, max(size, 0)),
+        whole("min_count", min_count, 1),
+    )
+    count = max(whole("shards", shards, 1), thread_count(threads))
+    with local_shards(cell_shards(plan, array, count), threads) as group:
+        group.call("load")
+        return learn_merges(group, plan)

@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+
+from motionpiece.cells import train
+from motionpiece.cells.shards import balanced_ranges, local_shards
+from motionpiece.cells.trainer import (
+    ONE_PER_ROUND,
+    Schedule,
+    TrainingPlan,
+    cell_shards,
+    learn_merges,
+)
+from tests.reference import trainer as twin
+from tests.reference.random_cases import random_cells, random_layout
+
+
+def learn(cells, plan, shards=1, **options):
+    with local_shards(cell_shards(plan, cells, shards), 1) as group:
+        group.call("load")
+        codec = learn_merges(group, plan, **options)
+        left = sum(counts @ np.arange(len(counts)) for counts in group.call("length_counts"))
+        return codec, left, [entry.method for entry in group.log.rounds]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_native_trainer_picks_the_twins_merges(seed):
+    rng = np.random.default_rng(seed)
+    bins, zero = random_layout(rng, rng.integers(1, 4), most_bins=3)
+    cells = random_cells(rng, bins, zero, 10, int(rng.integers(4, 11)))
+    plan = TrainingPlan(
+        bins,
+        zero,
+        vocab_size=sum(bins) + 30,
+        lookahead=int(rng.choice([2, 4, 8])),
+        spatial_vocab_size=int(rng.choice([0, sum(bins) + 3])),
+        min_count=int(rng.choice([1, 2])),
+        schedule=Schedule(growth=2, share=0.5, overlap=0.3) if seed % 2 else ONE_PER_ROUND,
+    )
+    codec, left, _ = learn(cells, plan, shards=3)
+    assert (codec.spatial_merges, codec.temporal_merges, left) == twin.train(cells.tolist(), plan)
+
+
+@pytest.fixture(scope="module")
+def corpus():
+    rng = np.random.default_rng(5)
+    bins, zero = random_layout(rng, 6, kinds=("motion", "motion", "held"), most_bins=6)
+    return random_cells(rng, bins, zero, 900, 24), bins, zero
+
+
+@pytest.mark.parametrize(("shards", "threads"), [(2, 1), (7, 2), (1, 3), (64, 2)])
+def test_merges_do_not_depend_on_shards_threads_or_order(corpus, shards, threads):
+    cells, bins, zero = corpus
+    one = train(cells, bins, zero, 600, spatial_vocab_size=50)
+    shuffled = np.random.default_rng(shards).permutation(cells)
+    many = train(shuffled, bins, zero, 600, spatial_vocab_size=50, shards=shards, threads=threads)
+    assert one.vocab_size == 600
+    assert (many.spatial_merges, many.temporal_merges) == (one.spatial_merges, one.temporal_merges)
+
+
+def test_encoding_gives_the_trainers_final_count(corpus):
+    cells, bins, zero = corpus
+    codec, left, _ = learn(cells, TrainingPlan(bins, zero, 1000, spatial_vocab_size=50))
+    assert len(codec.encode_flat(cells)[0]) == left
+
+
+def test_resuming_after_any_round_gives_the_same_merges(corpus):
+    cells, bins, zero = corpus
+    plan, seen = TrainingPlan(bins, zero, 500), []
+    whole, _, _ = learn(cells, plan, after_round=lambda merges: seen.append(list(merges)))
+    for merges in (seen[0], seen[len(seen) // 2], seen[-1]):
+        assert learn(cells, plan, 2, resume=merges)[0].temporal_merges == whole.temporal_merges
+
+
+def test_pairs_forgotten_as_too_rare_are_found_again():
+    """Many copies of one chunk raise the floor far above the pairs of the few others."""
+    rng = np.random.default_rng(1)
+    rare = rng.integers(0, 3, (6, 8, 2))
+    cells = np.concatenate([np.zeros((9000, 8, 2), int), rare, rare])
+    codec, _, rounds = learn(cells, TrainingPlan([3, 3], [1, 1], 40))
+    assert rounds.count("census") > 1
+    assert codec.vocab_size == 40
+
+
+def test_a_vocabulary_below_the_atoms_names_the_size_that_works():
+    with pytest.raises(ValueError, match="smallest that works is 9"):
+        train(np.zeros((1, 2, 2), int), [5, 5], [0, 0], vocab_size=8)
+
+
+def test_an_empty_corpus_learns_nothing():
+    assert train(np.zeros((0, 2, 1), int), [3], [0], vocab_size=50, shards=4).vocab_size == 3
+
+
+def test_ranges_cover_everything_in_about_equal_parts():
+    assert balanced_ranges([5, 5, 5, 5], 2) == [range(2), range(2, 4)]
+    assert balanced_ranges([100, 1, 1], 2) == [range(1), range(1, 3)]
+    assert balanced_ranges([3], 8) == [range(1)]
