@@ -1,0 +1,110 @@
+"""Which kernel to compile for a problem and how to launch it. Nothing here needs a GPU."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from importlib import resources
+from typing import NamedTuple
+
+from motionpiece.loss.problem import Array, Problem
+
+ENTRY_POINT = "cross_entropy_rows"
+COMPILER_OPTIONS = ("--std=c++17",)
+
+# Mirrors `Arguments` in cross_entropy.cu.
+ARGUMENTS = struct.Struct("=6Q5q2if4x")
+
+_C_TYPES = {
+    "float32": "float",
+    "float16": "Half",
+    "bfloat16": "BFloat",
+    "int32": "int",
+    "int64": "long long",
+}
+_WARP = 32
+_PACKET_BYTES = 16
+_STATIC_SHARED_BYTES = 1024
+
+
+class Variant(NamedTuple):
+    """The options that are compiled into a kernel, so that unused ones cost nothing."""
+
+    logits: str
+    targets: str
+    smooth: bool
+    masked: bool
+    gradient: bool
+
+    @classmethod
+    def of(cls, problem: Problem, gradient: bool) -> Variant:
+        smooth, masked = problem.smoothing > 0, problem.allowed is not None
+        return cls(problem.logits.element, problem.targets.element, smooth, masked, gradient)
+
+    def entry_point(self, name: str = ENTRY_POINT) -> str:
+        """The source text that instantiates this variant as a kernel called `name`."""
+        flags = ("float" in self.targets, self.smooth, self.masked, self.gradient)
+        parameters = [_C_TYPES[self.logits], _C_TYPES[self.targets]]
+        parameters += [str(flag).lower() for flag in flags]
+        return (
+            f'extern "C" __global__ void __launch_bounds__(1024) {name}(const Arguments args) {{\n'
+            f"  cross_entropy<{', '.join(parameters)}>(args);\n"
+            "}\n"
+        )
+
+
+class Geometry(NamedTuple):
+    threads_per_row: int
+    rows_per_block: int
+    parked_packets: int  # how much of each row waits in shared memory for the gradient
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.rows_per_block * self.parked_packets * _PACKET_BYTES
+
+    def blocks(self, rows: int) -> int:
+        return -(-rows // self.rows_per_block)
+
+
+def kernel_source() -> str:
+    return (resources.files("motionpiece.loss") / "cross_entropy.cu").read_text(encoding="utf-8")
+
+
+def parking_bytes(shared_limit: int) -> int:
+    """The dynamic shared memory left to a block on a GPU that allows it `shared_limit` in all."""
+    return shared_limit - _STATIC_SHARED_BYTES
+
+
+def choose_geometry(row_bytes: int, gradient: bool, shared_limit: int) -> Geometry:
+    """Give each thread enough of a row to outweigh the cost of merging the threads' results."""
+    packets = row_bytes // _PACKET_BYTES
+    packets_per_thread = 8 if gradient else 16
+    most_threads = 1024 if gradient else 256
+    threads = _WARP
+    while threads < most_threads and 2 * threads * packets_per_thread <= packets:
+        threads *= 2
+    rows_per_block = 4 if threads == _WARP else 1
+    room = parking_bytes(shared_limit) // _PACKET_BYTES // rows_per_block
+    return Geometry(threads, rows_per_block, min(packets, room) if gradient else 0)
+
+
+def pack_arguments(
+    problem: Problem,
+    geometry: Geometry,
+    loss: Array,
+    gradient: Array | None,
+    bad_target: Array | None,
+    address_of: Callable[[Array], int],
+) -> bytes:
+    """The kernel's `Arguments`. Within a row, the elements of every array must be adjacent."""
+    inputs = (problem.logits.array, problem.targets.array, problem.allowed)
+    rows, classes = problem.logits.array.shape
+    return ARGUMENTS.pack(
+        *[0 if a is None else address_of(a) for a in (*inputs, loss, gradient, bad_target)],
+        rows,
+        *[0 if a is None else a.strides[0] // a.itemsize for a in inputs],
+        problem.ignore_index,
+        classes,
+        geometry.parked_packets,
+        problem.smoothing,
+    )
