@@ -1,0 +1,75 @@
+"""Cuts rows into pieces that fit the context, and packs the pieces into rectangles of ids."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from motionpiece.loss.problem import Array
+from motionpiece.probe.corpus import END_CLASS, Rows
+
+CONTEXT = 96
+BATCH_SYMBOLS = 512
+NO_TARGET = -1
+
+
+class Pieces:
+    """Rows as classes. A row longer than the context is cut into pieces of about equal length."""
+
+    def __init__(self, rows: Rows, class_of: Array) -> None:
+        self._classes = class_of[rows.symbols]
+        lengths = np.diff(rows.offsets)
+        counts = -(-lengths // CONTEXT)
+        row = np.repeat(np.arange(len(rows)), counts)
+        rank = np.arange(len(row)) - np.repeat(np.cumsum(counts) - counts, counts)
+        self._first_positions = rank * lengths[row] // counts[row]
+        self._starts = rows.offsets[row] + self._first_positions
+        self.lengths = np.diff(self._starts, append=len(self._classes))
+
+    def batches(self, order: Array, symbols: int = BATCH_SYMBOLS) -> Iterator[tuple[Array, Array]]:
+        """`pack` the pieces in this order, about `symbols` at a time."""
+        ends = np.cumsum(self.lengths[order])
+        count = max(1, round(int(ends[-1]) / symbols))
+        cuts = np.searchsorted(ends, ends[-1] * np.arange(1, count) / count, side="right")
+        for group in np.split(order, np.unique(cuts[cuts > 0])):
+            yield self.pack(group)
+
+    def shuffled_for_ever(self, seed: int) -> Iterator[Array]:
+        rng = np.random.default_rng(seed)
+        while True:
+            for batch, _ in self.batches(rng.permutation(len(self.lengths))):
+                yield batch
+
+    def pack(self, pieces: Array) -> tuple[Array, Array]:
+        """Lay the pieces into lanes as long as the longest, several to a lane where they fit.
+
+        Returns a (4, lanes, length) array of each slot's input, position in its chunk, target and
+        piece, and for each slot the index of its target among the rows' symbols, or -1.
+        """
+        pieces = pieces[np.argsort(-self.lengths[pieces], kind="stable")]
+        lengths = self.lengths[pieces]
+        length = int(lengths[0])
+        filled: list[int] = []
+        first_slots = []
+        for size in lengths.tolist():
+            lane = next((i for i, used in enumerate(filled) if used + size <= length), len(filled))
+            if lane == len(filled):
+                filled.append(0)
+            first_slots.append(lane * length + filled[lane])
+            filled[lane] += size
+
+        piece = np.repeat(np.arange(len(pieces)), lengths)
+        within = np.arange(len(piece)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        slots = np.array(first_slots)[piece] + within
+        index = self._starts[pieces][piece] + within
+        position = self._first_positions[pieces][piece] + within
+        # The end token doubles as the start token.
+        previous = np.where(position > 0, self._classes[index - 1], END_CLASS)
+
+        batch = np.empty((4, len(filled) * length), np.int32)
+        batch.T[:] = (END_CLASS, 0, NO_TARGET, -1)
+        batch[:, slots] = (previous, position, self._classes[index], piece)
+        sources = np.full(batch.shape[1], -1)
+        sources[slots] = index
+        return batch.reshape(4, -1, length), sources
