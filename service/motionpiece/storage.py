@@ -159,16 +159,17 @@ class Location:
     def read_bytes(self, limit: int | None = None) -> bytes:
         """The whole file. One of more than `limit` bytes is refused before it is read."""
         with self._failing_to("read"):
-            with open(self.path, "rb") if self.is_local else self.open_input() as file:
-                size = os.fstat(file.fileno()).st_size if self.is_local else file.size()
-                if limit is not None and size > limit:
-                    raise StorageError(f"{self} has {size:,} bytes, over the limit of {limit:,}")
-                if not self.is_local:
-                    return bytes(file.read(size))
-                # Pipes and devices state no size, so the limit also bounds the read itself.
-                data = file.read(-1 if limit is None else limit + 1)
-            if limit is not None and len(data) > limit:
-                raise StorageError(f"{self} is over the limit of {limit:,} bytes")
+            if not self.is_local:
+                with self.open_input() as remote:
+                    self._check_size(remote.size(), limit)
+                    return bytes(remote.read(remote.size()))
+            with open(self.path, "rb") as file:
+                self._check_size(os.fstat(file.fileno()).st_size, limit)
+                # Pipes and devices state no size, so the limit is also checked on the way.
+                data = bytearray()
+                while block := file.read(1 << 20):
+                    data += block
+                    self._check_size(len(data), limit)
             return bytes(data)
 
     def write_bytes(self, data: bytes | bytearray | memoryview) -> None:
@@ -195,13 +196,15 @@ class Location:
                 return pa.PythonFile(filesystem.handler.fs.open(path, cache_type="none"), "r")
             return filesystem.open_input_file(path)
 
+    def _check_size(self, size: int, limit: int | None) -> None:
+        if limit is not None and size > limit:
+            raise StorageError(f"{self} has {size:,} bytes, over the limit of {limit:,}")
+
     def _write_and_rename(self, data: bytes | bytearray | memoryview) -> None:
         target = self.resolved()
         if os.path.exists(target.path) and not os.path.isfile(target.path):
             raise OSError("it is a folder or a device, not a file")
-        with suppress(
-            FileExistsError
-        ):  # Opening the file then gives the clearer "Not a directory".
+        with suppress(FileExistsError):  # Opening then gives the clearer "Not a directory".
             os.makedirs(target.parent.path, exist_ok=True)
         temporary = target.with_name(f".{target.name[:48]}.{uuid.uuid4().hex}.tmp").path
         try:

@@ -89,7 +89,7 @@ def to_integers(array: Any, first_row: int = 0) -> NDArray[np.int64]:
     if is_text(array.type):
         encoded = array.cast(pa.large_string()).dictionary_encode()
         keys = np.array([_text_key(text) for text in encoded.dictionary.to_pylist()], np.int64)
-        return keys[to_numpy(encoded.indices)]
+        return np.asarray(keys[to_numpy(encoded.indices)])
     try:
         return to_numpy(array.cast(pa.int64()))
     except pa.ArrowException:

@@ -33,7 +33,7 @@ def audit_features(
                 f"meta/info.json says that {column!r} is {feature['dtype']}; "
                 f"the files hold {' and '.join(sorted(stored))}"
             )
-        if feature.get("shape") not in (None, [width], width):
+        if feature.get("shape") not in (None, [width], [str(width)], width):
             yield (
                 f"meta/info.json says that {column!r} has shape {feature['shape']}; "
                 f"the rows have {width} values"
@@ -112,7 +112,7 @@ def audit_statistics(
             claimed.append(values[source.start : source.stop])
         stated, actual = np.concatenate(claimed), measured[statistic]
         rounding = 1e-4 * np.abs(measured["mean"]) + 1e-6
-        wrong = np.flatnonzero(np.abs(stated - actual) > slack * spread + rounding)
-        if len(wrong):
+        wrong = np.flatnonzero(np.abs(stated - actual) > slack * spread + rounding).tolist()
+        if wrong:
             cases = (f"{names[i]} ({stated[i]:.4g}, rows give {actual[i]:.4g})" for i in wrong)
             yield f"the stored {statistic} is off for {some(cases)}"

@@ -84,7 +84,9 @@ def _missing(name: str, types: dict[str, Any], metadata: Metadata, dataset: str)
         if candidates
         else f"none of its columns holds actions: {some(types, 30)}"
     )
-    return DatasetError(f"{dataset} has no column {name!r}; {advice}")
+    # The name may be that of a part in a modality.json that could not be read.
+    faults = "".join(f" ({fault})" for fault in metadata.warnings if "modality.json" in fault)
+    return DatasetError(f"{dataset} has no column {name!r}{faults}; {advice}")
 
 
 def _resolve_bounds(request: Request, width: int, dataset: str) -> tuple[int, int]:

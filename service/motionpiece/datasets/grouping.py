@@ -156,6 +156,10 @@ def _is_unbroken(runs: NDArray[np.void]) -> bool:
     return bool(once and _sizes(runs).sum() == runs["last"].max() - lowest + 1)
 
 
+def _as_one(runs: NDArray[np.void]) -> NDArray[np.bool_]:
+    return np.asarray(np.arange(len(runs)) == 0)
+
+
 def _fills_files(runs: NDArray[np.void], scans: Sequence[Scan]) -> bool:
     return all(run["stop"] - run["start"] == scans[run["file"]].rows for run in runs)
 
@@ -164,9 +168,9 @@ def _split_by_frames(runs: NDArray[np.void]) -> NDArray[np.bool_] | Ambiguity:
     """Which of one id's runs begin an episode: one for each time its first frame occurs."""
     opening = np.asarray(runs["first"] == runs["first"].min())
     if opening.sum() == 1:  # Reading sorts the rows, and refuses any frame that repeats.
-        return np.arange(len(runs)) == 0
+        return _as_one(runs)
     same_file = runs["file"][1:] == runs["file"][:-1]
-    doubled_row = _touches(runs) & same_file & (_sizes(runs)[:-1] == 1)
+    doubled_row = _touches(runs) & same_file & (opening & (_sizes(runs) == 1))[:-1]
     if opening[0] and ((opening[1:] & ~doubled_row) | _continues(runs, FRAME)).all():
         return opening
     if all(
@@ -182,7 +186,7 @@ def _split_by_frames(runs: NDArray[np.void]) -> NDArray[np.bool_] | Ambiguity:
 def _split_as_stored(runs: NDArray[np.void], order: str | None) -> NDArray[np.bool_] | Ambiguity:
     """The same without frame numbers, when only neighbouring rows are known to belong together."""
     if order == INDEX and _is_unbroken(runs):
-        return np.arange(len(runs)) == 0
+        return _as_one(runs)
     begins = np.append(True, ~_continues(runs, order))
     stepped_back = _touches(runs) & (runs["file"][1:] == runs["file"][:-1])
     lengths = np.add.reduceat(_sizes(runs), np.flatnonzero(begins))

@@ -53,7 +53,7 @@ def list_dataset(where: str | Location) -> Listing:
         raise DatasetError(f"{location} has no Parquet or Arrow files")
     files = sorted(set(files), key=_natural_order)
 
-    root = _lerobot_root(location, files)
+    root = _lerobot_root(location, files, walker.lerobot_roots)
     if root is not None:
         base = label = root
     return Listing(
@@ -78,14 +78,16 @@ def _has_info(folder: Location) -> bool:
     return (folder / "meta/info.json").exists()
 
 
-def _lerobot_root(location: Location, files: list[Location]) -> Location | None:
+def _lerobot_root(location: Location, files: list[Location], met: set[Location]) -> Location | None:
     """The LeRobot dataset that the files belong to, so that a part of it keeps names and rate."""
     roots: set[Location | None] = set()
     for folder in {file.parent for file in files}:
-        while folder.name != "data" and folder != folder.parent:
-            folder = folder.parent
-        roots.add(folder.parent if folder.name == "data" else None)
-    roots = {root if root is not None and _has_info(root) else None for root in roots}
+        root = next((one for one in met if f"{folder}/".startswith(f"{one / 'data'}/")), None)
+        # Only a path in LeRobot's own form is reason to look above what the user gave.
+        data = folder.parent if folder.name.startswith("chunk-") else folder
+        if root is None and data.name == "data" and _has_info(data.parent):
+            root = data.parent
+        roots.add(root)
     if len(roots) > 1:
         # They may differ in column order or rate, which reading them as one would hide.
         found = sorted(str(root) for root in roots if root is not None)

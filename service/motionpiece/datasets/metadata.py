@@ -83,7 +83,7 @@ def _json_object(file: Location) -> dict[str, Any]:
 
 
 def _json_lines(file: Location) -> list[Any]:
-    lines = file.read_bytes(_MAX_BYTES).splitlines()
+    lines = file.read_bytes(_MAX_BYTES).decode("utf-8-sig").replace("\r", "\n").split("\n")
     return [json.loads(line) for line in lines if line.strip()]
 
 

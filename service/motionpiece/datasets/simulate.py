@@ -15,7 +15,15 @@ from numpy.typing import NDArray
 from motionpiece.errors import DatasetError
 from motionpiece.storage import Location
 
-ARM_COLUMNS = ("base", "shoulder", "elbow", "wrist_pitch", "wrist_yaw", "wrist_roll", "gripper")
+ARM_COLUMNS: tuple[str, ...] = (
+    "base",
+    "shoulder",
+    "elbow",
+    "wrist_pitch",
+    "wrist_yaw",
+    "wrist_roll",
+    "gripper",
+)
 FRAMES_PER_FILE = 500_000
 _ARM_FPS = 30
 _LINK_METRES = 0.3
@@ -90,7 +98,7 @@ def _pick_and_place(random: np.random.Generator) -> NDArray[np.float32]:
 
 def _minimum_jerk(time: NDArray[Any]) -> NDArray[Any]:
     """How far a smooth reach has come, for times from 0 to 1."""
-    return time * time * time * (10 + time * (6 * time - 15))
+    return np.asarray(time * time * time * (10 + time * (6 * time - 15)))
 
 
 @dataclass(frozen=True)

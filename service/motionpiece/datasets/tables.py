@@ -15,6 +15,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from motionpiece.datasets.arrays import number_type
 from motionpiece.errors import DatasetError, MotionPieceError, StorageError
 from motionpiece.storage import Location, one_line
 
@@ -133,6 +134,10 @@ class TableFile:
 
     def _open_arrow(self, columns: Sequence[str] | None) -> Any:
         fields = None if columns is None else sorted(map(self.schema.get_field_index, columns))
+        if fields and not self._is_stream and isinstance(self._source, pa.MemoryMappedFile):
+            # The file reader copies a batch to pick fields from it, which pays only for images.
+            others = (field.type for field in self.schema if field.name not in (columns or ()))
+            fields = None if all(number_type(kind) is not None for kind in others) else fields
         options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
         self._source.seek(0)
         opener = pa.ipc.open_stream if self._is_stream else pa.ipc.open_file

@@ -1,0 +1,122 @@
+"""hf:// against a mock of the Hub on loopback."""
+
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import numpy as np
+import pytest
+
+from motionpiece.errors import DatasetError, StorageError
+from motionpiece.storage import Location
+from tests.datasets.writing import (
+    NAMES,
+    assert_reads,
+    episode_file,
+    expected,
+    opened,
+    rows,
+    write,
+    write_lerobot,
+)
+
+REPO = "hf://datasets/lab/pick"
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_GET(self):
+        url, root = urlsplit(self.path), self.server.root
+        path = unquote(url.path)
+        if match := re.fullmatch(r"/api/datasets/lab/pick/tree/main/?(.*)", path):
+            folder = root / match[1]
+            if not folder.is_dir():
+                return self.answer(404, b"{}", "EntryNotFound")
+            deep = parse_qs(url.query).get("recursive", [""])[0].lower() == "true"
+            found = folder.rglob("*") if deep else folder.iterdir()
+            self.answer(200, json.dumps([self.entry(file) for file in found]).encode())
+        elif path in ("/api/datasets/lab/pick", "/api/datasets/lab/pick/revision/main"):
+            self.answer(200, b'{"id": "lab/pick"}')
+        elif match := re.fullmatch(r"/datasets/lab/pick/resolve/main/(.+)", path):
+            if match[1] in self.server.forbidden:
+                return self.answer(403, b"{}")
+            first, last = map(int, re.findall(r"\d+", self.headers["range"]))
+            body = (root / match[1]).read_bytes()[first : last + 1]
+            self.server.fetched.append((match[1], len(body)))
+            self.answer(206, body)
+        else:
+            self.answer(404, b"{}", "RepoNotFound")
+
+    def entry(self, file):
+        return {
+            "type": "directory" if file.is_dir() else "file",
+            "path": str(file.relative_to(self.server.root)),
+            "size": file.stat().st_size,
+            "oid": "0" * 40,
+        }
+
+    def answer(self, status, body, error=None):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        if error:
+            self.send_header("X-Error-Code", error)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *args):
+        """Keeps the test's output clean."""
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+    server.root, server.fetched, server.forbidden = tmp_path / "repo", [], []
+    endpoint = f"http://127.0.0.1:{server.server_port}"
+    monkeypatch.setenv("HF_ENDPOINT", endpoint)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    # The library reads its settings on import, which another test may already have done.
+    constants = pytest.importorskip("huggingface_hub.constants")
+    monkeypatch.setattr(constants, "ENDPOINT", endpoint)
+    template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    write_lerobot(server.root, [5, 60])
+    (server.root / "videos").mkdir()
+    (server.root / "videos/episode_000000.mp4").write_bytes(b"video")
+    thread = threading.Thread(target=server.serve_forever, args=(0.01,))
+    thread.start()
+    yield server
+    server.shutdown()
+    thread.join()
+    server.server_close()
+
+
+def test_a_hub_dataset_is_read_without_video_or_inline_images(hub):
+    images = [np.random.default_rng(seed).bytes(200_000) for seed in range(60)]
+    write(episode_file(hub.root, 1), rows([60], first=1).add_column(1, "image", [images]))
+    dataset = opened(REPO)
+    assert (dataset.name, dataset.columns, dataset.warnings) == ("pick", tuple(NAMES), ())
+    assert dataset.fingerprint == opened(hub.root).fingerprint
+    assert_reads(dataset, expected([5, 60]))
+    assert {name.split("/")[0] for name, _ in hub.fetched} == {"data", "meta"}
+    assert sum(size for _, size in hub.fetched) < 2_000_000
+
+
+def test_a_missing_dataset(hub):
+    with pytest.raises(DatasetError, match="hf://datasets/lab/other does not exist"):
+        opened("hf://datasets/lab/other")
+
+
+def test_a_failing_hub_is_not_a_bad_file(hub):
+    hub.forbidden.append("data/chunk-000/episode_000001.parquet")
+    with pytest.raises(StorageError, match=r"cannot read hf://.*000001\.parquet: .*403"):
+        opened(REPO, skip_bad=True)
+
+
+def test_the_hub_is_read_only(hub):
+    with pytest.raises(StorageError, match="read-only"):
+        (Location.of(REPO) / "tokenizer.json").write_bytes(b"{}")
