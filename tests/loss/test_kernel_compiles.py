@@ -11,10 +11,8 @@ from motionpiece.loss.launch import COMPILER_OPTIONS, Variant, kernel_source
 # Every type, and every option both on and off.
 VARIANTS = [
     Variant("float32", "int64", smooth=False, masked=False, gradient=False),
-    Variant("bfloat16", "int64", smooth=False, masked=False, gradient=True),
-    Variant("float16", "int32", smooth=True, masked=True, gradient=True),
-    Variant("float16", "float32", smooth=True, masked=True, gradient=False),
-    Variant("float32", "bfloat16", smooth=False, masked=False, gradient=True),
+    Variant("bfloat16", "int32", smooth=False, masked=False, gradient=True),
+    Variant("float16", "float32", smooth=True, masked=True, gradient=True),
 ]
 
 

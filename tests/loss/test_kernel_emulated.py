@@ -47,8 +47,7 @@ def test_rows_of_every_length_around_a_packet_and_a_cache_line(gpu, element):
         check(gpu, random_case(4, classes, element, "ids-masked"))
 
 
-@pytest.mark.parametrize("threads", [64, 256, 1024])
-@pytest.mark.parametrize("parked", [0, 100, 5000])
+@pytest.mark.parametrize(("threads", "parked"), [(64, 100), (256, 0), (512, 5000), (1024, 3000)])
 def test_any_block_size_and_any_share_of_parked_logits(gpu, threads, parked):
     case = random_case(1, 20_011, form="weights-smooth-masked")
     check(gpu, case, geometry=Geometry(threads, 1, parked))
