@@ -23,7 +23,7 @@ Layout::Layout(const std::vector<int64_t>& bins, const std::vector<int64_t>& zer
     const bool motion = zero[i] >= 0;
     if (bins[i] < 1 + motion || bins[i] > kMaxVocabulary)
       fail("slot ", i, " needs from ", 1 + motion, " to ", kMaxVocabulary, " bins, not ", bins[i]);
-    if (zero[i] < kDense || zero[i] >= bins[i])
+    if (zero[i] < kDenseSlot || zero[i] >= bins[i])
       fail("slot ", i, ": zero must be -2 (dense), -1 (held) or below its ", bins[i], " bins, not ",
            zero[i]);
     slots_.push_back({static_cast<int32_t>(bins[i]), static_cast<int32_t>(zero[i]), end_atom_});

@@ -12,9 +12,9 @@ constexpr int kMaxHorizon = 1024;
 constexpr int kMaxVocabulary = 65536;
 constexpr int kMaxLookahead = 32;
 
-constexpr int kHeld = -1;      // as a slot's `zero`
-constexpr int kDense = -2;     // as a slot's `zero`
-constexpr int kInactive = -1;  // as a cell
+constexpr int kHeldSlot = -1;   // as a slot's `zero`
+constexpr int kDenseSlot = -2;  // as a slot's `zero`
+constexpr int kInactive = -1;   // as a cell
 
 int checked_horizon(int64_t horizon);
 int checked_lookahead(int64_t lookahead);
@@ -26,10 +26,12 @@ class Layout {
     int32_t bins, zero, first_atom;
 
     int32_t atom(int32_t cell) const { return first_atom + cell - (zero >= 0 && cell > zero); }
+    bool operator==(const Slot& other) const { return bins == other.bins && zero == other.zero; }
   };
 
   Layout(const std::vector<int64_t>& bins, const std::vector<int64_t>& zero);
 
+  bool operator==(const Layout& other) const { return slots_ == other.slots_; }
   int slot_count() const { return static_cast<int>(slots_.size()); }
   const Slot& slot(int index) const { return slots_[index]; }
   int end_atom() const { return end_atom_; }  // E
@@ -54,7 +56,7 @@ class Layout {
         } else {
           for (int i = 0; i < count; ++i) {
             const Cell cell = column[(base + i) * width];
-            loud |= uint64_t{cell != quiet || slot.zero == kDense} << i;
+            loud |= uint64_t{cell != quiet || slot.zero == kDenseSlot} << i;
             quiet = cell;
           }
         }

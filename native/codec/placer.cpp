@@ -45,7 +45,7 @@ Placer::Placer(const Vocabulary& vocabulary, int horizon, const std::vector<uint
     const int zero = layout.slot(slot).zero;
     if (!active[slot]) set_bit(inactive_.data(), slot);
     if (active[slot] && zero < 0) set_bit(first_.data(), slot);
-    if (active[slot] && zero == kDense) set_bit(dense_.data(), slot), any_dense_ = true;
+    if (active[slot] && zero == kDenseSlot) set_bit(dense_.data(), slot), any_dense_ = true;
   }
 }
 

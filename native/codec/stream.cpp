@@ -24,7 +24,7 @@ Stream::Stream(std::shared_ptr<const CellCodec> codec, int horizon,
     : codec_(std::move(codec)), placer_(codec_->vocabulary(), horizon, active), budget_(budget) {
   const Vocabulary& vocabulary = codec_->vocabulary();
   for (int slot = 0; slot < vocabulary.layout().slot_count(); ++slot)
-    if (vocabulary.layout().slot(slot).zero == kDense) fail("a stream cannot have dense slots");
+    if (vocabulary.layout().slot(slot).zero == kDenseSlot) fail("a stream cannot have dense slots");
   if (budget < kNoBudget) fail("max_tokens cannot be negative");
   if (spare_tokens() < 0)
     fail("max_tokens is ", budget, ", but stating the first pose may take ",

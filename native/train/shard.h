@@ -22,7 +22,7 @@ class Shard {
 
   const Layout& layout() const { return layout_; }
 
-  // A chunk is its atoms, E apart, in order of slot, and then end_chunk.
+  // A chunk is begin_chunk, its atoms in any order and without E, and end_chunk.
   void add_atom(int frame, int atom) { incoming_.push_back({uint16_t(atom), uint16_t(frame), 0}); }
   void begin_chunk() { incoming_.clear(); }
   void end_chunk();

@@ -5,6 +5,17 @@ class MotionPieceError(ValueError):
     """Bad input or options. The message names the cause and, where there is one, the fix."""
 
 
+class OutOfReachError(MotionPieceError):
+    """A value is not finite, or too far from the training data. It is never clipped."""
+
+    def __init__(self, problem: str, chunk: int, frame: int) -> None:
+        super().__init__(problem, chunk, frame)
+        self.problem, self.chunk, self.frame = problem, chunk, frame
+
+    def __str__(self) -> str:
+        return f"chunk {self.chunk}, frame {self.frame}: {self.problem}"
+
+
 class DatasetError(MotionPieceError):
     """A dataset cannot be read as asked."""
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -96,4 +97,4 @@ def balanced_ranges(sizes: Sequence[int], count: int) -> list[range]:
     middles = np.cumsum(sizes) - np.asarray(sizes) / 2
     cuts = np.searchsorted(middles, np.arange(1, count) * (sum(sizes) / count))
     edges = sorted({0, *cuts.tolist(), len(sizes)})
-    return [range(first, end) for first, end in zip(edges, edges[1:], strict=False)]
+    return [range(first, end) for first, end in pairwise(edges)]

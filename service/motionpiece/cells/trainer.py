@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -105,7 +106,7 @@ class CellShard:
 
 def cell_shards(plan: TrainingPlan, cells: NDArray[Any], count: int) -> list[Callable[[], object]]:
     edges = np.linspace(0, len(cells), max(1, min(count, len(cells))) + 1).astype(int).tolist()
-    return [partial(CellShard, plan, cells, *run) for run in zip(edges, edges[1:], strict=False)]
+    return [partial(CellShard, plan, cells, *run) for run in pairwise(edges)]
 
 
 def train(

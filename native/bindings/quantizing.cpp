@@ -1,0 +1,156 @@
+#include "bindings/convert.h"
+#include "quantize/action_codec.h"
+#include "train/shard.h"
+
+namespace motionpiece::bindings {
+namespace {
+
+using namespace py::literals;
+using Columns = std::vector<int64_t>;
+
+// A (chunks, frames, columns) array, checked against a quantizer.
+template <typename Value>
+struct Batch {
+  Batch(const Quantizer& quantizer, const Array<Value>& array, const Columns& columns)
+      : uses(quantizer.use(columns)),
+        frames(horizon_of(array, uses.size())),
+        chunks(array.shape(0)),
+        values(array.data()) {
+    if (frames > quantizer.horizon()) fail("a chunk has at most ", quantizer.horizon(), " frames");
+  }
+  const Value* chunk(size_t index) const { return values + index * frames * uses.size(); }
+
+  std::vector<ColumnUse> uses;
+  int frames;
+  size_t chunks;
+  const Value* values;
+};
+
+template <typename Value>
+void add_to_shard(const Quantizer& quantizer, Shard& shard, const Array<Value>& array,
+                  const Columns& columns) {
+  if (!(shard.layout() == quantizer.layout())) fail("the shard was not made for this quantizer");
+  const Batch<Value> batch(quantizer, array, columns);
+  without_gil([&] {
+    Quantizer::Scratch scratch(batch.frames);
+    for (size_t chunk = 0; chunk < batch.chunks; ++chunk) {
+      quantizer.quantize(batch.chunk(chunk), batch.frames, batch.uses, chunk, scratch);
+      shard.begin_chunk();
+      for (const auto& [frame, atom] : scratch.atoms) shard.add_atom(frame, atom);
+      shard.end_chunk();
+    }
+  });
+}
+
+// The paths, (columns, chunks, frames), and each column's squared error in 1/256 of a step squared.
+// A discrete column's are meaningless.
+py::tuple trace(const Quantizer& quantizer, const Array<double>& array, const Columns& columns) {
+  const Batch<double> batch(quantizer, array, columns);
+  Array<int64_t> paths({batch.uses.size(), batch.chunks, size_t(batch.frames)});
+  std::vector<int64_t> errors(batch.uses.size());
+  int64_t* out = paths.mutable_data();
+  without_gil([&] {
+    Quantizer::Scratch scratch(batch.frames);
+    for (size_t chunk = 0; chunk < batch.chunks; ++chunk) {
+      const auto record = [&](const ColumnUse& use) {
+        for (int t = 0; t < batch.frames; ++t) {
+          const double miss = double(scratch.path[t]) - scratch.targets[t];
+          errors[use.input] += int64_t(std::min(miss * miss, 4.0) * 256);
+          out[(use.input * batch.chunks + chunk) * batch.frames + t] = scratch.path[t];
+        }
+      };
+      quantizer.quantize(batch.chunk(chunk), batch.frames, batch.uses, chunk, scratch, record);
+    }
+  });
+  return py::make_tuple(paths, to_array(std::move(errors)));
+}
+
+template <typename Value>
+TokenRows encode(const ActionCodec& codec, const Array<Value>& array, const Columns& columns,
+                 size_t threads) {
+  const Batch<Value> batch(codec.quantizer(), array, columns);
+  return without_gil(
+      [&] { return codec.encode(batch.values, batch.chunks, batch.frames, batch.uses, threads); });
+}
+
+template <typename Value>
+void bind_encode(py::class_<ActionCodec>& codec) {
+  codec.def("encode",
+            [](const ActionCodec& self, const Array<Value>& array, const Columns& columns,
+               size_t threads) { return to_lists(encode(self, array, columns, threads)); });
+  codec.def("encode_flat",
+            [](const ActionCodec& self, const Array<Value>& array, const Columns& columns,
+               size_t threads) { return to_arrays(encode(self, array, columns, threads)); });
+}
+
+py::tuple decode(const ActionCodec& codec, const Array<int64_t>& tokens,
+                 const Array<int64_t>& offsets, const Columns& columns, bool strict,
+                 size_t threads) {
+  const RowsView rows = view_rows(tokens, offsets);
+  const auto uses = codec.quantizer().use(columns);
+  Array<double> values({rows.rows, size_t(codec.quantizer().horizon()), uses.size()});
+  Array<int64_t> outcomes({strict ? 0 : rows.rows, size_t{3}});
+  double* values_out = values.mutable_data();
+  int64_t* outcomes_out = strict ? nullptr : outcomes.mutable_data();
+  without_gil([&] { codec.decode(rows, uses, values_out, outcomes_out, threads); });
+  return py::make_tuple(values, outcomes);
+}
+
+}  // namespace
+
+void bind_quantizing(py::module_& module) {
+  module.attr("GRID_PER_TOLERANCE") = kGridPerTolerance;
+  module.attr("MAX_GRID_STEPS") = kMaxGridSteps;
+  module.attr("MAX_MAGNITUDE_STEPS") = kMaxMagnitudeSteps;
+  module.attr("PRICED_CHANGES") = kPricedChanges;
+
+  static const py::handle out_of_reach =
+      py::exception<OutOfReach>(module, "OutOfReach", module.attr("InputError")).release();
+  py::register_exception_translator([](std::exception_ptr thrown) {
+    try {
+      if (thrown) std::rethrow_exception(thrown);
+    } catch (const OutOfReach& error) {
+      PyErr_SetObject(out_of_reach.ptr(),
+                      py::make_tuple(error.chunk, error.frame, error.input).ptr());
+    }
+  });
+
+  py::class_<Column>(module, "Column")
+      .def(py::init([](int32_t scheme, double tolerance, double origin, double lowest,
+                       double highest, bool delta, double period, double wrap_from,
+                       std::vector<double> levels, std::vector<int64_t> bases,
+                       std::vector<int32_t> level_prices, std::vector<int32_t> change_prices) {
+        return Column{Scheme(scheme), tolerance, origin, lowest, highest,      delta,
+                      period,         wrap_from, levels, bases,  level_prices, change_prices};
+      }))
+      .def("largest_change", &Column::largest_change);
+
+  py::class_<Quantizer, std::shared_ptr<Quantizer>>(module, "Quantizer")
+      .def(py::init<std::vector<Column>, int64_t>())
+      .def_property_readonly("slots",
+                             [](const Quantizer& self) {
+                               std::vector<int> bins, zero;
+                               for (int i = 0; i < self.layout().slot_count(); ++i) {
+                                 bins.push_back(self.layout().slot(i).bins);
+                                 zero.push_back(self.layout().slot(i).zero);
+                               }
+                               return std::make_pair(bins, zero);
+                             })
+      .def("active_slots",
+           [](const Quantizer& self, const Columns& columns) {
+             return self.active_slots(self.use(columns));
+           })
+      .def("add_to_shard", add_to_shard<double>)
+      .def("add_to_shard", add_to_shard<float>)
+      .def("trace", trace);
+
+  py::class_<ActionCodec> codec(module, "ActionCodec");
+  codec
+      .def(py::init<std::shared_ptr<Quantizer>, std::shared_ptr<CellCodec>>(),
+           "quantizer"_a.none(false), "codec"_a.none(false))
+      .def("decode", decode);
+  bind_encode<double>(codec);
+  bind_encode<float>(codec);
+}
+
+}  // namespace motionpiece::bindings

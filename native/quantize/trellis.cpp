@@ -1,0 +1,165 @@
+#include "quantize/trellis.h"
+
+#include <algorithm>
+#include <cstring>
+
+#if defined(__clang__)
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, Lanes{__VA_ARGS__})
+#endif
+
+namespace motionpiece {
+namespace {
+
+using Lanes = int32_t __attribute__((vector_size(16)));
+
+// These weights decide which tokens a stored tokenizer gives: they are part of its format.
+constexpr float kTimingBits = 4;        // saying when a change happens
+constexpr float kSharedTimingBits = 1;  // the same, where another column changes too
+constexpr float kLargeChangeBits = 16;
+constexpr float kCorrectionBits = 4;  // a start that is no level takes a second atom
+constexpr float kErrorBits = 0.8f;    // an error of the whole tolerance, on one frame
+constexpr float kNever = 1e30f;
+
+Costs lower(Costs a, Costs b) { return a < b ? a : b; }
+
+Costs load(const float* values) {
+  Costs costs;
+  std::memcpy(&costs, values, sizeof costs);
+  return costs;
+}
+
+// The first of the cheapest, without a branch.
+int cheapest(float a, float b, float c, float d) {
+  const int low = b < a, high = 2 + (d < c);
+  return low + (high - low) * (std::min(c, d) < std::min(a, b));
+}
+
+int cheapest(Costs costs) { return cheapest(costs[0], costs[1], costs[2], costs[3]); }
+
+}  // namespace
+
+float PriceList::timing(bool shared) { return shared ? kSharedTimingBits : kTimingBits; }
+
+PriceList::PriceList(const Column& column) : changes_(2 * kRows), strided_(2 * kRows) {
+  for (int i = 0; i < 2 * kRows; ++i) {
+    const int change = i % kRows - kMiddle;
+    const float bits = std::abs(change) > kPricedChanges
+                           ? kLargeChangeBits
+                           : float(column.change_prices[change + kPricedChanges]) / 8;
+    changes_[i] = change ? bits + timing(i >= kRows) : 0;
+    if (i >= 6) strided_[i] = Costs{changes_[i], changes_[i - 2], changes_[i - 4], changes_[i - 6]};
+  }
+}
+
+Costs PriceList::starts(const Column& column, int64_t base) const {
+  Costs costs{};
+  size_t level = column.nearest_level(double(base));
+  for (int k = 0; k < kCandidates; ++k) {
+    const double position = double(base + k);
+    level += level + 1 < column.levels.size() &&
+             column.levels[level + 1] - position < position - column.levels[level];
+    const int64_t correction = base + k - int64_t(column.levels[level]);
+    costs[k] = float(column.level_prices[level]) / 8 + changes_[row(correction, true)] +
+               (correction ? kCorrectionBits : 0);
+  }
+  return costs;
+}
+
+Trellis::Trellis(int horizon) : errors_(horizon), states_(horizon), rows_(horizon) {}
+
+void Trellis::search(const Column& column, const PriceList& prices, const double* targets,
+                     const uint8_t* shared, int horizon, int64_t* path) {
+  constexpr int64_t kLift = int64_t{1} << 32;  // makes truncation round down
+  for (int t = 0; t < horizon; ++t) {
+    path[t] = int64_t(targets[t] + double(kLift)) - kLift - 1;  // the lowest candidate, for now
+    const Costs miss = Costs{0, 1, 2, 3} + float(double(path[t]) - targets[t]);
+    errors_[t] = miss * miss * (kErrorBits / 4);
+  }
+  if (column.scheme == Scheme::kLines)
+    search_lines(column, prices, shared, horizon, path);
+  else
+    search_steps(column, prices, shared, horizon, path);
+}
+
+Costs Trellis::first_costs(const Column& column, const PriceList& prices, int64_t base) const {
+  return errors_[0] + (column.delta ? load(prices.changes() + PriceList::row(base, true))
+                                    : prices.starts(column, base));
+}
+
+// With candidates a, b and c on three frames in a row, the change of velocity is that of the lowest
+// candidates plus a - 2b + c.
+void Trellis::search_lines(const Column& column, const PriceList& prices, const uint8_t* shared,
+                           int horizon, int64_t* path) {
+  // Before frame 0 a position stands where it starts, and a running sum stands at 0.
+  const Costs first = first_costs(column, prices, path[0]);
+  State state;
+  for (int a = 0; a < kCandidates; ++a)
+    for (int b = 0; b < kCandidates; ++b)
+      state.after[a][b] = a == (column.delta ? 0 : b) ? first[b] : kNever;
+  states_[0] = state;
+
+  int64_t velocity = column.delta ? path[0] : 0;
+  for (int t = 1; t < horizon; ++t) {
+    const int64_t next_velocity = path[t] - path[t - 1];
+    rows_[t] = PriceList::row(next_velocity - velocity, shared[t]);
+    velocity = next_velocity;
+    const Costs* price = prices.strided() + rows_[t];
+    const auto into = [&](int c) {  // over b
+      return lower(lower(state.after[0] + price[c], state.after[1] + price[c + 1]),
+                   lower(state.after[2] + price[c + 2], state.after[3] + price[c + 3]));
+    };
+    const Costs c0 = into(0), c1 = into(1), c2 = into(2), c3 = into(3), error = errors_[t];
+    const Costs low01 = SHUFFLE(c0, c1, 0, 4, 1, 5), high01 = SHUFFLE(c0, c1, 2, 6, 3, 7);
+    const Costs low23 = SHUFFLE(c2, c3, 0, 4, 1, 5), high23 = SHUFFLE(c2, c3, 2, 6, 3, 7);
+    state = {{SHUFFLE(low01, low23, 0, 1, 4, 5) + error, SHUFFLE(low01, low23, 2, 3, 6, 7) + error,
+              SHUFFLE(high01, high23, 0, 1, 4, 5) + error,
+              SHUFFLE(high01, high23, 2, 3, 6, 7) + error}};
+    states_[t] = state;
+  }
+
+  // Working out each choice again on the way back is cheaper than recording all sixteen.
+  int c =
+      cheapest(lower(lower(state.after[0], state.after[1]), lower(state.after[2], state.after[3])));
+  const Costs* last = states_[horizon - 1].after;
+  int b = cheapest(last[0][c], last[1][c], last[2][c], last[3][c]);
+  for (int t = horizon - 1; t > 0; --t) {
+    path[t] += c;
+    const Costs* before = states_[t - 1].after;
+    const float* price = prices.changes() + rows_[t] + c - 2 * b;
+    c = b;
+    b = cheapest(before[0][c] + price[0], before[1][c] + price[1], before[2][c] + price[2],
+                 before[3][c] + price[3]);
+  }
+  path[0] += c;
+}
+
+// Steps and held levels. Here a state keeps the cost of each way into each candidate.
+void Trellis::search_steps(const Column& column, const PriceList& prices, const uint8_t* shared,
+                           int horizon, int64_t* path) {
+  const bool held = column.scheme == Scheme::kHeld;
+  Costs costs = first_costs(column, prices, path[0]);
+  Costs jumps = held ? prices.starts(column, path[0]) : Costs{};
+  for (int t = 1; t < horizon; ++t) {
+    const int64_t move = path[t] - path[t - 1];
+    const float* price = prices.changes() + PriceList::row(move, shared[t]);
+    if (held && move) jumps = prices.starts(column, path[t]);
+    Costs* ways = states_[t].after;
+    for (int b = 0; b < kCandidates; ++b) {
+      Costs step = load(price - b);
+      if (held) step = step == 0 ? step : jumps + PriceList::timing(shared[t]);
+      ways[b] = costs[b] + step;
+    }
+    costs = lower(lower(ways[0], ways[1]), lower(ways[2], ways[3])) + errors_[t];
+  }
+  int c = cheapest(costs);
+  for (int t = horizon - 1; t > 0; --t) {
+    path[t] += c;
+    const Costs* ways = states_[t].after;
+    c = cheapest(ways[0][c], ways[1][c], ways[2][c], ways[3][c]);
+  }
+  path[0] += c;
+}
+
+}  // namespace motionpiece

@@ -1,0 +1,140 @@
+"""The C++ core. Private: `motionpiece.cells` and `Tokenizer` are the interface."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motionpiece.errors import MotionPieceError
+
+MAX_SLOTS: int
+MAX_HORIZON: int
+MAX_VOCABULARY: int
+MAX_GRID_STEPS: float
+MAX_MAGNITUDE_STEPS: float
+GRID_PER_TOLERANCE: float
+PRICED_CHANGES: int
+SOURCE_DIGEST: str
+
+class InputError(MotionPieceError): ...
+
+class OutOfReach(InputError):
+    """`args` is (chunk, frame, position in the frame)."""
+
+class Layout:
+    def __init__(self, bins: Sequence[int], zero: Sequence[int], /) -> None: ...
+    @property
+    def atom_count(self) -> int: ...
+
+class CellCodec:
+    def __init__(
+        self,
+        layout: Layout,
+        spatial: Sequence[Sequence[int]],
+        lookahead: int,
+        temporal: Sequence[Sequence[int]],
+        /,
+    ) -> None: ...
+    @property
+    def size(self) -> int: ...
+    def encode(self, cells: NDArray[Any], threads: int, /) -> list[list[int]]: ...
+    def encode_flat(
+        self, cells: NDArray[Any], threads: int, /
+    ) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
+    def decode(
+        self,
+        tokens: NDArray[np.int64],
+        offsets: NDArray[np.int64],
+        horizon: int,
+        active: Sequence[Sequence[int]],
+        threads: int,
+        /,
+    ) -> NDArray[np.int32]: ...
+    def spell(self, token: int, /) -> list[list[int]]: ...
+
+class Stream:
+    def __init__(
+        self, codec: CellCodec, horizon: int, active: Sequence[int], budget: int
+    ) -> None: ...
+    def copy(self) -> Stream: ...
+    def push(self, token: int, /) -> None: ...
+    @property
+    def complete(self) -> bool: ...
+    @property
+    def settled_frames(self) -> int: ...
+    @property
+    def tokens(self) -> list[int]: ...
+
+class Shard:
+    def __init__(self, layout: Layout, vocab_size: int, lookahead: int, /) -> None: ...
+    def add_cells(self, cells: NDArray[Any], first_chunk: int, /) -> None: ...
+    def census(self, span: int, /) -> NDArray[np.uint8]: ...
+    def apply(self, merges: Sequence[Sequence[int]], /) -> NDArray[np.uint8]: ...
+    def replay(self, merges: Sequence[Sequence[int]], /) -> None: ...
+    def length_counts(self) -> NDArray[np.int64]: ...
+
+class Ledger:
+    def __init__(
+        self, layout: Layout, vocab_size: int, lookahead: int, min_count: int, /
+    ) -> None: ...
+    def adopt(self, merges: Sequence[Sequence[int]], /) -> None: ...
+    def read_census(self, reports: Sequence[NDArray[np.uint8]], span: int, /) -> None: ...
+    def read_changes(self, reports: Sequence[NDArray[np.uint8]], /) -> None: ...
+    def needs_census(self, share: float, /) -> bool: ...
+    def pick(self, limit: int, share: float, overlap: float, /) -> list[tuple[int, int, int]]: ...
+    @property
+    def token_count(self) -> int: ...
+
+class Column:
+    def __init__(
+        self,
+        scheme: int,
+        tolerance: float,
+        origin: float,
+        lowest: float,
+        highest: float,
+        delta: bool,
+        period: float,
+        wrap_from: float,
+        levels: Sequence[float],
+        bases: Sequence[int],
+        level_prices: Sequence[int],
+        change_prices: Sequence[int],
+        /,
+    ) -> None: ...
+    def largest_change(self, horizon: int, /) -> int: ...
+
+class Quantizer:
+    def __init__(self, columns: Sequence[Column], horizon: int, /) -> None: ...
+    @property
+    def slots(self) -> tuple[list[int], list[int]]: ...
+    def active_slots(self, columns: Sequence[int], /) -> list[int]: ...
+    def add_to_shard(
+        self, shard: Shard, chunks: NDArray[Any], columns: Sequence[int], /
+    ) -> None: ...
+    def trace(
+        self, chunks: NDArray[Any], columns: Sequence[int], /
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
+
+class ActionCodec:
+    def __init__(self, quantizer: Quantizer, codec: CellCodec) -> None: ...
+    def encode(
+        self, chunks: NDArray[Any], columns: Sequence[int], threads: int, /
+    ) -> list[list[int]]: ...
+    def encode_flat(
+        self, chunks: NDArray[Any], columns: Sequence[int], threads: int, /
+    ) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
+    def decode(
+        self,
+        tokens: NDArray[np.int64],
+        offsets: NDArray[np.int64],
+        columns: Sequence[int],
+        strict: bool,
+        threads: int,
+        /,
+    ) -> tuple[NDArray[np.float64], NDArray[np.int64]]: ...
+
+def fill_masks(streams: Sequence[Stream], masks: NDArray[np.int32]) -> None: ...
+def flatten(rows: Iterable[Iterable[int]], /) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
+def describe_rejection(code: int, /) -> str: ...

@@ -1,0 +1,64 @@
+"""Cuts whole episodes into chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.int64]
+
+_VALUES_PER_BLOCK = 2**19
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Whole episodes of one robot. Episode `e` has rows `starts[e]` to `starts[e + 1]`."""
+
+    actions: Floats  # (frames, len(columns))
+    starts: Indices
+    columns: tuple[int, ...]  # for each of its columns, the tokenizer's column
+    state: Floats | None = None  # if given, a chunk is relative to this on its first frame
+
+
+@dataclass(frozen=True)
+class Windowing:
+    horizon: int
+    stride: int
+    delta: Sequence[bool]  # by the tokenizer's column
+    relative: Sequence[bool]
+
+    def count(self, episode_lengths: Sequence[int] | Indices) -> int:
+        return int((-(-np.asarray(episode_lengths, np.int64) // self.stride)).sum())
+
+    def find(self, recording: Recording) -> tuple[Indices, Indices]:
+        """The first row of each chunk, and how many of its frames lie in the episode."""
+        starts = recording.starts
+        counts = -(-np.diff(starts) // self.stride)
+        within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        first = np.repeat(starts[:-1], counts) + within * self.stride
+        return first, np.minimum(np.repeat(starts[1:], counts) - first, self.horizon)
+
+    def cut(self, recording: Recording, first: Indices, valid: Indices) -> Floats:
+        """(chunks, horizon, columns). Past its end an episode holds still."""
+        frames = np.arange(self.horizon)
+        rows = first[:, None] + np.minimum(frames, valid[:, None] - 1)
+        chunks: Floats = recording.actions.take(rows, axis=0)
+        if recording.state is not None:
+            relative = np.take(self.relative, recording.columns)
+            chunks = chunks - np.where(relative, recording.state[first], 0)[:, None]
+        if (delta := np.take(self.delta, recording.columns)).any():
+            chunks[(frames >= valid[:, None])[:, :, None] & delta] = 0
+        return chunks
+
+    def blocks(self, recording: Recording) -> Iterator[tuple[Indices, Indices, Floats]]:
+        """`find` and `cut`, a few megabytes at a time."""
+        first, valid = self.find(recording)
+        size = max(1, _VALUES_PER_BLOCK // (self.horizon * len(recording.columns)))
+        for start in range(0, len(first), size):
+            block = slice(start, start + size)
+            yield first[block], valid[block], self.cut(recording, first[block], valid[block])

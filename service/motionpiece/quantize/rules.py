@@ -1,0 +1,121 @@
+"""What the user says about columns, resolved to one rule per column."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from numbers import Integral
+from typing import Any
+
+from motionpiece.errors import MotionPieceError
+
+MAX_COLUMNS = 128
+DEFAULT_TOLERANCE = "2%"
+
+Pattern = str | int
+"""A column's name, a shell-style pattern such as "left_*", or a column's position."""
+Amount = float | str
+ToleranceOption = Amount | Iterable[Amount] | Mapping[Any, Amount]
+PatternsOption = Pattern | Iterable[Pattern]
+AnglesOption = PatternsOption | Mapping[Any, float]
+
+
+@dataclass(frozen=True)
+class ColumnRule:
+    name: str
+    tolerance: float
+    percent: bool  # is the tolerance a percentage of the column's range?
+    delta: bool
+    period: float  # of an angle; 0 for any other column
+
+
+def matching(pattern: Pattern, names: Sequence[str]) -> list[int]:
+    """The positions of the columns that a pattern picks. An exact name picks only itself."""
+    if pattern in names:
+        return [names.index(pattern)]
+    if isinstance(pattern, Integral) or (isinstance(pattern, str) and pattern.isdecimal()):
+        found = [int(pattern)] if 0 <= int(pattern) < len(names) else []
+    else:
+        found = [index for index, name in enumerate(names) if fnmatchcase(name, str(pattern))]
+    if not found:
+        raise MotionPieceError(f"no column matches {pattern!r}; the columns are {list(names)}")
+    return found
+
+
+def per_column(option: Any, names: Sequence[str], default: Any, what: str) -> list[Any]:
+    """One value for each column, from one value, a list, or patterns of which later ones win."""
+    if isinstance(option, Mapping):
+        values = [default] * len(names)
+        for pattern, value in option.items():
+            for index in matching(pattern, names):
+                values[index] = value
+        return values
+    if (
+        isinstance(option, str)
+        or not isinstance(option, Iterable)
+        or getattr(option, "ndim", 1) == 0
+    ):
+        return [option] * len(names)
+    values = list(option)
+    if len(values) != len(names):
+        raise MotionPieceError(f"{what} has {len(values)} values for {len(names)} columns")
+    return values
+
+
+def resolve_rules(
+    names: Sequence[str],
+    tolerance: ToleranceOption = DEFAULT_TOLERANCE,
+    delta: PatternsOption = (),
+    angles: AnglesOption = (),
+) -> list[ColumnRule]:
+    if not 1 <= len(names) <= MAX_COLUMNS:
+        raise MotionPieceError(f"a tokenizer has 1 to {MAX_COLUMNS} columns, not {len(names)}")
+    if not isinstance(angles, Mapping):
+        angles = dict.fromkeys(_patterns(angles), math.tau)
+    amounts = per_column(tolerance, names, DEFAULT_TOLERANCE, "tolerance")
+    deltas = per_column(dict.fromkeys(_patterns(delta), True), names, False, "delta")
+    periods = per_column(angles, names, None, "angles")
+
+    rules = []
+    for name, amount, is_delta, period in zip(names, amounts, deltas, periods, strict=True):
+        if is_delta and period is not None:
+            raise MotionPieceError(f"column {name} cannot be both a delta and an angle")
+        percent = isinstance(amount, str) and amount.rstrip().endswith("%")
+        number = str(amount).rstrip().removesuffix("%") if percent else amount
+        rules.append(
+            ColumnRule(
+                name,
+                _positive(number, f"the tolerance of {name}", amount, ' or a share such as "2%"'),
+                percent,
+                is_delta,
+                0.0 if period is None else _positive(period, f"the period of {name}", period),
+            )
+        )
+    return rules
+
+
+def relative_columns(
+    rules: Sequence[ColumnRule], has_state: bool, absolute: PatternsOption
+) -> list[bool]:
+    """Which columns are taken relative to the state: all but the deltas and the `absolute` ones."""
+    kept = dict.fromkeys(_patterns(absolute), False)
+    if kept and not has_state:
+        raise MotionPieceError("absolute columns need a state for the others to be relative to")
+    chosen = per_column(kept, [rule.name for rule in rules], has_state, "absolute")
+    return [relative and not rule.delta for relative, rule in zip(chosen, rules, strict=True)]
+
+
+def _patterns(option: Any) -> list[Pattern]:
+    return [option] if isinstance(option, (str, Integral)) else list(option)  # type: ignore[list-item]
+
+
+def _positive(value: Any, what: str, given: Any, alternative: str = "") -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise MotionPieceError(f"{what} must be a number above 0{alternative}, not {given!r}")
+    return number

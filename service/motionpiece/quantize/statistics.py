@@ -1,0 +1,117 @@
+"""Exact percentiles and extremes of each column, whichever way the frames are sharded.
+
+Each shard sorts its own values. The driver finds the value of a rank by asking how many values lie
+at or below a few probes, and narrowing in: counts add up exactly, so sharding cannot show.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motionpiece.cells.shards import Shards
+from motionpiece.quantize.chunks import Floats
+
+MAX_DISCRETE_LEVELS = 16
+_FRAMES_PER_LEVEL = 4  # a short column has few distinct values without being discrete
+_PROBES = 256
+_SIGN = np.uint64(2**63)
+
+
+@dataclass(frozen=True)
+class ColumnStatistics:
+    minimum: float
+    maximum: float
+    q01: float
+    median: float
+    q99: float
+    range: float  # what a percentage and the reach refer to; never 0
+    levels: tuple[float, ...]  # every value of a discrete column; empty for any other
+
+
+class SortedColumns:
+    """A shard's side."""
+
+    def __init__(self, pieces: Sequence[Sequence[Floats]]) -> None:
+        self._columns = [np.concatenate(column or [np.empty(0)]) for column in pieces]
+        for column in self._columns:
+            column += 0  # -0.0 becomes 0.0, or the order of files would decide which is seen
+            column.sort()
+
+    def outline(self) -> list[tuple[int, NDArray[np.float64]]]:
+        """Each column's size, and its lowest distinct values followed by its highest."""
+        outlines = []
+        for column in self._columns:
+            places = [0] if len(column) else []
+            while places and len(places) <= MAX_DISCRETE_LEVELS and places[-1] < len(column) - 1:
+                after = int(column.searchsorted(column[places[-1]], "right"))
+                places.append(min(after, len(column) - 1))
+            outlines.append((len(column), np.append(column[places], column[-1:]).astype(float)))
+        return outlines
+
+    def count_at_most(self, probes: NDArray[np.float64]) -> NDArray[np.int64]:
+        counts = []
+        for column, wanted in zip(self._columns, probes, strict=True):
+            # Searching with wider probes would copy the column, so they are rounded down instead.
+            with np.errstate(over="ignore"):
+                narrow = wanted.astype(column.dtype)
+                narrow = np.where(narrow > wanted, np.nextafter(narrow, -np.inf), narrow)
+            counts.append(column.searchsorted(narrow, "right"))
+        return np.stack(counts)
+
+
+def _to_keys(values: NDArray[np.float64]) -> NDArray[np.uint64]:
+    """Integers in the order of the floats."""
+    bits = values.view(np.uint64)
+    return np.where(bits >= _SIGN, ~bits, bits | _SIGN)
+
+
+def _from_keys(keys: NDArray[np.uint64]) -> NDArray[np.float64]:
+    return np.where(keys >= _SIGN, keys ^ _SIGN, ~keys).view(np.float64)
+
+
+def _select(shards: Shards, ranks: NDArray[np.int64], bounds: NDArray[np.float64]) -> Any:
+    """The values of (columns, k) ranks, given each column's (lowest, highest)."""
+    low, high = (np.broadcast_to(_to_keys(bounds[:, [end]]), ranks.shape) for end in (0, 1))
+    steps = np.arange(1, _PROBES + 1, dtype=np.uint64)
+    while (low < high).any():
+        span, one = (high - low)[..., None], np.uint64(1)
+        width = span // np.uint64(_PROBES) + one
+        probes = low[..., None] + np.minimum(steps * width - one, span)
+        counts = np.sum(shards.call("count_at_most", _from_keys(probes)), axis=0)
+        below = (counts <= ranks[..., None]).sum(axis=-1, keepdims=True)
+        high = np.take_along_axis(probes, below, -1)[..., 0]
+        low = low + (below.astype(np.uint64) * width)[..., 0]
+    return _from_keys(high) + 0.0
+
+
+def gather_statistics(shards: Shards, extremes: NDArray[np.float64]) -> list[ColumnStatistics]:
+    """The driver's side. `extremes` is (columns, 2), over all chunks."""
+    outlines = list(zip(*shards.call("sort"), strict=True))
+    sizes = np.array([sum(size for size, _ in column) for column in outlines])
+    distinct = [np.unique(np.concatenate([seen for _, seen in column])) for column in outlines]
+
+    places = (sizes[:, None] - 1) * np.array([0.01, 0.5, 0.99])
+    ranks = np.hstack([np.floor(places), np.ceil(places)]).astype(np.int64)
+    lower, upper = np.hsplit(_select(shards, ranks, extremes), 2)
+    q01, _, q99 = (lower + (upper - lower) * (places % 1)).T
+
+    ranges = np.where(q99 > q01, q99 - q01, extremes[:, 1] - extremes[:, 0])
+    ranges = np.where(ranges > 0, ranges, np.median(ranges[ranges > 0]) if ranges.any() else 1.0)
+    most_levels = np.clip(sizes // _FRAMES_PER_LEVEL, 1, MAX_DISCRETE_LEVELS)
+    return [
+        ColumnStatistics(
+            minimum=float(extremes[index, 0]),
+            maximum=float(extremes[index, 1]),
+            q01=float(q01[index]),
+            median=float(lower[index, 1]),
+            q99=float(q99[index]),
+            range=float(ranges[index]),
+            levels=tuple(values.tolist()) if len(values) <= most_levels[index] else (),
+        )
+        for index, values in enumerate(distinct)
+    ]

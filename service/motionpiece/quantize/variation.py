@@ -1,0 +1,80 @@
+"""Sampling and varying chunks by their content, so that no sharding or order of files shows."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motionpiece.quantize.chunks import Floats, Indices, Recording
+from motionpiece.quantize.column import DISCRETE, Column
+
+Seeds = NDArray[np.uint64]
+
+_GAIN = 0.3  # a copy's motion is up to this much larger or smaller
+_SHIFT = 1.5  # and lies up to this many tolerances away
+_MOST_COPIES = 7
+_MOST_CHUNKS, _MOST_VALUES = 100_000, 40_000_000
+
+
+def mix(seeds: Seeds) -> Seeds:
+    """SplitMix64's output function."""
+    seeds = seeds + np.uint64(0x9E3779B97F4A7C15)
+    seeds = (seeds ^ (seeds >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    seeds = (seeds ^ (seeds >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return seeds ^ (seeds >> np.uint64(31))
+
+
+def episode_seeds(recording: Recording) -> Seeds:
+    """A hash of each episode's values, whatever their precision and the order of the columns."""
+    order = np.argsort(recording.columns)
+    arrays = [array for array in (recording.actions, recording.state) if array is not None]
+    hashes = np.zeros(len(recording.starts) - 1, np.uint64)
+    for episode in range(len(hashes)):
+        rows, checksum = slice(*recording.starts[episode : episode + 2]), 0
+        for array in arrays:
+            checksum = zlib.crc32(np.ascontiguousarray(array[rows, order], float).data, checksum)
+        hashes[episode] = checksum
+    return mix(hashes)
+
+
+def chunk_seeds(recording: Recording, seeds: Seeds, first: Indices) -> Seeds:
+    episode = np.searchsorted(recording.starts, first, side="right") - 1
+    return mix(seeds[episode] + (first - recording.starts[episode]).astype(np.uint64))
+
+
+def copies_wanted(chunks: int, values: int) -> int:
+    """How many varied copies of each chunk to train on beside it.
+
+    The chunks of an episode overlap, so in a small corpus a motion made once looks frequent, and
+    merges are spent on remembering it. Varied copies spend them on motions that will recur. A
+    large corpus has that variety already.
+    """
+    return max(0, min(_MOST_COPIES, _MOST_CHUNKS // chunks - 1, _MOST_VALUES // values - 1))
+
+
+def varied(
+    chunks: Floats, seeds: Seeds, copy: int, columns: Sequence[Column], used: Sequence[int]
+) -> Floats:
+    """Copy number `copy` of the chunks; copy 0 is the chunks themselves."""
+    if copy == 0:
+        return chunks
+    specs = [columns[index] for index in used]
+    bits = mix(seeds[:, None, None] + mix(np.asarray(used, np.uint64) + np.uint64(copy << 32)))
+    gain, shift = (
+        (half & np.uint64(2**32 - 1)) / 2**31 - 1 for half in (bits, bits >> np.uint64(32))
+    )
+    absolute = np.array([not spec.delta for spec in specs])
+    free = np.array([spec.scheme != DISCRETE for spec in specs])
+    motion = chunks - chunks[:, [chunks.shape[1] // 2]].astype(float) * absolute
+    for place, spec in enumerate(specs):
+        if spec.period:
+            motion[..., place] -= spec.period * np.round(motion[..., place] / spec.period)
+    motion *= gain * _GAIN * free
+    motion += shift * _SHIFT * (absolute & free) * [spec.tolerance for spec in specs]
+    motion += chunks
+    lowest, highest = np.array([(spec.lowest, spec.highest) for spec in specs]).T
+    clipped: Floats = np.clip(motion, lowest, highest, out=motion)
+    return clipped

@@ -1,0 +1,52 @@
+"""The search for the tightest tolerance that keeps chunks within a number of tokens."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from motionpiece.errors import MotionPieceError
+from motionpiece.quantize.trials import Histogram
+
+COVERED_PER_THOUSAND = 999
+_NOTCHES_PER_DOUBLING = 32  # so neighbouring tolerances differ by 2.2%
+_FARTHEST = 16 * _NOTCHES_PER_DOUBLING
+
+
+def scale_of(notch: int) -> float:
+    # Rounded, since the last bit of a power differs between maths libraries.
+    return float(f"{2 ** (notch / _NOTCHES_PER_DOUBLING):.6g}")
+
+
+def covering_length(lengths: Histogram, per_thousand: int = COVERED_PER_THOUSAND) -> int:
+    """The fewest tokens that this many in a thousand chunks fit in."""
+    enough = np.cumsum(lengths.counts) * 1000 >= per_thousand * lengths.total
+    return int(lengths.values[enough.argmax()])
+
+
+def tightest_notch(length_at: Callable[[int], int | None], max_tokens: int) -> int:
+    """A notch that meets the budget, while the next tighter one does not.
+
+    `length_at` fits at a notch and gives the covering length, or None if it cannot be that fine.
+    """
+
+    def fits(notch: int) -> bool:
+        length = length_at(notch)
+        return length is not None and length <= max_tokens
+
+    starts_within = fits(0)
+    near, far = 0, -_NOTCHES_PER_DOUBLING if starts_within else _NOTCHES_PER_DOUBLING
+    while fits(far) == starts_within:
+        if far == -_FARTHEST:
+            return far
+        if far == _FARTHEST:
+            length = length_at(far)
+            cause = "vocab_size is too small" if length is None else f"the loosest takes {length}"
+            raise MotionPieceError(f"no tolerance fits chunks in {max_tokens} tokens: {cause}")
+        near, far = far, 2 * far
+    tight, loose = sorted((near, far))
+    while loose - tight > 1:
+        middle = (tight + loose) // 2
+        tight, loose = (tight, middle) if fits(middle) else (middle, loose)
+    return loose

@@ -1,0 +1,78 @@
+"""Making a safe chunk of any row of integers."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from motionpiece import _native
+from motionpiece.errors import MotionPieceError, MotionPieceWarning
+from motionpiece.quantize.column import Column
+from motionpiece.tokenizer.limits import poses
+
+Held = Literal["nothing", "last frame", "fallback", "median"]
+
+
+@dataclass(frozen=True)
+class RowStatus:
+    """What decoding did with one row."""
+
+    kept: int  # leading tokens that were legal
+    dropped: int  # the first illegal token and all after it
+    frames: int  # leading frames that come from the tokens
+    held: Held  # what fills the other frames
+    reason: str  # empty if the row was whole
+
+    @property
+    def ok(self) -> bool:
+        return self.held == "nothing"
+
+
+def repair_chunks(
+    columns: Sequence[Column],
+    chunks: NDArray[np.float64],
+    outcomes: NDArray[np.int64],
+    lengths: NDArray[np.int64],
+    cut_off: ArrayLike,
+    fallback: ArrayLike | None,
+) -> list[RowStatus]:
+    """Holds each damaged or cut-off chunk still from its last settled frame on, in place.
+
+    Tokens after an illegal one are dropped too. Each is placed by those before it, so once one is
+    lost the rest would move the robot at the wrong times and from the wrong velocity.
+    """
+    if np.shape(cut_off) not in ((), (len(chunks),)):
+        raise MotionPieceError(f"cut_off must be one flag, or one for each of {len(chunks)} rows")
+    cut = np.broadcast_to(np.asarray(cut_off, bool), len(chunks))
+    rest = [column.median for column in columns] if fallback is None else fallback
+    resting = poses("fallback", rest, chunks)
+    delta = np.array([column.delta for column in columns])
+
+    statuses = []
+    for row, (rejection, kept, settled) in enumerate(outcomes.tolist()):
+        if not rejection and not cut[row]:
+            statuses.append(RowStatus(kept, 0, chunks.shape[1], "nothing", ""))
+            continue
+        held: Held = "last frame" if settled else "median" if fallback is None else "fallback"
+        chunks[row, settled:] = np.where(
+            delta, 0, chunks[row, settled - 1] if settled else resting[row]
+        )
+        dropped = int(lengths[row]) - kept
+        reason = _native.describe_rejection(rejection)
+        if cut[row] and not dropped:
+            reason = "the row was cut off"
+        statuses.append(RowStatus(kept, dropped, settled, held, reason))
+
+    if lost := sum(status.held == "median" for status in statuses):
+        warnings.warn(
+            f"{lost} of {len(statuses)} rows settled no frame and decode to the training data's "
+            "median pose; pass fallback= with the robot's present pose to hold still instead",
+            MotionPieceWarning,
+            stacklevel=4,
+        )
+    return statuses

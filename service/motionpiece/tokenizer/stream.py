@@ -1,0 +1,84 @@
+"""One chunk, token by token, with a mask of the tokens that may come next."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motionpiece import _native
+from motionpiece.cells.arguments import flatten_rows, whole
+from motionpiece.errors import MotionPieceError
+from motionpiece.tokenizer.limits import Limits
+from motionpiece.tokenizer.model import Model
+
+
+class Stream:
+    """Made by `Tokenizer.stream`. It changes with each `push`, so give each sequence its own."""
+
+    def __init__(
+        self, model: Model, used: Sequence[int], max_tokens: int | None, limits: Limits | None
+    ) -> None:
+        budget = -1 if max_tokens is None else whole("max_tokens", max_tokens, 0)
+        active = model.quantizer.active_slots(used)
+        self._model, self._used, self._limits = model, used, limits
+        self._native = _native.Stream(model.codec.native, model.horizon, active, budget)
+
+    def allowed(self) -> NDArray[np.bool_]:
+        """(vocab_size,): the tokens after which the chunk can still be completed."""
+        size = self._model.codec.vocab_size
+        mask = np.empty((1, -(-size // 32)), np.int32)
+        _native.fill_masks([self._native], mask)
+        octets = mask.astype("<i4", copy=False).view(np.uint8)
+        return np.unpackbits(octets, count=size, bitorder="little").view(np.bool_)
+
+    def push(self, token: int) -> None:
+        """Adds a token. One that is not allowed raises a ValueError and changes nothing."""
+        self._native.push(whole("a token", token))
+
+    @property
+    def complete(self) -> bool:
+        """May the chunk end here?"""
+        return self._native.complete
+
+    @property
+    def tokens(self) -> list[int]:
+        return self._native.tokens
+
+    def frames(self) -> NDArray[np.float64]:
+        """(n, D): the leading frames that no further token can change."""
+        return self._decoded(strict=False)[: self._native.settled_frames]
+
+    def finish(self) -> NDArray[np.float64]:
+        """(H, D): the chunk, if it ends here. Raises a ValueError unless `complete`."""
+        return self._decoded(strict=True)
+
+    def copy(self) -> Stream:
+        """An independent stream with the same tokens, for beam search."""
+        twin = object.__new__(Stream)
+        twin.__dict__.update(self.__dict__, _native=self._native.copy())
+        return twin
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Stream:
+        return self.copy()
+
+    def _decoded(self, strict: bool) -> NDArray[np.float64]:
+        chunks, _ = self._model.native.decode(*flatten_rows([self.tokens]), self._used, strict, 1)
+        if self._limits is not None:
+            self._limits.apply([self._model.columns[index] for index in self._used], chunks)
+        chunk: NDArray[np.float64] = chunks[0]
+        return chunk
+
+
+def fill_masks(streams: Sequence[Stream], masks: NDArray[np.int32]) -> None:
+    """Fills `masks`, a C-contiguous int32 array of shape (len(streams), ceil(vocab_size / 32)).
+
+    Bit `i % 32` of word `i // 32` is set where token `i` is allowed.
+    """
+    if not (isinstance(masks, np.ndarray) and masks.dtype == np.int32 and masks.flags.carray):
+        raise MotionPieceError("masks must be a writable, C-contiguous int32 NumPy array")
+    _native.fill_masks([stream._native for stream in streams], masks)
