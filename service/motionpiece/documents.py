@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from motionpiece.errors import FormatError
+from motionpiece.errors import FormatError, StorageError
 from motionpiece.storage import Location
 
 MAX_BYTES = 16 * 2**20
@@ -34,9 +34,20 @@ def digest(document: Mapping[str, Any]) -> str:
 
 
 @contextmanager
-def parsing(data: bytes, source: object, kind: str, version: int) -> Iterator[Document]:
-    """Yields the document. Whatever goes wrong while it is being used becomes a FormatError."""
+def blaming(source: object) -> Iterator[None]:
+    """Whatever goes wrong while a document is being used becomes a FormatError."""
     try:
+        yield
+    except FormatError:
+        raise
+    except _DAMAGE as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise FormatError(f"{source} is damaged: {' '.join(cause.split()):.300}") from None
+
+
+@contextmanager
+def parsing(data: bytes, source: object, kind: str, version: int) -> Iterator[Document]:
+    with blaming(source):
         document = json.loads(data)
         if not isinstance(document, dict) or document.get("format") != kind:
             raise FormatError(f"{source} is not a {kind} file")
@@ -47,17 +58,19 @@ def parsing(data: bytes, source: object, kind: str, version: int) -> Iterator[Do
                 "upgrade motionpiece"
             )
         yield document
-    except FormatError:
-        raise
-    except _DAMAGE as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        raise FormatError(f"{source} is damaged: {' '.join(cause.split()):.300}") from None
 
 
 @contextmanager
 def reading(location: Location, kind: str, version: int) -> Iterator[Document]:
     with parsing(location.read_bytes(MAX_BYTES), location, kind, version) as document:
         yield document
+
+
+def require_ours(location: Location, kind: str) -> None:
+    """Refuses to let a file be replaced unless it is empty or, even if damaged, of this kind."""
+    data = location.read_bytes(MAX_BYTES)
+    if data and kind.encode() not in data:
+        raise StorageError(f"{location} is not a {kind} file, so it is not replaced; move it away")
 
 
 def first_difference(stored: Any, wanted: Any, name: str = "") -> str | None:

@@ -148,6 +148,26 @@ class Location:
                 filesystem, path = self._writable_remote()
                 filesystem.delete_file(path)
 
+    def delete_if_empty(self) -> None:
+        """Remove this folder, unless it holds something."""
+        if not self.is_dir() or self.list():
+            return
+        with self._failing_to("delete"):
+            if self.is_local:
+                os.rmdir(self.path)
+            else:
+                filesystem, path = self._writable_remote()
+                filesystem.delete_dir(path)
+
+    def move_to(self, target: Location) -> None:
+        """Within one store. On an object store this is a copy and a delete, so not atomic."""
+        with self._failing_to("move"):
+            if self.is_local:
+                os.replace(self.path, target.path)
+            else:
+                filesystem, path = self._writable_remote()
+                filesystem.move(path, target._remote()[1])
+
     def make_dirs(self) -> None:
         with self._failing_to("create"):
             if self.is_local:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.int64]
 
-_VALUES_PER_BLOCK = 2**19
+_VALUES_PER_BLOCK = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Windowing:
         return chunks
 
     def blocks(self, recording: Recording) -> Iterator[tuple[Indices, Indices, Floats]]:
-        """`find` and `cut`, a few megabytes at a time."""
+        """`find` and `cut`, in blocks that fit the processor's cache."""
         first, valid = self.find(recording)
         size = max(1, _VALUES_PER_BLOCK // (self.horizon * len(recording.columns)))
         for start in range(0, len(first), size):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from motionpiece import _native
+from motionpiece import _native, documents
 from motionpiece.cells.arguments import whole
 from motionpiece.cells.shards import Shards
 from motionpiece.cells.trainer import Merge, Schedule, TrainingPlan, learn_merges
@@ -41,7 +41,7 @@ class FitOptions:
     max_tokens: int | None = None
     relative: Sequence[bool] = ()  # by column; none by default
     state_columns: tuple[str, ...] = ()
-    schedule: Schedule = Schedule()
+    schedule: Schedule = field(default_factory=Schedule)
 
     def __post_init__(self) -> None:
         limits = {
@@ -64,15 +64,16 @@ class FitState:
     """Enough to continue a fit. Everything before the merges is quick to derive again."""
 
     checksum: int | None = None  # of the corpus
-    notch: int = 0  # the tolerance being tried, on the scale of a token budget's search
+    quantizer: str = ""  # a hash of the columns that the merges belong to
     merges: list[Merge] = field(default_factory=list)
-    tried: dict[int, int] = field(default_factory=dict)  # notch -> covering length
+    tried: dict[int, int] = field(default_factory=dict)  # of a token budget: notch -> length
 
 
 @dataclass(frozen=True)
 class Fitted:
     model: Model
     lengths: Histogram  # tokens per training chunk
+    sample_errors: list[float]  # each column's largest, on the chunks that trials ran on
     scale: float  # what a token budget multiplied the tolerances by
     notes: list[Any]  # from the shards' sources
 
@@ -81,11 +82,15 @@ Observer = Callable[[str, int, int], None]
 """Hears (stage, done, total), and may save the FitState whenever it does."""
 
 
+def ignore(stage: str, done: int, total: int) -> None:
+    """The Observer that does nothing."""
+
+
 def fit_model(
     shards: Shards,
     options: FitOptions,
     state: FitState | None = None,
-    observe: Observer = lambda stage, done, total: None,
+    observe: Observer = ignore,
 ) -> Fitted:
     """Fits on a group of FitShards, continuing from `state` and keeping it up to date."""
     progress = state or FitState()
@@ -93,7 +98,10 @@ def fit_model(
     contents: list[Contents] = shards.call("read")
     checksum = sum(part.checksum for part in contents) % 2**64
     if progress.checksum not in (None, checksum):
-        raise MotionPieceError("the checkpoint was made from other input: the actions have changed")
+        raise MotionPieceError(
+            "the checkpoint was made from other input: the actions have changed; "
+            "pass --overwrite to start again"
+        )
     progress.checksum = checksum
 
     observe("measuring", 0, 0)
@@ -102,8 +110,6 @@ def fit_model(
     notes = [note for part in contents for note in part.notes]
 
     def fit_at(notch: int) -> Fitted:
-        if notch != progress.notch:
-            progress.notch, progress.merges = notch, []
         label = f" at {scale_of(notch):.3g}x the tolerance" if options.max_tokens else ""
         observe(f"quantizing{label}", 0, 0)
         outlines = [
@@ -113,6 +119,9 @@ def fit_model(
             )
         ]
         columns = design_columns(shards, outlines, options.horizon, options.vocab_size)
+        quantizer = documents.digest({column.name: column.to_json() for column in columns})
+        if quantizer != progress.quantizer:
+            progress.quantizer, progress.merges = quantizer, []
         bins, zero = native_quantizer(columns, options.horizon).slots
         plan = TrainingPlan(bins, zero, options.vocab_size, schedule=options.schedule)
         shards.call("quantize", columns, plan)
@@ -124,9 +133,9 @@ def fit_model(
 
         codec = learn_merges(shards, plan, progress.merges, after_round)
         model = Model(options.horizon, tuple(columns), options.roster, codec, options.state_columns)
-        return Fitted(
-            model, Histogram.merged(shards.call("lengths", model)), scale_of(notch), notes
-        )
+        lengths = Histogram.merged(shards.call("lengths", model))
+        errors = np.max(shards.call("sample_errors", model), axis=0).tolist()
+        return Fitted(model, lengths, errors, scale_of(notch), notes)
 
     if options.max_tokens is None:
         return fit_at(0)

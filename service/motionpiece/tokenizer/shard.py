@@ -19,6 +19,7 @@ from motionpiece.errors import DatasetError
 from motionpiece.quantize import variation
 from motionpiece.quantize.chunks import Floats, Indices, Recording, Windowing
 from motionpiece.quantize.column import Column, native_quantizer
+from motionpiece.quantize.error import bounded_error
 from motionpiece.quantize.statistics import SortedColumns
 from motionpiece.quantize.trials import Histogram, Trial, run_trial
 from motionpiece.tokenizer.model import Model
@@ -36,10 +37,19 @@ class Contents:
     notes: list[Any]
 
 
-class FitShard:
-    CHANGES_STATE = frozenset({"read", "sample", "sort", "quantize", "census", "apply", "replay"})
-    """The calls that a restarted shard must repeat to catch up."""
+def calls_to_repeat(past: Sequence[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """Of the (method, arguments) calls so far, those that bring a new FitShard up to date."""
+    corpora = [place for place, (method, _) in enumerate(past) if method == "quantize"]
+    if not corpora:
+        return [call for call in past if call[0] in ("read", "sample", "sort")]
+    merges = [
+        m for method, args in past[corpora[-1] :] if method in ("apply", "replay") for m in args[0]
+    ]
+    loading = [call for call in past if call[0] in ("read", "sample")]
+    return [*loading, past[corpora[-1]], ("replay", (merges,))]
 
+
+class FitShard:
     def __init__(self, source: Source, windowing: Windowing) -> None:
         self._source, self._windowing = source, windowing
         self._recordings: list[tuple[Recording, variation.Seeds]] = []
@@ -137,6 +147,17 @@ class FitShard:
             return Histogram.of(np.concatenate([np.empty(0, np.int64), *map(np.diff, rows)]))
         counts = self._native.length_counts()
         return Histogram(np.flatnonzero(counts), counts[counts > 0])
+
+    def sample_errors(self, model: Model) -> NDArray[np.float64]:
+        """Each column's largest error on the sample."""
+        largest = np.zeros(len(model.columns))
+        for used, chunks, _ in self._samples:
+            tokens, offsets = model.native.encode_flat(chunks, used, 1)
+            decoded, _ = model.native.decode(tokens.astype(np.int64), offsets, used, True, 1)
+            errors = bounded_error([model.columns[index] for index in used], chunks, decoded)
+            found = errors.max(axis=0, initial=0).max(axis=0)
+            largest[list(used)] = np.maximum(largest[list(used)], found)
+        return largest
 
     def _blocks(self) -> Iterator[tuple[Used, Floats, variation.Seeds]]:
         for recording, seeds in self._recordings:

@@ -1,0 +1,3 @@
+from motionpiece.cli import main
+
+main()

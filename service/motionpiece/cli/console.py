@@ -1,0 +1,71 @@
+"""Progress on stderr and summaries on stdout. Users' text is never read as markup."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+
+from motionpiece.tokenizer.fitting import Observer
+
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+def printable(text: object) -> str:
+    """One line, in which a control character from a name cannot drive the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def show(rows: Iterable[Sequence[object]]) -> None:
+    """Prints rows as aligned columns."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    for row in cells:
+        padded = (
+            cell.ljust(max(len(other[place]) for other in cells if len(other) > place + 1))
+            for place, cell in enumerate(row[:-1])
+        )
+        click.echo("  ".join([*padded, *row[-1:]]))
+
+
+@contextmanager
+def progress() -> Iterator[Observer]:
+    """A bar on a terminal; plain lines, a few seconds apart, in a log."""
+    if not sys.stderr.isatty():
+        yield _LogLines()
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        tasks: dict[str, bars.TaskID] = {}
+
+        def observe(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                while tasks:
+                    display.remove_task(tasks.popitem()[1])
+                tasks[stage] = display.add_task(printable(stage), total=total or None)
+            display.update(tasks[stage], completed=done)
+
+        yield observe
+
+
+class _LogLines:
+    def __init__(self) -> None:
+        self._started = self._last = time.monotonic()
+        self._stage = ""
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if stage != self._stage or done == total > 0 or now - self._last >= _SECONDS_BETWEEN_LINES:
+            self._stage, self._last = stage, now
+            count = f" {done:,}/{total:,}" if total else ""
+            click.echo(f"[{now - self._started:6.1f} s] {printable(stage)}{count}", err=True)

@@ -1,0 +1,150 @@
+"""motionpiece fit"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from motionpiece import _native
+from motionpiece.cli import console, options, summary
+from motionpiece.storage import Location
+from motionpiece.tokenizer.budget import covering_length
+
+if TYPE_CHECKING:
+    from motionpiece.datasets import Selection
+    from motionpiece.pipeline.fit import FitResult
+
+
+def _tolerance(context: Any, option: Any, values: Sequence[str]) -> Any:
+    """One amount, a comma-separated list, or PATTERN=AMOUNT pairs over a bare default."""
+    bare = [value for value in values if "=" not in value]
+    pairs = [value.rsplit("=", 1) for value in values if "=" in value]
+    if len(bare) > 1 or (pairs and bare and "," in bare[0]):
+        raise click.BadParameter("give one default, and PATTERN=AMOUNT for the exceptions")
+    if not pairs:
+        return bare[0].split(",") if bare and "," in bare[0] else (bare or ["2%"])[0]
+    return dict([("*", amount) for amount in bare] + [(name, amount) for name, amount in pairs])
+
+
+def _angles(context: Any, option: Any, values: Sequence[str]) -> Any:
+    pairs = [value.rsplit("=", 1) if "=" in value else [value, math.tau] for value in values]
+    return {pattern: period for pattern, period in pairs}
+
+
+@click.command()
+@options.datasets_argument
+@click.option("-o", "--output", required=True, help="The tokenizer file to write.")
+@click.option(
+    "--horizon",
+    type=click.IntRange(1, _native.MAX_HORIZON),
+    help="Frames in a chunk. [default: one second]",
+)
+@options.stride_option
+@click.option(
+    "--tolerance",
+    multiple=True,
+    callback=_tolerance,
+    metavar="[PATTERN=]AMOUNT",
+    help="The largest error, in the column's unit or as a share of its range. Repeat it for "
+    "exceptions, as in --tolerance 1% --tolerance 'gripper*=0.5'. [default: 2%]",
+)
+@click.option(
+    "--vocab-size", type=click.IntRange(1, _native.MAX_VOCABULARY), default=2048, show_default=True
+)
+@click.option("--delta", multiple=True, metavar="PATTERN", help="Bound these columns' running sum.")
+@click.option(
+    "--angle",
+    "angles",
+    multiple=True,
+    callback=_angles,
+    metavar="PATTERN[=PERIOD]",
+    help="These columns wrap around, at 2π or at PERIOD.",
+)
+@click.option(
+    "--absolute",
+    multiple=True,
+    metavar="PATTERN",
+    help="With --relative-to: leave these as they are.",
+)
+@click.option(
+    "--max-tokens",
+    type=click.IntRange(min=1),
+    help="Scale the tolerances to the tightest at which 99.9% of chunks take at most this many.",
+)
+@options.selection_options
+@options.executor_options
+@click.option("--shards", type=click.IntRange(min=1), help="[default: one per CPU]")
+@click.option("--checkpoint", help="Where to keep progress. [default: OUTPUT.checkpoint]")
+@click.option("--overwrite", is_flag=True, help="Start again, whatever the checkpoint holds.")
+@click.option(
+    "--memory-gb",
+    type=click.FloatRange(min=0, min_open=True),
+    help="The memory that the fit may assume. [default: all there is]",
+)
+def fit(
+    datasets: tuple[str, ...],
+    output: str,
+    selection: Selection,
+    address: str | None,
+    threads: int,
+    shards: int | None,
+    checkpoint: str | None,
+    overwrite: bool,
+    memory_gb: float | None,
+    **request: Any,
+) -> None:
+    """Learn a tokenizer from datasets.
+
+    Run again after an interruption, it continues from its checkpoint.
+    """
+    from motionpiece.cluster import open_executor
+    from motionpiece.pipeline import FitRequest, fit_datasets
+
+    started = time.monotonic()
+    with open_executor(address, threads) as executor, console.progress() as observe:
+        result = fit_datasets(
+            datasets,
+            output,
+            FitRequest(**request),
+            executor,
+            selection=selection,
+            shards=shards,
+            checkpoint=checkpoint,
+            overwrite=overwrite,
+            memory=memory_gb and memory_gb * 1e9,
+            observe=observe,
+        )
+    show_fit(result, output, time.monotonic() - started, request["max_tokens"])
+
+
+def show_fit(result: FitResult, output: str, seconds: float, max_tokens: int | None = None) -> None:
+    tokenizer, lengths = result.tokenizer, result.fitted.lengths
+    table = [("column", "coded as", "tolerance")]
+    for column in tokenizer.columns:
+        kinds = {"delta": column.delta, "angle": column.period, "relative": column.relative}
+        scheme = ", ".join([column.scheme, *(kind for kind in kinds if kinds[kind])])
+        table.append((column.name, scheme, f"{column.tolerance:.4g}"))
+    console.show([*table, ()])
+
+    mean = lengths.values @ lengths.counts / lengths.total
+    tail = f"99th percentile {covering_length(lengths, 990)}, longest {lengths.values[-1]}"
+    error = summary.largest_error(tokenizer, result.fitted.sample_errors)
+    rows = [
+        (
+            "wrote",
+            f"{Location.of(output)} (horizon {tokenizer.horizon}, {tokenizer.vocab_size:,} ids)",
+        ),
+        ("chunks", f"{lengths.total:,} in {result.shards} shard{'s' * (result.shards != 1)}"),
+        ("tokens per chunk", f"{mean:.2f} ({tail})"),
+        ("largest error", f"{error} (on a sample)"),
+    ]
+    if max_tokens:
+        found = f"99.9% of chunks take at most {covering_length(lengths)} tokens"
+        rows.append(("token budget", f"{found} at {result.fitted.scale:.3g}x the given tolerances"))
+    if result.resumed_merges:
+        rows.append(("resumed", f"from a checkpoint with {result.resumed_merges:,} merges"))
+    console.show([*rows, *summary.skipped_rows(result.skipped), ("time", f"{seconds:.1f} s")])

@@ -1,0 +1,84 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Command = Callable[..., None]
+
+
+def _with(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda c, add: add(c), reversed(options), command)
+
+
+def _cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+executor_options = _with(
+    click.option(
+        "--address",
+        help="Ray cluster to run on; 'local' starts one on this machine. "
+        "[default: RAY_ADDRESS, else this process]",
+    ),
+    click.option(
+        "--threads",
+        type=click.IntRange(min=1),
+        default=_cpus,
+        help="Threads when running in this process. [default: one per CPU]",
+    ),
+)
+"""Passes `address` and `threads`."""
+
+datasets_argument = click.argument("datasets", nargs=-1, required=True, metavar="DATASET...")
+tokenizer_option = click.option(
+    "-t", "--tokenizer", "tokenizer_path", required=True, help="The file that fit wrote."
+)
+stride_option = click.option(
+    "--stride",
+    type=click.IntRange(min=1),
+    default=1,
+    show_default=True,
+    help="Frames from one chunk to the next.",
+)
+
+
+def selection_options(command: Command) -> Command:
+    """Passes `selection`, a `datasets.Selection`."""
+
+    @_with(
+        click.option(
+            "--column",
+            multiple=True,
+            help="An action column or a slice such as 'action[0:6]'. Repeat it for several.",
+        ),
+        click.option(
+            "--relative-to",
+            multiple=True,
+            metavar="COLUMN",
+            help="A state column. Each chunk is taken relative to it on its first frame.",
+        ),
+        click.option("--episode-column", help="The column that tells episodes apart."),
+        click.option("--episodes", metavar="IDS", help="Only these episodes, as in 0-39,45."),
+        click.option("--skip-bad", is_flag=True, help="Leave out and list bad episodes and files."),
+    )
+    @functools.wraps(command)
+    def with_selection(
+        column: tuple[str, ...],
+        relative_to: tuple[str, ...],
+        episode_column: str | None,
+        episodes: str | None,
+        skip_bad: bool,
+        **others: Any,
+    ) -> None:
+        from motionpiece.datasets import Selection
+
+        selection = Selection(column, relative_to, episode_column, episodes, skip_bad)
+        command(selection=selection, **others)
+
+    return with_selection

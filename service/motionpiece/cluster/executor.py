@@ -1,0 +1,103 @@
+"""What a job needs from the place that it runs in."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from motionpiece.cells.arguments import thread_count
+from motionpiece.cells.shards import Shards, local_shards
+from motionpiece.cluster.quiet import LOCAL
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Call = tuple[str, tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class ShardSpec:
+    make: Callable[[], object]
+    label: str  # for messages: the files that it reads
+
+
+class Executor(Protocol):
+    workers: int
+    gpus: int
+    memory: int  # bytes, on all workers together
+
+    def map(
+        self,
+        task: Callable[[Item], Result],
+        items: Sequence[Item],
+        label: Callable[[Item], str] = str,
+        gpu: bool = False,
+    ) -> Iterator[Result]:
+        """Results in any order. A task may run more than once, so it must be repeatable."""
+
+    def shards(
+        self, specs: Sequence[ShardSpec], to_repeat: Callable[[Sequence[Call]], list[Call]]
+    ) -> AbstractContextManager[Shards]:
+        """Starts the shards. `to_repeat` picks the past calls that bring a new one up to date."""
+
+
+class InProcess:
+    gpus = 0
+
+    def __init__(self, threads: int = 1) -> None:
+        self.workers = thread_count(threads)
+        self.memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        container = Path("/sys/fs/cgroup/memory.max")
+        if container.exists() and (limit := container.read_text().strip()).isdecimal():
+            self.memory = min(self.memory, int(limit))
+
+    def map(
+        self,
+        task: Callable[[Item], Result],
+        items: Sequence[Item],
+        label: Callable[[Item], str] = str,
+        gpu: bool = False,
+    ) -> Iterator[Result]:
+        if self.workers == 1:
+            yield from map(task, items)
+            return
+        waiting = iter(items)
+        with ThreadPoolExecutor(self.workers) as pool:
+            # Only as many are handed out as can run, so an error stops the job soon.
+            running = {pool.submit(task, item) for item in itertools.islice(waiting, self.workers)}
+            while running:
+                done, running = wait(running, return_when=FIRST_COMPLETED)
+                results = [future.result() for future in done]
+                running |= {
+                    pool.submit(task, item) for item in itertools.islice(waiting, len(done))
+                }
+                yield from results
+
+    def shards(
+        self, specs: Sequence[ShardSpec], to_repeat: Callable[[Sequence[Call]], list[Call]]
+    ) -> AbstractContextManager[Shards]:
+        return local_shards([spec.make for spec in specs], self.workers)
+
+
+@contextmanager
+def open_executor(address: str | None = None, threads: int = 1) -> Iterator[Executor]:
+    """Ray at `address`, or on this machine for "local".
+
+    Without an address: the cluster that RAY_ADDRESS names, as it does in a Ray job, and otherwise
+    `threads` threads of this process.
+    """
+    address = address or os.environ.get("RAY_ADDRESS")
+    if not address:
+        yield InProcess(threads)
+        return
+    from motionpiece.cluster.session import connected
+
+    with connected(address):
+        from motionpiece.cluster.on_ray import OnRay
+
+        yield OnRay(check_nodes=address != LOCAL)

@@ -1,0 +1,7 @@
+"""The jobs: fit, encode and decode, from datasets to files, on any executor."""
+
+from motionpiece.pipeline.decode import decode_folder
+from motionpiece.pipeline.encode import encode_datasets
+from motionpiece.pipeline.fit import FitRequest, fit_datasets
+
+__all__ = ["FitRequest", "decode_folder", "encode_datasets", "fit_datasets"]

@@ -1,0 +1,77 @@
+"""The file from which an interrupted fit continues."""
+
+from __future__ import annotations
+
+import json
+import time
+
+from motionpiece import documents
+from motionpiece.cells.arguments import whole
+from motionpiece.errors import FormatError, MotionPieceError
+from motionpiece.storage import Location, is_temporary
+from motionpiece.tokenizer.fitting import FitState
+
+FORMAT, VERSION = "motionpiece_checkpoint", 1
+_SECONDS_BETWEEN_SAVES = 2.0
+
+
+class Checkpoint:
+    def __init__(self, location: Location, job: documents.Document) -> None:
+        """`job` is what the fit depends on; a checkpoint of another job is refused."""
+        self._location, self._job = location, json.loads(json.dumps(job))
+        self._next_save = 0.0
+
+    def load(self, overwrite: bool) -> FitState:
+        if not self._location.exists():
+            return FitState()
+        if overwrite:
+            documents.require_ours(self._location, FORMAT)
+            return FitState()
+        try:
+            job, state = self._read()
+        except FormatError as error:
+            raise FormatError(f"{error}; pass --overwrite to start again") from None
+        if difference := documents.first_difference(job, self._job):
+            raise MotionPieceError(
+                f"{self._location} is the checkpoint of another fit: {difference}; "
+                "pass --overwrite to start again"
+            )
+        return state
+
+    def save_now_and_then(self, state: FitState) -> None:
+        started = time.monotonic()
+        if started < self._next_save or not state.merges:
+            return
+        content = {
+            "job": self._job,
+            "checksum": state.checksum,
+            "quantizer": state.quantizer,
+            "tried": sorted(state.tried.items()),
+            "merges": state.merges,
+        }
+        header = {"format": FORMAT, "format_version": VERSION, "digest": documents.digest(content)}
+        self._location.write_bytes(documents.to_bytes({**header, **content}))
+        # Slow storage is written to less often, so that saving stays a small share of the time.
+        spent = time.monotonic() - started
+        self._next_save = started + max(_SECONDS_BETWEEN_SAVES, 20 * spent)
+
+    def remove(self) -> None:
+        self._location.delete()
+        for entry in self._location.parent.list():
+            if is_temporary(entry.name) and entry.name.startswith(f".{self._location.name[:48]}."):
+                self._location.with_name(entry.name).delete()
+
+    def _read(self) -> tuple[documents.Document, FitState]:
+        with documents.reading(self._location, FORMAT, VERSION) as stored:
+            fields = ("job", "checksum", "quantizer", "tried", "merges")
+            if documents.digest({field: stored[field] for field in fields}) != stored["digest"]:
+                raise ValueError("its content does not match its digest")
+            return stored["job"], FitState(
+                whole("checksum", stored["checksum"], 0, 2**64),
+                str(stored["quantizer"]),
+                [
+                    (whole("id", a), whole("id", b), whole("offset", c))
+                    for a, b, c in stored["merges"]
+                ],
+                {whole("notch", notch): whole("length", n) for notch, n in stored["tried"]},
+            )

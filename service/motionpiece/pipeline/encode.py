@@ -1,0 +1,191 @@
+"""The encode job: datasets in, a folder with one row of tokens per chunk out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from motionpiece.cells.arguments import whole
+from motionpiece.cluster import Executor
+from motionpiece.datasets import Dataset, Selection, Skipped, Unit
+from motionpiece.errors import MotionPieceError, StorageError
+from motionpiece.pipeline import inputs
+from motionpiece.pipeline.folder import OutputFolder
+from motionpiece.pipeline.parts import FILE_FORMATS, Receipt, write_table
+from motionpiece.storage import Location
+from motionpiece.tokenizer.fitting import Observer, ignore
+from motionpiece.tokenizer.tokenizer import Tokenizer, Where
+
+MAX_PART_ROWS = 500_000
+_MOST_FRAMES, _FEWEST_FRAMES, _WANTED_PARTS = 250_000, 20_000, 64
+_MOST_VALUES = 2**25  # in the chunks of one part, which decoding holds at once
+
+SCHEMA = pa.schema(
+    {
+        "dataset": pa.string(),
+        "episode_index": pa.int64(),
+        "frame_index": pa.int64(),
+        "valid_frames": pa.int32(),
+        "tokens": pa.list_(pa.int32()),
+    }
+)
+
+
+@dataclass(frozen=True)
+class FolderResult:
+    parts: list[Receipt]
+    reused: int  # parts that an earlier run had finished
+    largest_errors: list[float]  # by column of the tokenizer, as measured while encoding
+    skipped: list[Skipped]
+
+    @property
+    def chunks(self) -> int:
+        return sum(part.rows for part in self.parts)
+
+    @property
+    def tokens_per_chunk(self) -> float:
+        return sum(part.tokens for part in self.parts) / max(1, self.chunks)
+
+
+def encode_datasets(
+    wheres: inputs.Wheres,
+    tokenizer: Tokenizer,
+    output: Where,
+    executor: Executor,
+    *,
+    selection: Selection | None = None,
+    stride: int = 1,
+    file_format: str = "parquet",
+    part_rows: int | None = None,
+    overwrite: bool = False,
+    observe: Observer = ignore,
+) -> FolderResult:
+    """Encodes a chunk at every `stride`-th frame. Run again, it does only the unfinished parts."""
+    if file_format not in FILE_FORMATS:
+        raise MotionPieceError(f"the format must be one of {FILE_FORMATS}, not {file_format!r}")
+    stride, selection = whole("stride", stride, 1), selection or Selection()
+    target = Location.of(output)
+    datasets = inputs.open_for(tokenizer, wheres, selection)
+    _refuse_inside(target, datasets)
+    used = {dataset.name: inputs.columns_of(tokenizer, dataset) for dataset in datasets}
+    frames = _part_frames(datasets, tokenizer, stride, part_rows)
+    units = inputs.plan_units(datasets, frames)
+    folder = OutputFolder(
+        target,
+        {
+            "command": "encode",
+            "tokenizer": tokenizer.fingerprint,
+            "dataset": {
+                dataset.name: {**inputs.identify(dataset), "tokenizer_columns": used[dataset.name]}
+                for dataset in datasets
+            },
+            "order": [dataset.name for dataset in datasets],
+            "--stride": stride,
+            "--format": file_format,
+            "--part-rows": part_rows,
+            "parts": len(units),
+        },
+    )
+
+    def skipped(parts: Sequence[Receipt]) -> list[Skipped]:
+        return [item for holder in (*datasets, *parts) for item in holder.skipped]  # type: ignore[attr-defined]
+
+    def notes(parts: Sequence[Receipt]) -> dict[str, Any]:
+        return {
+            "horizon": tokenizer.horizon,
+            "rows": sum(part.rows for part in parts),
+            "inputs": {dataset.name: dataset.location for dataset in datasets},
+            "skipped": list(map(asdict, skipped(parts))),
+        }
+
+    parts = folder.fill(
+        partial(encode_part, tokenizer, used, stride),
+        units,
+        executor,
+        label=lambda unit: inputs.files_of([unit]),
+        notes=notes,
+        reusable=lambda part: selection.skip_bad or not part.skipped,
+        overwrite=overwrite,
+        observe=observe,
+    ).parts
+    return FolderResult(
+        parts, folder.reused, largest_errors(tokenizer, used, parts), skipped(parts)
+    )
+
+
+def encode_part(
+    tokenizer: Tokenizer,
+    robots: Mapping[str, tuple[int, ...]],
+    stride: int,
+    file: Location,
+    unit: Unit,
+) -> Receipt:
+    """Encodes a unit, and checks every chunk by decoding it."""
+    episodes, used = unit.read(), robots[unit.dataset]
+    batches, errors, longest = [], np.zeros(len(used)), 0
+    for first, valid, chunks, tokens, offsets in inputs.encoded_blocks(
+        tokenizer, episodes, used, stride
+    ):
+        decoded = tokenizer.decode_flat(tokens, offsets, columns=used)
+        found = tokenizer.error(chunks, decoded, columns=used).max(axis=0).max(axis=0)
+        errors, longest = np.maximum(errors, found), max(longest, int(np.diff(offsets).max()))
+        episode = episodes.episode_index[np.searchsorted(episodes.starts, first, side="right") - 1]
+        columns = [
+            pa.repeat(unit.dataset, len(first)),
+            episode,
+            episodes.frame_index[first],
+            valid.astype(np.int32),
+            pa.ListArray.from_arrays(offsets.astype(np.int32), tokens),
+        ]
+        batches.append(pa.record_batch(columns, schema=SCHEMA))
+    if (errors > tokenizer.tolerance[list(used)]).any():
+        raise AssertionError(f"a chunk of {inputs.files_of([unit])} decodes outside its tolerance")
+
+    table = pa.Table.from_batches(batches, SCHEMA).combine_chunks()
+    size, crc32 = write_table(file, table)
+    total = sum(len(batch["tokens"].values) for batch in batches)
+    return Receipt(
+        file.name,
+        unit.dataset,
+        size,
+        crc32,
+        len(table),
+        total,
+        longest,
+        errors.tolist(),
+        list(episodes.skipped),
+    )
+
+
+def largest_errors(
+    tokenizer: Tokenizer, robots: Mapping[str, Sequence[int]], parts: Sequence[Receipt]
+) -> list[float]:
+    errors = [0.0] * tokenizer.action_dim
+    for part in parts:
+        for column, error in zip(robots.get(part.dataset, ()), part.largest_errors, strict=False):
+            errors[column] = max(errors[column], error)
+    return errors
+
+
+def _part_frames(
+    datasets: Sequence[Dataset], tokenizer: Tokenizer, stride: int, part_rows: int | None
+) -> int:
+    """The frames in a part. It never depends on the workers, so any cluster can resume a folder."""
+    if part_rows is not None:
+        return whole("part_rows", part_rows, 1, MAX_PART_ROWS)  # a frame starts at most one chunk
+    even = sum(dataset.frame_count for dataset in datasets) // _WANTED_PARTS + 1
+    widest = max(len(dataset.columns) for dataset in datasets)
+    fitting = stride * _MOST_VALUES // (tokenizer.horizon * widest)
+    return min(_MOST_FRAMES, max(_FEWEST_FRAMES, even), fitting)
+
+
+def _refuse_inside(target: Location, datasets: Sequence[Dataset]) -> None:
+    for dataset in datasets:
+        data = f"{(Location.of(dataset.location) / 'data').resolved()}/"
+        if dataset.layout.startswith("LeRobot") and f"{target.resolved()}/".startswith(data):
+            raise StorageError(f"files in {data} would stop LeRobot loading it; write beside it")

@@ -1,0 +1,94 @@
+"""From datasets to the chunks and tokens of a tokenizer."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motionpiece.datasets import Dataset, Episodes, Selection, Unit, open_datasets
+from motionpiece.errors import DatasetError, MotionPieceError, MotionPieceWarning, OutOfReachError
+from motionpiece.quantize.chunks import Floats, Indices, Recording
+from motionpiece.storage import Location
+from motionpiece.tokenizer.tokenizer import Tokenizer
+
+Wheres = Iterable[str | Location]
+
+
+def open_and_warn(wheres: Wheres, selection: Selection) -> list[Dataset]:
+    datasets = open_datasets(wheres, selection)
+    for dataset in datasets:
+        for warning in dataset.warnings:
+            warnings.warn(f"{dataset.name}: {warning}", MotionPieceWarning, stacklevel=2)
+    return datasets
+
+
+def open_for(tokenizer: Tokenizer, wheres: Wheres, selection: Selection) -> list[Dataset]:
+    """Opens datasets to be encoded, and refuses those whose columns cannot be matched."""
+    relative = any(column.relative for column in tokenizer.columns)
+    selection = replace(selection, state=selection.state or tokenizer.state_columns)
+    if relative and not selection.state:
+        raise DatasetError("the tokenizer is relative to a state; name it with --relative-to")
+    if selection.state and not relative:
+        raise DatasetError("the tokenizer was not fitted with --relative-to")
+    datasets = open_and_warn(wheres, selection)
+    for dataset in datasets:
+        columns_of(tokenizer, dataset)
+    return datasets
+
+
+def columns_of(tokenizer: Tokenizer, dataset: Dataset) -> tuple[int, ...]:
+    try:
+        return tokenizer.match_columns(dataset.columns, dataset.named)
+    except MotionPieceError as error:
+        raise DatasetError(f"{dataset.name}: {error}") from None
+
+
+def plan_units(datasets: Sequence[Dataset], max_frames: int) -> list[Unit]:
+    return [unit for dataset in datasets for unit in dataset.units(max_frames)]
+
+
+def files_of(units: Iterable[Unit]) -> str:
+    """The files of some units, short enough for a message."""
+    files = list(dict.fromkeys(file for unit in units for file in unit.files))
+    return files[0] if len(files) == 1 else f"{files[0]} to {files[-1]} ({len(files)} files)"
+
+
+def identify(dataset: Dataset) -> dict[str, Any]:
+    """What tells this input from another, wherever it lies."""
+    return {
+        "data": dataset.fingerprint,
+        "columns": list(dataset.columns),
+        "--column": list(dataset.selection.columns),
+        "--relative-to": list(dataset.selection.state),
+        "--episode-column": dataset.selection.episode_column,
+        "--episodes": dataset.selection.episodes,
+    }
+
+
+def recording_of(episodes: Episodes, used: tuple[int, ...]) -> Recording:
+    return Recording(episodes.actions, episodes.starts, used, episodes.state)
+
+
+class Block(NamedTuple):
+    first: Indices  # each chunk's first row in the episodes
+    valid: Indices
+    chunks: Floats
+    tokens: NDArray[np.int32]
+    offsets: Indices
+
+
+def encoded_blocks(
+    tokenizer: Tokenizer, episodes: Episodes, used: tuple[int, ...], stride: int
+) -> Iterator[Block]:
+    for first, valid, chunks in tokenizer.windowing(stride).blocks(recording_of(episodes, used)):
+        try:
+            tokens, offsets = tokenizer.encode_flat(chunks, columns=used)
+        except OutOfReachError as error:
+            row = int(first[error.chunk] + min(error.frame, valid[error.chunk] - 1))
+            raise DatasetError(f"{episodes.locate(row)}: {error.problem}") from None
+        yield Block(first, valid, chunks, tokens, offsets)

@@ -1,0 +1,58 @@
+import os
+import secrets
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from motionpiece.cluster.quiet import QUIET
+
+# Ray reads these once, so they are set before any test imports it.
+os.environ.update(QUIET, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+os.environ.pop("RAY_ADDRESS", None)
+
+COMMAND = str(Path(sys.executable).with_name("motionpiece"))
+
+
+@pytest.fixture(scope="session")
+def run_cli():
+    """Runs the installed command. With `ok=False` it must fail, with one line and no traceback."""
+
+    def run(*arguments, ok=True, **options):
+        result = subprocess.run(
+            [COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=220, **options
+        )
+        assert (result.returncode == 0) == ok, result.stdout + result.stderr
+        assert "Traceback" not in result.stderr
+        if not ok:
+            assert result.stderr.splitlines()[-1].startswith("error: ")
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def demo_dataset(tmp_path_factory):
+    from motionpiece.datasets.simulate import write_pick_and_place
+
+    folder = tmp_path_factory.mktemp("demo") / "pick-and-place"
+    write_pick_and_place(folder, episodes=16)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def demo_tokenizer(demo_dataset, run_cli):
+    path = demo_dataset.with_name("tokenizer.json")
+    run_cli("fit", demo_dataset, "-o", path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def ray_address():
+    """One node with two CPUs, shared by all tests that do it no harm."""
+    from tests.local_cluster import LocalCluster
+
+    cluster = LocalCluster()
+    yield cluster.address
+    cluster.close()
