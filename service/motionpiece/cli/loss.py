@@ -1,0 +1,77 @@
+"""`motionpiece loss`."""
+
+from __future__ import annotations
+
+import json
+import math
+
+import click
+
+from motionpiece.cli.console import progress, show
+from motionpiece.cli.options import executor_options
+from motionpiece.loss.device import DEVICES
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option(
+    "--logits-column",
+    default="logits",
+    show_default=True,
+    help="Holds a list of logits per row, or a sequence of such lists.",
+)
+@click.option(
+    "--target-column",
+    default="target",
+    show_default=True,
+    help="Holds an id, or a list of weights, for each list of logits.",
+)
+@click.option(
+    "--ignore-index", default=-100, show_default=True, help="Targets with this id do not count."
+)
+@click.option(
+    "--device",
+    type=click.Choice(DEVICES),
+    default="auto",
+    show_default=True,
+    help="auto uses GPUs where there are any. cuda without a GPU is an error.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+@executor_options
+def loss(
+    files: tuple[str, ...],
+    logits_column: str,
+    target_column: str,
+    ignore_index: int,
+    device: str,
+    as_json: bool,
+    address: str | None,
+    threads: int,
+) -> None:
+    """Score a model's logits, stored in Parquet or Arrow files, against their targets."""
+    from motionpiece.cluster import open_executor
+    from motionpiece.evaluation import score_logits
+
+    with open_executor(address, threads) as executor, progress() as observe:
+        score = score_logits(
+            files,
+            executor,
+            logits_column=logits_column,
+            target_column=target_column,
+            ignore_index=ignore_index,
+            device=device,
+            observe=observe,
+        )
+    if as_json:
+        click.echo(json.dumps(score.to_json(), allow_nan=False))
+        return
+    rows = [
+        ("Tokens", f"{score.tokens:,} scored, {score.ignored:,} ignored"),
+        ("Loss", f"{score.loss:.6g} nats, {score.loss / math.log(2):.6g} bits per token"),
+        ("Perplexity", f"{score.perplexity:.6g}"),
+        ("Accuracy", f"{score.accuracy:.2%}"),
+        ("Device", ", ".join(sorted(score.devices))),
+    ]
+    if score.impossible:
+        rows.append(("Impossible", f"{score.impossible:,} targets have a probability of zero"))
+    show(rows)

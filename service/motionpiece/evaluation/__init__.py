@@ -1,0 +1,22 @@
+"""Is a tokenizer faithful, short and learnable? And how well does a model predict its tokens?
+
+`evaluate` has workers count units of episodes (counting) into tallies that add up (tally), trains
+the probe on a sample (holdout) and derives the figures (figures, results) that `summary_rows` and
+`write_report` show.
+"""
+
+from motionpiece.evaluation.evaluating import evaluate
+from motionpiece.evaluation.report import write_report
+from motionpiece.evaluation.results import Evaluation, TokenizerResult
+from motionpiece.evaluation.scoring import Score, score_logits
+from motionpiece.evaluation.summary import summary_rows
+
+__all__ = [
+    "Evaluation",
+    "Score",
+    "TokenizerResult",
+    "evaluate",
+    "score_logits",
+    "summary_rows",
+    "write_report",
+]

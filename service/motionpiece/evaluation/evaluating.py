@@ -1,0 +1,165 @@
+"""Evaluates tokenizers on datasets: the counts on an executor, then the probe."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from motionpiece.cells.arguments import whole
+from motionpiece.cluster import Executor
+from motionpiece.datasets import Dataset, Selection
+from motionpiece.errors import DatasetError, MotionPieceError
+from motionpiece.evaluation import figures, holdout
+from motionpiece.evaluation.counting import Counting, Share
+from motionpiece.evaluation.examples import read_example
+from motionpiece.evaluation.results import Evaluation, Example, Probe, TokenizerResult
+from motionpiece.evaluation.tally import Place, Tally
+from motionpiece.loss.device import resolve_device
+from motionpiece.pipeline.inputs import columns_of, open_for
+from motionpiece.storage import Location
+from motionpiece.tokenizer.fitting import Observer, ignore
+from motionpiece.tokenizer.tokenizer import Tokenizer
+
+_UNITS_PER_WORKER = 4
+_FEWEST_UNIT_FRAMES, _MOST_UNIT_FRAMES = 4096, 200_000
+_WRONG_TOKEN_TRIALS = 2000
+
+
+def evaluate(
+    tokenizers: Mapping[str, Tokenizer],
+    wheres: Sequence[str | Location],
+    selection: Selection,
+    executor: Executor,
+    *,
+    stride: int = 1,
+    budget: int | None = None,
+    probe: bool = True,
+    probe_steps: int | None = None,
+    device: str = "auto",
+    observe: Observer = ignore,
+) -> Evaluation:
+    """Measures each named tokenizer on the chunks that `encode` would write for the datasets.
+
+    Args:
+        budget: also report the share of chunks that take more tokens than this.
+        device: where the probe trains: "auto", "cpu" or "cuda". Unless it is "cpu", a cluster that
+            has GPUs trains it on one of them.
+        observe: called with a stage, and the work done and in all.
+    """
+    if not tokenizers or not wheres:
+        raise MotionPieceError("evaluate needs at least one tokenizer and one dataset")
+    stride = whole("stride", stride, 1)
+    budget = None if budget is None else whole("budget", budget, 0)
+    probe_steps = None if probe_steps is None else whole("probe_steps", probe_steps, 1)
+    job = _Job(executor, stride, budget, probe, probe_steps, device, observe)
+    if not job.probes_on_worker:
+        resolve_device(device)
+    # All are opened first, so that a tokenizer that does not fit stops the job before any work.
+    opened = [open_for(tokenizer, wheres, selection) for tokenizer in tokenizers.values()]
+    results = [
+        job.run(name, tokenizer, datasets)
+        for (name, tokenizer), datasets in zip(tokenizers.items(), opened, strict=True)
+    ]
+    return Evaluation(stride, budget, results)
+
+
+@dataclass(frozen=True)
+class _Job:
+    executor: Executor
+    stride: int
+    budget: int | None
+    probe: bool
+    probe_steps: int | None
+    device: str
+    observe: Observer
+
+    @property
+    def probes_on_worker(self) -> bool:
+        return self.device != "cpu" and self.executor.gpus > 0
+
+    def run(self, name: str, tokenizer: Tokenizer, datasets: Sequence[Dataset]) -> TokenizerResult:
+        shares = self._plan(tokenizer, datasets)
+        tally = self._count(name, tokenizer, shares)
+        skipped = {*tally.skipped, *(entry for dataset in datasets for entry in dataset.skipped)}
+        left_out = sorted(skipped, key=lambda entry: (entry.file, entry.episode or 0, entry.reason))
+        chunks = tally.lengths.total()
+        if not chunks:
+            raise DatasetError(f"no good episode is left; {left_out[0].file}: {left_out[0].reason}")
+
+        def example(place: Place) -> Example:
+            return read_example(tokenizer, shares[place.unit], place.row)
+
+        lengths = figures.lengths(tally, self.budget)
+        costs = figures.tokens_by_column(tokenizer, tally.token_counts) / chunks
+        neighbours = tally.neighbour_tokens
+        probe = self._probe(name, tokenizer, tally, datasets)
+        return TokenizerResult(
+            name=name,
+            fingerprint=tokenizer.fingerprint,
+            horizon=tokenizer.horizon,
+            chunks=chunks,
+            datasets=[figures.dataset_result(tally, dataset) for dataset in datasets],
+            tokens_per_chunk=lengths,
+            largest_error_in_tolerances=float((tally.largest_error / tokenizer.tolerance).max()),
+            rms_error_in_tolerances=figures.rms_in_tolerances(tally),
+            columns=figures.column_results(tokenizer, tally, costs),
+            timing_tokens_per_chunk=float(costs[-1]),
+            vocabulary=figures.vocabulary_use(tally.token_counts),
+            neighbour_overlap=tally.shared_tokens / neighbours if neighbours else None,
+            wrong_token=figures.wrong_token(tally.mistakes),
+            typical=example(tally.by_length[lengths.median].place),
+            worst=example(tally.worst[1]),
+            probe=None if isinstance(probe, str) else probe,
+            probe_note=probe if isinstance(probe, str) else None,
+            skipped=left_out,
+        )
+
+    def _plan(self, tokenizer: Tokenizer, datasets: Sequence[Dataset]) -> list[Share]:
+        frames = sum(dataset.frame_count for dataset in datasets)
+        even = frames // (_UNITS_PER_WORKER * self.executor.workers)
+        unit_frames = min(max(even, _FEWEST_UNIT_FRAMES), _MOST_UNIT_FRAMES)
+        shares: list[Share] = []
+        for number, dataset in enumerate(datasets):
+            used = columns_of(tokenizer, dataset)
+            for unit in dataset.units(unit_frames):
+                shares.append(Share(len(shares), number, unit, used))
+        return shares
+
+    def _count(self, name: str, tokenizer: Tokenizer, shares: Sequence[Share]) -> Tally:
+        windowing = tokenizer.windowing(self.stride)
+        chunks = sum(windowing.count(share.unit.episode_lengths) for share in shares)
+        values = tokenizer.horizon * max(len(share.used) for share in shares)
+        probe_rate = holdout.sample_rate(chunks, values) if self.probe else 0.0
+        counting = Counting(tokenizer, self.stride, _WRONG_TOKEN_TRIALS / chunks, probe_rate)
+
+        tally = Tally.empty(tokenizer.vocab_size, tokenizer.action_dim)
+        observe = partial(self.observe, f"Counting {name}")
+        observe(0, len(shares))
+        for done, part in enumerate(self.executor.map(counting, shares), 1):
+            tally.add(part)
+            observe(done, len(shares))
+        return tally
+
+    def _probe(
+        self, name: str, tokenizer: Tokenizer, tally: Tally, datasets: Sequence[Dataset]
+    ) -> Probe | str:
+        """The probe's result, or why there is none."""
+        if not self.probe:
+            return "it was turned off"
+        split = holdout.Split.of(tally.probe_sample, datasets)
+        if not split.training or not split.held_out:
+            return "too few episodes; it needs one to train on and another to hold out"
+        probing = holdout.Probing(tokenizer.vocab_size, self.device, self.probe_steps)
+        observe = partial(self.observe, f"Probing {name}")
+        if self.probes_on_worker:
+            observe(0, 1)
+            (result,) = self.executor.map(probing, [split], lambda _: "the probe", gpu=True)
+            observe(1, 1)
+        else:
+            result = probing(split, observe)
+        return Probe(
+            **vars(result),
+            training_episodes=len(split.training),
+            held_out_episodes=len(split.held_out),
+        )

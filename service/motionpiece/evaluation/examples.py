@@ -1,0 +1,45 @@
+"""Reads single chunks again, to draw them beside what they decode to."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from motionpiece.evaluation.counting import Share
+from motionpiece.evaluation.results import Curve, Example
+from motionpiece.quantize.chunks import Floats, Recording
+from motionpiece.quantize.column import Column
+from motionpiece.tokenizer.tokenizer import Tokenizer
+
+
+def read_example(tokenizer: Tokenizer, share: Share, row: int) -> Example:
+    episodes, used = share.unit.read(), share.used
+    episode = int(np.searchsorted(episodes.starts, row, side="right")) - 1
+    valid = min(int(episodes.starts[episode + 1]) - row, tokenizer.horizon)
+    recording = Recording(episodes.actions, episodes.starts, used, episodes.state)
+    chunk = tokenizer.windowing().cut(recording, np.array([row]), np.array([valid]))[0]
+    tokens = tokenizer.encode(chunk, columns=used)
+    decoded = tokenizer.decode([tokens], columns=used)[0]
+    error = tokenizer.error(chunk, decoded, columns=used) / tokenizer.tolerance[list(used)]
+    return Example(
+        dataset=share.unit.dataset,
+        episode=int(episodes.episode_index[episode]),
+        frame=int(episodes.frame_index[row]),
+        valid_frames=valid,
+        tokens=tokens,
+        rms_error=float(np.sqrt(np.square(error).mean())),
+        curves=[
+            _curve(tokenizer.columns[index], chunk[:, place], decoded[:, place])
+            for place, index in enumerate(used)
+        ],
+    )
+
+
+def _curve(column: Column, original: Floats, decoded: Floats) -> Curve:
+    """In the form in which the gap between the two lines is the error that is bounded."""
+    original = original.astype(np.float64)
+    if column.delta:
+        original, decoded = original.cumsum(), decoded.cumsum()
+    if column.period:
+        original = np.unwrap(original, period=column.period)
+        decoded = decoded - column.period * np.round((decoded - original) / column.period)
+    return Curve(column.name, column.tolerance, column.delta, original.tolist(), decoded.tolist())

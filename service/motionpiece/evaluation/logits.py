@@ -1,0 +1,178 @@
+"""Reads a model's logits and targets from Parquet or Arrow IPC files, a few megabytes at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from motionpiece.datasets import arrays
+from motionpiece.datasets.selection import some
+from motionpiece.datasets.tables import TableFile
+from motionpiece.errors import DatasetError
+from motionpiece.storage import Location, one_line
+
+_VALUES_PER_BATCH = 2**22
+
+
+@dataclass(frozen=True)
+class Span:
+    """Some of a Parquet file's row groups or of an Arrow file's record batches, or all a stream."""
+
+    file: Location
+    groups: range | None
+
+    def __str__(self) -> str:
+        if self.groups is None:
+            return str(self.file)
+        return f"{self.file}, groups {self.groups[0]} to {self.groups[-1]}"
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """One entry per predicted token. A stored row holds one, or a sequence of them."""
+
+    logits: NDArray[Any]  # (N, V)
+    targets: NDArray[Any]  # (N,) ids or (N, V) weights
+    rows: NDArray[np.intp]  # (N,), the stored row of each, counted within the batch
+
+
+class BadRowError(DatasetError):
+    """A row of a batch. Whoever catches it knows the file, and where in it the batch lies."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(row, problem)
+        self.row, self.problem = int(row), problem
+
+
+def plan_spans(file: Location, logits: str, target: str, span_bytes: int) -> list[Span]:
+    """Checks the file's columns, and cuts it into spans of about `span_bytes`."""
+    with TableFile(file) as table:
+        _check_columns(file, table.schema, logits, target)
+        size = table.size
+    with _opened(file) as reader:
+        if isinstance(reader, pa.ipc.RecordBatchStreamReader):
+            return [Span(file, None)]
+        is_parquet = isinstance(reader, pq.ParquetFile)
+        count = reader.num_row_groups if is_parquet else reader.num_record_batches
+    step = max(1, count * span_bytes // size)
+    return [Span(file, range(start, min(start + step, count))) for start in range(0, count, step)]
+
+
+def read_batches(span: Span, logits: str, target: str) -> Iterator[Any]:
+    with _opened(span.file) as reader:
+        if isinstance(reader, pq.ParquetFile):
+            for group in span.groups or ():
+                footer = reader.metadata.row_group(group)
+                values = max(footer.column(i).num_values for i in range(footer.num_columns))
+                size = _rows_per_batch(footer.num_rows, values)
+                yield from reader.iter_batches(size, [group], [logits, target], use_threads=False)
+            return
+        for batch in reader if span.groups is None else map(reader.get_batch, span.groups):
+            size = _rows_per_batch(batch.num_rows, batch[logits].nbytes // 4)
+            for start in range(0, batch.num_rows, size):
+                yield batch.slice(start, size)
+
+
+def rows_before(span: Span) -> int:
+    """Only for an error's message, since an Arrow file's batches must be read to count them."""
+    earlier = range(span.groups.start if span.groups else 0)
+    with _opened(span.file) as reader:
+        if isinstance(reader, pq.ParquetFile):
+            return sum(reader.metadata.row_group(group).num_rows for group in earlier)
+        return sum(reader.get_batch(group).num_rows for group in earlier)
+
+
+def to_predictions(logits: Any, targets: Any) -> Predictions:
+    """Two columns of a batch as arrays. Raises a BadRowError where their shapes do not fit."""
+    rows = np.arange(len(logits))
+    if _depth(logits.type) == 2:
+        logits, steps = _unnest(logits, rows, "logits")
+        targets, target_steps = _unnest(targets, rows, "target")
+        refuse(steps != target_steps, rows, "the logits and the target differ in length")
+        rows = rows.repeat(steps)
+    scores = _matrix(logits, rows, "logits")
+    if not arrays.is_list(targets.type):
+        refuse(arrays.to_numpy(targets.is_null()), rows, "the target is null")
+        return Predictions(scores, arrays.to_numpy(targets), rows)
+    weights = _matrix(targets, rows, "target")
+    if weights.shape != scores.shape:
+        problem = f"the target has {weights.shape[1]} weights for {scores.shape[1]} logits"
+        raise BadRowError(rows[0], problem)
+    return Predictions(scores, weights, rows)
+
+
+def _rows_per_batch(rows: int, values: int) -> int:
+    return max(1, min(rows, _VALUES_PER_BATCH * rows // max(values, 1)))
+
+
+def _depth(kind: Any) -> int:
+    return 1 + _depth(arrays.plain_type(kind).value_type) if arrays.is_list(kind) else 0
+
+
+def _element(kind: Any) -> Any:
+    plain = arrays.plain_type(kind)
+    return _element(plain.value_type) if arrays.is_list(kind) else plain
+
+
+def _check_columns(file: Location, schema: Any, logits: str, target: str) -> None:
+    for name, option in ((logits, "--logits-column"), (target, "--target-column")):
+        if schema.names.count(name) != 1:
+            raise DatasetError(
+                f"{file} has no single column {name!r}; choose with {option} from: "
+                f"{some(schema.names, 30)}"
+            )
+    scores, labels = schema.field(logits).type, schema.field(target).type
+    if _depth(scores) not in (1, 2) or not pa.types.is_floating(_element(scores)):
+        raise DatasetError(
+            f"{file}: {logits!r} must hold lists of floats, or lists of such lists, not {scores}"
+        )
+    is_whole = pa.types.is_integer(_element(labels))
+    are_ids = _depth(labels) == _depth(scores) - 1 and is_whole
+    is_number = is_whole or pa.types.is_floating(_element(labels))
+    if not are_ids and not (_depth(labels) == _depth(scores) and is_number):
+        raise DatasetError(
+            f"{file}: {target!r} must hold an integer id or a list of weights for each list of "
+            f"logits, not {labels}"
+        )
+
+
+def refuse(bad: NDArray[np.bool_], rows: NDArray[np.intp], problem: str) -> None:
+    if bad.any():
+        raise BadRowError(rows[bad.argmax()], problem)
+
+
+def _unnest(column: Any, rows: NDArray[np.intp], name: str) -> tuple[Any, NDArray[np.int64]]:
+    lengths = arrays.row_lengths(column)
+    refuse(lengths == arrays.NULL_ROW, rows, f"there is a null for the {name}")
+    plain = column.storage if isinstance(column, pa.ExtensionArray) else column
+    return plain.flatten(), lengths
+
+
+def _matrix(column: Any, rows: NDArray[np.intp], name: str) -> NDArray[Any]:
+    values, lengths = _unnest(column, rows, name)
+    width = int(lengths[0]) if len(lengths) else 1
+    refuse(lengths == 0, rows, f"there is an empty list for the {name}")
+    refuse(lengths != width, rows, f"the length of the {name} is not {width}, as it was before")
+    return arrays.to_numpy(values).reshape(len(lengths), width)
+
+
+@contextmanager
+def _opened(file: Location) -> Iterator[Any]:
+    try:
+        # Mapped, an Arrow record batch of any size costs only the pages that are touched.
+        with pa.memory_map(file.path) if file.is_local else file.open_input() as source:
+            head = source.read_at(4, 0)
+            source.seek(0)
+            if head == b"PAR1":
+                yield pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
+            else:
+                yield (pa.ipc.open_file if head == b"ARRO" else pa.ipc.open_stream)(source)
+    except (OSError, pa.ArrowException) as error:
+        raise DatasetError(f"cannot read {file}: {one_line(error)}") from None

@@ -1,0 +1,132 @@
+"""What an evaluation finds. `Evaluation.to_json` has these fields under the same names."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from motionpiece.datasets import Skipped
+from motionpiece.probe import ProbeResult
+
+
+@dataclass(frozen=True)
+class Lengths:
+    """Tokens per chunk, without an end token."""
+
+    mean: float
+    median: int
+    p99: int  # the shortest length that 99% of the chunks do not exceed
+    longest: int
+    histogram: list[tuple[int, int]]  # (length, chunks), for the lengths that occur
+    share_over_budget: float | None
+
+
+@dataclass(frozen=True)
+class DatasetResult:
+    name: str
+    fps: float | None
+    columns: int
+    episodes: int
+    frames: int
+    chunks: int
+    mean_tokens: float
+    longest: int
+
+
+@dataclass(frozen=True)
+class ColumnResult:
+    """Errors are in the column's units."""
+
+    name: str
+    scheme: str
+    kinds: list[str]  # of "delta", "angle" and "relative"
+    tolerance: float
+    largest_error: float
+    rms_error: float
+    tokens_per_chunk: float  # each token is divided among the columns of its atoms
+
+
+@dataclass(frozen=True)
+class VocabularyUse:
+    size: int
+    used: int
+    entropy_bits: float  # per token
+    coverage: list[tuple[int, float]]  # (n, the share of all tokens that the n commonest ids make)
+    ids_for_90_percent: int
+
+
+@dataclass(frozen=True)
+class WrongToken:
+    """The largest error of a repaired chunk, in tolerances, after one token is replaced."""
+
+    trials: int
+    rejected_share: float  # the decoder noticed, and held still from there on
+    within_tolerance_share: float
+    median_error: float
+    p90_error: float
+    largest_error: float
+    percentiles: list[float]  # 0 to 100
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One column of a chunk: running sums for a delta, and an angle without its jumps."""
+
+    column: str
+    tolerance: float
+    summed: bool
+    original: list[float]
+    decoded: list[float]
+
+
+@dataclass(frozen=True)
+class Example:
+    dataset: str
+    episode: int
+    frame: int
+    valid_frames: int
+    tokens: list[int]
+    rms_error: float  # in tolerances
+    curves: list[Curve]
+
+
+@dataclass(frozen=True)
+class Probe(ProbeResult):
+    training_episodes: int
+    held_out_episodes: int
+
+
+@dataclass(frozen=True)
+class TokenizerResult:
+    name: str
+    fingerprint: str
+    horizon: int
+    chunks: int
+    datasets: list[DatasetResult]
+    tokens_per_chunk: Lengths
+    largest_error_in_tolerances: float
+    rms_error_in_tolerances: float
+    columns: list[ColumnResult]  # those that the datasets use
+    timing_tokens_per_chunk: float  # tokens that only end frames, and belong to no column
+    vocabulary: VocabularyUse
+    neighbour_overlap: float | None  # None if no episode has two chunks with tokens
+    wrong_token: WrongToken | None  # None if no chunk has a token
+    typical: Example  # of the median length
+    worst: Example  # with the largest RMS error
+    probe: Probe | None
+    probe_note: str | None  # why there is no probe
+    skipped: list[Skipped]
+
+    @property
+    def within_tolerance(self) -> bool:
+        return all(column.largest_error <= column.tolerance for column in self.columns)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    stride: int
+    budget: int | None
+    tokenizers: list[TokenizerResult]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)

@@ -1,0 +1,68 @@
+"""The headline figures of a tokenizer, as rows of text."""
+
+from __future__ import annotations
+
+from motionpiece.evaluation.results import Evaluation, TokenizerResult
+from motionpiece.evaluation.wording import amount, counted, percent
+
+_NAMED_COLUMNS = 3
+
+
+def summary_rows(evaluation: Evaluation, result: TokenizerResult) -> list[tuple[str, str]]:
+    """(label, text) for one of the evaluation's tokenizers."""
+    lengths, use = result.tokens_per_chunk, result.vocabulary
+    episodes = sum(dataset.episodes for dataset in result.datasets)
+    rows = [
+        ("Tokenizer", result.name),
+        (
+            "Data",
+            f"{counted(result.chunks, 'chunk')} of {counted(result.horizon, 'frame')}, "
+            f"{counted(len(result.columns), 'column')}, {counted(episodes, 'episode')}",
+        ),
+        (
+            "Tokens per chunk",
+            f"mean {lengths.mean:.1f}, p99 {lengths.p99}, longest {lengths.longest}",
+        ),
+    ]
+    if len(result.datasets) > 1:
+        means = (f"{dataset.name} {dataset.mean_tokens:.1f}" for dataset in result.datasets)
+        rows.append(("By dataset", ", ".join(means)))
+    if lengths.share_over_budget is not None:
+        over = percent(lengths.share_over_budget)
+        rows.append(("Over budget", f"{over} of chunks take more than {evaluation.budget} tokens"))
+
+    dearest = sorted(result.columns, key=lambda column: -column.tokens_per_chunk)[:_NAMED_COLUMNS]
+    rows += [
+        (
+            "Error",
+            f"largest {percent(result.largest_error_in_tolerances)} of the tolerance, "
+            f"RMS {percent(result.rms_error_in_tolerances)}",
+        ),
+        ("Dearest columns", ", ".join(f"{c.name} {c.tokens_per_chunk:.1f}" for c in dearest)),
+        ("Vocabulary", f"{use.used:,} of {use.size:,} ids used, {use.entropy_bits:.1f} bits each"),
+    ]
+    if result.neighbour_overlap is not None:
+        rows.append(("Neighbour overlap", f"{percent(result.neighbour_overlap)} of tokens"))
+    if wrong := result.wrong_token:
+        rows.append(
+            (
+                "One wrong token",
+                f"median error {amount(wrong.median_error)} tolerances, "
+                f"{percent(wrong.rejected_share)} rejected",
+            )
+        )
+    if probe := result.probe:
+        rows.append(
+            (
+                "Probe",
+                f"{probe.bits_per_chunk:.1f} bits per chunk, unigram "
+                f"{probe.unigram_bits_per_chunk:.1f} "
+                f"({counted(probe.held_out_episodes, 'held-out episode')}, {probe.device})",
+            )
+        )
+    else:
+        rows.append(("Probe", f"skipped: {result.probe_note}"))
+    for entry in result.skipped:
+        what = entry.file if entry.episode is None else f"{entry.dataset}, episode {entry.episode}"
+        rows.append(("Left out", f"{what}: {entry.reason}"))
+    return rows
