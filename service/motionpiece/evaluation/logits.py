@@ -159,7 +159,9 @@ def _matrix(column: Any, rows: NDArray[np.intp], name: str) -> NDArray[Any]:
     values, lengths = _unnest(column, rows, name)
     width = int(lengths[0]) if len(lengths) else 1
     refuse(lengths == 0, rows, f"there is an empty list for the {name}")
-    refuse(lengths != width, rows, f"the length of the {name} is not {width}, as it was before")
+    if len(odd := np.flatnonzero(lengths != width)):
+        problem = f"the length of the {name} is {lengths[odd[0]]}, and {width} just before"
+        raise BadRowError(rows[odd[0]], problem)
     return arrays.to_numpy(values).reshape(len(lengths), width)
 
 

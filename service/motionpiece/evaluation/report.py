@@ -136,9 +136,10 @@ def _wrong_token_chart(results: Results) -> Chart | None:
 
 
 def _panels(example: Example) -> tuple[list[Panel], list[Panel]]:
-    """The columns that move most, and those that are folded away, each in the dataset's order."""
-    motion = np.array([np.ptp(curve.original) / curve.tolerance for curve in example.curves])
-    shown = set(np.argsort(-motion, kind="stable")[:_OPEN_PANELS].tolist())
+    """The columns with most to see, and those that are folded away, in the dataset's order."""
+    stillness = [-np.ptp(curve.original) / curve.tolerance for curve in example.curves]
+    exact = [curve.original == curve.decoded for curve in example.curves]
+    shown = set(np.lexsort((stillness, exact))[:_OPEN_PANELS].tolist())
     panels = [Panel(curve, _curve_chart(curve)) for curve in example.curves]
     return (
         [panel for place, panel in enumerate(panels) if place in shown],

@@ -13,7 +13,7 @@ def percent(share: float) -> str:
     if 0 < share < 0.001:
         return "<0.1%"
     if 0.999 < share < 1:
-        return ">99.9%"
+        return "99.9%"
     return f"{100 * share:.1f}".removesuffix(".0") + "%"
 
 

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from motionpiece import MotionPieceError, Tokenizer
+from motionpiece.cluster import InProcess
+from motionpiece.evaluation import holdout
+from motionpiece.loss.device import why_no_gpu
+from tests.evaluation.making import evaluated, waves, write_dataset
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    return Tokenizer.fit(waves([100] * 6), 8, vocab_size=300)
+
+
+@pytest.fixture
+def given(monkeypatch):
+    """The training rows and the held-out rows that reach the real probe."""
+    seen, run_probe = [], holdout.run_probe
+
+    def spy(*arguments, **options):
+        for tokens, offsets in (arguments[:2], arguments[2:4]):
+            seen.append([row.tolist() for row in np.split(tokens, offsets[1:-1])])
+        return run_probe(*arguments, **options)
+
+    monkeypatch.setattr(holdout, "run_probe", spy)
+    return seen
+
+
+def rows_of(tokenizer, episodes):
+    padded = (np.pad(episode, ((0, 8), (0, 0)), "edge") for episode in episodes)
+    return [tokenizer.encode(p[start : start + 8]) for p in padded for start in range(len(p) - 8)]
+
+
+@pytest.mark.parametrize(("count", "held"), [(2, [1]), (4, [3]), (11, [4, 9])])
+def test_whole_episodes_are_held_out(tokenizer, given, tmp_path, count, held):
+    episodes = waves(range(20, 20 + count))
+    folder = write_dataset(tmp_path, episodes, ids=5 * np.arange(count))
+    probe = evaluated(tokenizer, folder, probe_steps=1).probe
+    others = [episode for place, episode in enumerate(episodes) if place not in held]
+    assert given == [rows_of(tokenizer, others), rows_of(tokenizer, [episodes[i] for i in held])]
+    assert (probe.training_episodes, probe.held_out_episodes) == (count - len(held), len(held))
+
+
+def test_datasets_are_interleaved_and_each_is_tested(tokenizer, given, tmp_path):
+    a, b = waves([10] * 3), waves([12] * 3, seed=1)
+    folders = write_dataset(tmp_path / "a", a), write_dataset(tmp_path / "b", b)
+    evaluated(tokenizer, *folders, probe_steps=1)
+    assert given == [rows_of(tokenizer, part) for part in ([a[0], b[0], a[1], b[1]], [a[2], b[2]])]
+
+
+def test_one_episode_is_too_few(tokenizer, tmp_path):
+    result = evaluated(tokenizer, write_dataset(tmp_path, waves([300])), probe=True)
+    assert result.probe is None
+    assert "too few episodes" in result.probe_note
+
+
+def test_a_large_dataset_is_sampled_alike_under_any_split(tokenizer, given, tmp_path, monkeypatch):
+    monkeypatch.setattr(holdout, "_MOST_CHUNKS", 400)
+    folder = write_dataset(tmp_path, waves([2000] * 10))
+    for threads in (1, 2):
+        evaluated(tokenizer, folder, executor=InProcess(threads), probe_steps=1)
+    assert given[:2] == given[2:]
+    assert [len(rows) for rows in given[:2]] == pytest.approx([320, 80], rel=0.3)
+
+
+def test_the_probe_beats_the_unigram_model(tokenizer, tmp_path):
+    folder = write_dataset(tmp_path, waves([150] * 15, seed=2))
+    probe = evaluated(tokenizer, folder, probe_steps=60).probe
+    assert probe.bits_per_chunk < 0.9 * probe.unigram_bits_per_chunk
+
+
+@pytest.mark.skipif(why_no_gpu() is None, reason="this machine has a GPU")
+def test_cuda_without_a_gpu_is_refused_before_any_data_is_read(tokenizer, tmp_path):
+    with pytest.raises(MotionPieceError, match="needs a GPU"):
+        evaluated(tokenizer, str(tmp_path / "absent"), device="cuda", probe=True)
