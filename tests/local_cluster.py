@@ -1,52 +1,126 @@
-"""A real Ray cluster on loopback, started the way the manual says and quiet on its own."""
+"""A real Ray cluster on loopback, quiet on its own."""
+
+from __future__ import annotations
 
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeVar
+
+import ray  # noqa: F401 - it brings psutil
+
+# isort: split
+import psutil  # type: ignore[import-untyped]
 
 from motionpiece.cluster.quiet import head_environment
 
-RAY = str(Path(sys.executable).with_name("ray"))
+Found = TypeVar("Found")
+Node = subprocess.Popen[bytes]
+
+PROGRAMS = Path(sys.executable).parent
+RAY = str(PROGRAMS / "ray")
+_STORE_BYTES = 200_000_000
+
+# With the setting that keeps Ray on loopback, `ray start` starts only heads. So workers start the
+# way they do in `ray.cluster_utils`, but each under a process of its own.
+_WORKER = f"""
+import signal, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+address, cpus, agent_port = sys.argv[1:]
+settings = RayParams(
+    gcs_address=address, node_ip_address="127.0.0.1", num_cpus=int(cpus), num_gpus=0,
+    object_store_memory={_STORE_BYTES}, include_log_monitor=False, node_manager_port=0,
+    min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=int(agent_port),
+)
+node = Node(settings, head=False)
+print("Ray runtime started")
+signal.pause()
+"""
 
 
-def free_port():
+def free_port() -> int:
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+        return int(listener.getsockname()[1])
 
 
-def wait_until(condition, seconds=90, what="a condition"):
+def wait_until(
+    condition: Callable[[], Found], seconds: float = 120, what: str = "a condition"
+) -> Found:
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
-        time.sleep(0.02)
+        time.sleep(0.05)
     return result
 
 
-class LocalCluster:
-    """Each node is a `ray start --block` in a process group of its own, ended by that id."""
+def family(pid: int) -> list[Any]:
+    """A process and its descendants, as `psutil.Process`es. Ray's workers leave their group."""
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(pid)
+        return [parent, *parent.children(recursive=True)]
+    return []
 
-    def __init__(self, head_cpus=2, jobs_api=False):
+
+def title(process: Any) -> str:
+    """Such as "ray::ShardHost.run" for a busy actor. It is empty once the process has ended."""
+    with suppress(psutil.Error):
+        return " ".join(process.cmdline()).strip() if process.is_running() else ""
+    return ""
+
+
+def kill(processes: Iterable[Any]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def kill_family(parent: subprocess.Popen[Any]) -> None:
+    """Stops them all first, so that none can start another, or say goodbye."""
+    stopped: set[Any] = set()
+    while parent.returncode is None and (running := set(family(parent.pid)) - stopped):
+        for process in running:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+        stopped |= running
+    kill(stopped)
+    parent.wait()
+
+
+class LocalCluster:
+    """Each node is a tree of processes. Clients need the same RAY_AUTH_TOKEN as this process."""
+
+    def __init__(self, head_cpus: int = 2, jobs_api: bool = False) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="mp"))  # short: socket paths end at 107 bytes
         self.environment = {
             **head_environment(self.folder),
-            "RAY_AUTH_TOKEN": os.environ["RAY_AUTH_TOKEN"],
-            # Notice a lost node in seconds.
+            "PATH": os.pathsep.join([str(PROGRAMS), os.environ["PATH"]]),  # `python`, for jobs
+            "PYTHONUNBUFFERED": "1",
+            # A worker that lost an S3 URI's settings must fail here, and not go and ask AWS.
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}",
+            # Notice a dead node in seconds. A slow one still has the usual 10 s for each answer.
             "RAY_health_check_initial_delay_ms": "0",
-            "RAY_health_check_period_ms": "1000",
-            "RAY_health_check_failure_threshold": "3",
+            "RAY_health_check_period_ms": "500",
+            "RAY_health_check_failure_threshold": "5",
         }
         port, dashboard = free_port(), free_port()
         self.address, self.jobs_address = f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}"
-        self.nodes = []
+        self.nodes: list[Node] = []
         self._start(
-            "--head",
+            *(RAY, "start", "--head", "--block", "--disable-usage-stats"),
+            *("--min-worker-port=0", "--max-worker-port=0"),
+            f"--object-store-memory={_STORE_BYTES}",
+            f"--dashboard-agent-listen-port={free_port()}",
             f"--port={port}",
             f"--num-cpus={head_cpus}",
             f"--temp-dir={self.folder}",
@@ -55,42 +129,48 @@ class LocalCluster:
             f"--ray-client-server-port={free_port()}",
         )
 
-    def add_worker(self, cpus=1, **environment):
-        return self._start(f"--address={self.address}", f"--num-cpus={cpus}", **environment)
+    @property
+    def workers(self) -> list[Node]:
+        return self.nodes[1:]
 
-    def remove(self, node):
+    def add_worker(self, cpus: int = 1, **environment: str) -> Node:
+        settings = (self.address, str(cpus), str(free_port()))
+        return self._start(sys.executable, "-c", _WORKER, *settings, **environment)
+
+    def processes(self, prefix: str) -> list[Any]:
+        """Those of this cluster whose title starts so."""
+        every = [process for node in self.nodes for process in family(node.pid)]
+        return [process for process in every if title(process).startswith(prefix)]
+
+    def node_of(self, pid: int) -> Node:
+        return next(n for n in self.nodes if pid in [process.pid for process in family(n.pid)])
+
+    def remove(self, node: Node) -> None:
         """Like pulling its plug."""
         self.nodes.remove(node)
-        os.killpg(node.pid, signal.SIGKILL)
-        node.wait()
+        kill_family(node)
 
-    def close(self):
+    def close(self) -> None:
         for node in self.nodes[::-1]:
             self.remove(node)
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _start(self, *arguments, **environment):
+    def _start(self, *line: str, **environment: str) -> Node:
         log = self.folder / f"node-{time.monotonic_ns()}.log"
-        common = ["--block", "--disable-usage-stats", "--object-store-memory=200000000"]
-        ports = ["--min-worker-port=0", "--max-worker-port=0"]
         with log.open("w") as output:
             node = subprocess.Popen(
-                [
-                    RAY,
-                    "start",
-                    *common,
-                    *ports,
-                    f"--dashboard-agent-listen-port={free_port()}",
-                    *arguments,
-                ],
-                env={**os.environ, **self.environment, "PYTHONUNBUFFERED": "1", **environment},
+                line,
+                env={**os.environ, **self.environment, **environment},
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
         self.nodes.append(node)
         try:
-            wait_until(lambda: "--block" in log.read_text() or node.poll() is not None, what="Ray")
+            wait_until(
+                lambda: "Ray runtime started" in log.read_text() or node.poll() is not None,
+                what="a node",
+            )
             assert node.poll() is None, log.read_text()
         except BaseException:
             self.close()

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import click
 
 import motionpiece
-from motionpiece.cli import encode, fit, inspect
+from motionpiece.cli import encode, fit, inspect, submit
 from motionpiece.cli.console import printable
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
 
@@ -21,7 +21,7 @@ def command_line() -> None:
     """Turn chunks of robot actions into short token sequences, within a stated error."""
 
 
-for _command in (inspect.inspect, fit.fit, encode.encode, encode.decode):
+for _command in (inspect.inspect, fit.fit, encode.encode, encode.decode, submit.submit):
     command_line.add_command(_command)
 
 

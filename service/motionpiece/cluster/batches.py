@@ -1,13 +1,12 @@
 """Repeatable tasks as a Ray Data `map_batches`.
 
-The rows are descriptions of work, such as a run of whole episodes, and never frames: Ray Data splits
-and reorders rows freely, which would cut episodes. The pickles pass only within one job.
+The rows are descriptions of work, such as a run of whole episodes, and never frames: Ray Data
+splits and reorders rows freely, which would cut episodes. The pickles pass only within one job.
 """
 
 from __future__ import annotations
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -17,23 +16,12 @@ import ray.data
 from ray import cloudpickle
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from motionpiece.cluster.actors import MAX_ATTEMPTS
+from motionpiece.cluster.actors import MAX_ATTEMPTS, Attempts
 from motionpiece.cluster.build import build_id, require_build
 from motionpiece.cluster.executor import Item, Result
 from motionpiece.errors import ClusterError, MotionPieceError
 
 _pickle: Any = cloudpickle
-
-
-class _Attempts:
-    """Ray Data retries a crashed worker without limit, and cannot say which row it was on."""
-
-    def __init__(self) -> None:
-        self._begun: Counter[int] = Counter()
-
-    def begin(self, number: int) -> int:
-        self._begun[number] += 1
-        return self._begun[number]
 
 
 def map_batches(
@@ -47,7 +35,7 @@ def map_batches(
         return
     _keep_quiet()
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    counter: Any = ray.remote(_Attempts)
+    counter: Any = ray.remote(Attempts)
     attempts = counter.options(
         num_cpus=0, scheduling_strategy=here, max_restarts=-1, max_task_retries=-1
     ).remote()
@@ -74,12 +62,11 @@ def map_batches(
         batch_size=None,
         batch_format="pyarrow",
         num_gpus=1 if gpu else None,
-        compute=ray.data.TaskPoolStrategy(size=workers),
+        compute=ray.data.TaskPoolStrategy(size=min(workers, len(rows))),
     )
+    batches: Any = results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
     try:
-        for batch in results.iter_batches(
-            batch_size=None, batch_format="pyarrow", prefetch_batches=0
-        ):
+        for batch in batches:
             for result in map(_pickle.loads, batch["result"].to_pylist()):
                 if isinstance(result, (MotionPieceError, MemoryError)):
                     raise result

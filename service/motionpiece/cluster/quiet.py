@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import secrets
 import site
 from pathlib import Path
@@ -16,6 +17,8 @@ QUIET = {
 }
 """Ray reads some of these when it is imported."""
 
+_TOKEN = secrets.token_hex(32)  # one for each process, since Ray keeps the first that it reads
+
 
 def head_environment(private_home: Path) -> dict[str, str]:
     """All the variables for a head node, after preparing its home folder.
@@ -29,5 +32,5 @@ def head_environment(private_home: Path) -> dict[str, str]:
         "HOME": str(private_home),
         "PYTHONUSERBASE": site.getuserbase(),  # where `pip install --user` put things
         "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
     }

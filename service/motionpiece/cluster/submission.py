@@ -1,0 +1,86 @@
+"""Running a command of ours on a cluster through Ray's Jobs API."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shlex
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from unittest import mock
+
+from aiohttp import ClientError
+from ray.exceptions import AuthenticationError
+from ray.job_submission import JobStatus, JobSubmissionClient
+
+from motionpiece.cluster.session import TOKEN_ADVICE
+from motionpiece.errors import ClusterError
+from motionpiece.storage import one_line
+
+_OVERRIDES = ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS")  # Ray prefers these to a given address
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int  # as a shell would report it
+    description: str
+
+
+class JobsApi:
+    def __init__(self, address: str) -> None:
+        self._address = address if "://" in address else f"http://{address}"
+        if not self._address.startswith(("http://", "https://")):
+            raise ClusterError(f"{address} is not a Jobs address, such as http://HEAD:8265")
+        with self._failing_to("reach the Jobs API"), mock.patch.dict(os.environ):
+            for name in _OVERRIDES:
+                os.environ.pop(name, None)
+            self._client = JobSubmissionClient(self._address)
+
+    def submit(self, arguments: Sequence[str]) -> str:
+        """Starts `motionpiece ARGUMENTS` on the head, and returns the job's id."""
+        # The head gives the line to a shell. `exec` lets a request to stop reach the driver itself.
+        line = shlex.join(["exec", "python", "-m", "motionpiece", *arguments])
+        with self._failing_to("submit"):
+            return self._client.submit_job(entrypoint=line)
+
+    def follow(self, job: str, write: Callable[[str], None]) -> Outcome:
+        """Passes on the job's log until it ends."""
+
+        async def copy_log() -> None:
+            async for text in self._client.tail_job_logs(job):
+                write(text)
+
+        with self._failing_to(f"follow job {job}, which may still be running,"):
+            asyncio.run(copy_log())
+            return self._wait(job)
+
+    def stop(self, job: str) -> None:
+        with self._failing_to(f"stop job {job}"):
+            self._client.stop_job(job)
+            self._wait(job)
+
+    def _wait(self, job: str) -> Outcome:
+        while not (info := self._client.get_job_info(job)).status.is_terminal():
+            time.sleep(0.5)
+        if info.status == JobStatus.SUCCEEDED:
+            return Outcome(0, "succeeded")
+        if info.status == JobStatus.STOPPED:
+            return Outcome(1, "was stopped")
+        if code := info.driver_exit_code:
+            status = code if code > 0 else 128 - code
+            return Outcome(status, f"failed with exit status {status}")
+        return Outcome(1, f"failed: {' '.join(str(info.message).split()):.300}")
+
+    @contextmanager
+    def _failing_to(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except AuthenticationError:
+            raise ClusterError(
+                f"the token for {self._address} is missing or wrong; {TOKEN_ADVICE}"
+            ) from None
+        except (OSError, RuntimeError, ValueError, KeyError, ClientError) as error:
+            cause = one_line(error)
+            raise ClusterError(f"cannot {action} at {self._address}: {cause:.300}") from None
