@@ -1,0 +1,68 @@
+# A standing cluster to submit jobs to. It needs volume.yaml, and the images of the Dockerfile.
+apiVersion: ray.io/v1
+kind: RayCluster
+metadata:
+  name: motionpiece
+spec:
+  rayVersion: "2.61.0"
+  authOptions:
+    mode: token
+  headGroupSpec:
+    rayStartParams:
+      num-cpus: "0" # drivers run here, and no shards
+    template:
+      spec:
+        securityContext: {fsGroup: 1000}
+        containers:
+          - name: ray-head
+            image: motionpiece:0.1.0
+            resources:
+              requests: {cpu: "2", memory: 8Gi}
+              limits: {cpu: "2", memory: 8Gi}
+            volumeMounts:
+              - {name: data, mountPath: /data}
+        volumes:
+          - name: data
+            persistentVolumeClaim: {claimName: motionpiece-data}
+  workerGroupSpecs:
+    - groupName: cpu
+      replicas: 2
+      minReplicas: 2
+      maxReplicas: 16
+      rayStartParams: {}
+      template:
+        spec:
+          securityContext: {fsGroup: 1000}
+          containers:
+            - name: ray-worker
+              image: motionpiece:0.1.0
+              resources:
+                requests: {cpu: "8", memory: 32Gi}
+                limits: {cpu: "8", memory: 32Gi}
+              volumeMounts:
+                - {name: data, mountPath: /data}
+          volumes:
+            - name: data
+              persistentVolumeClaim: {claimName: motionpiece-data}
+    # Optional: with one replica, evaluate trains its probe on the GPU.
+    - groupName: gpu
+      replicas: 0
+      minReplicas: 0
+      maxReplicas: 1
+      rayStartParams: {}
+      template:
+        spec:
+          securityContext: {fsGroup: 1000}
+          tolerations:
+            - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+          containers:
+            - name: ray-worker
+              image: motionpiece:0.1.0-gpu
+              resources:
+                requests: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
+                limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
+              volumeMounts:
+                - {name: data, mountPath: /data}
+          volumes:
+            - name: data
+              persistentVolumeClaim: {claimName: motionpiece-data}
