@@ -32,7 +32,7 @@ def _tolerance(context: Any, option: Any, values: Sequence[str]) -> Any:
 
 def _angles(context: Any, option: Any, values: Sequence[str]) -> Any:
     pairs = [value.rsplit("=", 1) if "=" in value else [value, math.tau] for value in values]
-    return {pattern: period for pattern, period in pairs}
+    return {pair[0]: pair[1] for pair in pairs}
 
 
 @click.command()

@@ -50,7 +50,7 @@ class Windowing:
         chunks: Floats = recording.actions.take(rows, axis=0)
         if recording.state is not None:
             relative = np.take(self.relative, recording.columns)
-            chunks = chunks - np.where(relative, recording.state[first], 0)[:, None]
+            chunks = chunks - np.where(relative, recording.state[first], 0).astype(float)[:, None]
         if (delta := np.take(self.delta, recording.columns)).any():
             chunks[(frames >= valid[:, None])[:, :, None] & delta] = 0
         return chunks

@@ -75,6 +75,8 @@ class Column:
                 raise TypeError(f"a column's {field} must be a {kind.__name__}")
         if stored["scheme"] not in SCHEMES:
             raise ValueError(f"a column's scheme must be one of {SCHEMES}")
+        if not stored["lowest"] <= stored["median"] <= stored["highest"] and not stored["period"]:
+            raise ValueError("a column's median must be within its reach")
         lists = ("levels", "bases", "level_prices", "change_prices")
         return cls(**{**stored, **{field: tuple(stored[field]) for field in lists}})
 

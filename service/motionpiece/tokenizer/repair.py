@@ -73,6 +73,6 @@ def repair_chunks(
             f"{lost} of {len(statuses)} rows settled no frame and decode to the training data's "
             "median pose; pass fallback= with the robot's present pose to hold still instead",
             MotionPieceWarning,
-            stacklevel=4,
+            stacklevel=3,
         )
     return statuses

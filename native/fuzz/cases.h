@@ -1,0 +1,128 @@
+#pragma once
+
+// Turns a fuzzer's bytes into vocabularies, columns and chunks. Most come out legal, so that the
+// checks behind the constructors are reached; a few are left wild.
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+
+#include "quantize/action_codec.h"
+
+#define REQUIRE(condition)                                               \
+  if (!(condition)) {                                                    \
+    std::fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition); \
+    std::abort();                                                        \
+  }
+
+namespace motionpiece::fuzz {
+
+class Bytes {
+ public:
+  Bytes(const uint8_t* data, size_t size) : next_(data), end_(data + size) {}
+
+  bool empty() const { return next_ == end_; }
+  int below(int limit) { return (limit > 256 ? byte() * 256 + byte() : byte()) % limit; }
+
+  // Usually from 0 to limit - 1, and now and then any integer.
+  int64_t mostly_below(int limit) { return byte() == 255 ? raw<int64_t>() : below(limit); }
+  double mostly(double usual) { return byte() == 255 ? raw<double>() : usual; }
+
+ private:
+  int byte() { return empty() ? 0 : *next_++; }
+  template <typename T>
+  T raw() {
+    uint8_t bytes[sizeof(T)];
+    for (uint8_t& value : bytes) value = uint8_t(byte());
+    T value;
+    std::memcpy(&value, bytes, sizeof value);
+    return value;
+  }
+
+  const uint8_t *next_, *end_;
+};
+
+inline Layout make_layout(Bytes& bytes, bool dense) {
+  std::vector<int64_t> bins, zero;
+  for (int slots = bytes.below(16) ? 1 + bytes.below(4) : 70; slots > 0; --slots) {
+    bins.push_back(2 + bytes.below(3));
+    zero.push_back(bytes.below(3 + dense) - 1 - dense);
+  }
+  return Layout(bins, zero);
+}
+
+// Keeps each proposed merge that is legal.
+inline std::shared_ptr<CellCodec> make_codec(Bytes& bytes, const Layout& layout) {
+  const int lookahead = 1 + bytes.below(kMaxLookahead);
+  std::vector<std::array<int64_t, 3>> merges;
+  for (int tries = bytes.below(24); tries > 0; --tries) {
+    const int size = layout.atom_count() + int(merges.size());
+    const auto token = [&] {
+      return bytes.below(4) ? size - 1 - bytes.below(size) : layout.end_atom();
+    };
+    merges.push_back({token(), token(), bytes.below(lookahead)});
+    try {
+      Vocabulary(layout, {}, lookahead, merges);
+    } catch (const InputError&) {
+      merges.pop_back();
+    }
+  }
+  return std::make_shared<CellCodec>(Vocabulary(layout, {}, lookahead, merges));
+}
+
+inline std::vector<int32_t> make_cells(Bytes& bytes, const Layout& layout, int frames) {
+  std::vector<int32_t> cells;
+  for (int frame = 0; frame < frames; ++frame) {
+    for (int slot = 0; slot < layout.slot_count(); ++slot) {
+      const auto& spec = layout.slot(slot);
+      cells.push_back(bytes.below(4) == 3 ? bytes.below(spec.bins) : std::max(spec.zero, 0));
+    }
+  }
+  return cells;
+}
+
+inline Column make_column(Bytes& bytes) {
+  Column column{};
+  column.scheme = Scheme(bytes.below(4));
+  column.tolerance = bytes.mostly(0.004 * (1 + bytes.below(200)));
+  column.origin = bytes.mostly(0);
+  column.lowest = bytes.mostly(-1 - bytes.below(40));
+  column.highest = bytes.mostly(1 + bytes.below(40));
+  column.delta = bytes.below(6) == 5;
+  column.period = bytes.mostly(bytes.below(6) == 5 ? 6.25 : 0);
+  column.wrap_from = bytes.mostly(-column.period / 2);
+  for (int count = 1 + bytes.below(3), level = -1; count > 0; --count, ++level) {
+    column.levels.push_back(bytes.mostly(level));
+    column.level_prices.push_back(bytes.below(100));
+  }
+  for (int count = 12 - bytes.below(8); count > 0; --count)
+    column.bases.push_back(bytes.below(200) == 199 ? bytes.mostly_below(9)
+                                                   : 3 + 2 * bytes.below(4));
+  column.change_prices.assign(2 * kPricedChanges + 1, bytes.below(100));
+  return column;
+}
+
+// One row, as the decoders take it.
+struct Row {
+  explicit Row(std::vector<int64_t> tokens)
+      : ids(std::move(tokens)), offsets{0, int64_t(ids.size())} {}
+  explicit Row(const std::vector<int32_t>& tokens)
+      : Row(std::vector<int64_t>(tokens.begin(), tokens.end())) {}
+  RowsView view() const { return {ids.data(), ids.size(), offsets, 1}; }
+
+  std::vector<int64_t> ids;
+  int64_t offsets[2];
+};
+
+template <typename Work>
+bool accepts(Work work) {
+  try {
+    work();
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+}  // namespace motionpiece::fuzz

@@ -1,0 +1,17 @@
+import pytest
+
+from motionpiece import Tokenizer
+from tests.motions import smooth_episodes, windows
+
+
+@pytest.fixture(scope="package")
+def tokenizer():
+    """Horizon 20, with the columns x, y and a delta dz."""
+    return Tokenizer.fit(
+        smooth_episodes(), 20, vocab_size=500, columns=["x", "y", "dz"], delta="dz"
+    )
+
+
+@pytest.fixture(scope="package")
+def chunks():
+    return windows(smooth_episodes(seed=1), 20, 7)

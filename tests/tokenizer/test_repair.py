@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+
+from motionpiece import Limits, MotionPieceWarning, Tokenizer
+from tests.motions import smooth_episodes
+
+POSE = [0.25, -0.5, 9.0]
+
+
+def test_any_integers_give_finite_actions_and_an_honest_status(tokenizer, chunks):
+    rng, good = np.random.default_rng(0), tokenizer.encode(chunks)
+    rows = [[], [-1], [2**80], good[0] * 3, good[1][:1] * 50]
+    rows += [rng.integers(-5, 520, rng.integers(30)).tolist() for _ in range(200)]
+    actions, statuses = tokenizer.decode(rows, repair=True, fallback=POSE, return_status=True)
+    assert np.isfinite(actions).all()
+    for row, status in zip(rows, statuses, strict=True):
+        assert status.kept + status.dropped == len(row)
+        if status.ok:
+            tokenizer.decode([row])
+        else:
+            with pytest.raises(
+                ValueError, match=f"row 0, position {status.kept} .*{status.reason}"
+            ):
+                tokenizer.decode([row])
+    assert (tokenizer.decode(good, repair=True) == tokenizer.decode(good)).all()
+
+
+@pytest.mark.parametrize(("tail", "cut_off"), [([-7, 3], False), ([], True)])
+def test_after_damage_or_a_cut_the_chunk_holds_its_last_settled_frame(
+    tokenizer, chunks, tail, cut_off
+):
+    row = tokenizer.encode(chunks[0])
+    head = row[: len(row) * 2 // 3]
+    chunk, (status,) = tokenizer.decode(
+        head + tail, repair=True, cut_off=cut_off, return_status=True
+    )
+    settled = status.frames
+    assert (status.held, status.kept, status.dropped) == ("last frame", len(head), len(tail))
+    assert 0 < settled < 19
+    assert (chunk[:settled] == tokenizer.decode(row)[:settled]).all()
+    assert (chunk[settled:] == [*chunk[settled - 1, :2], 0]).all()
+    assert np.ptp(tokenizer.decode(head)[settled:, :2], axis=0).any()  # left alone, it would coast
+
+
+def test_with_no_settled_frame_the_fallback_or_the_median_is_held(tokenizer):
+    poses = [POSE, [1, 2, 3]]
+    actions, statuses = tokenizer.decode(
+        [[], [-1]], repair=True, fallback=poses, return_status=True
+    )
+    assert (actions == np.array([[0.25, -0.5, 0], [1, 2, 0]])[:, None]).all()
+    assert [status.held for status in statuses] == ["fallback"] * 2
+    with pytest.warns(MotionPieceWarning, match="median pose") as caught:
+        actions, (status,) = tokenizer.decode([[]], repair=True, return_status=True)
+    assert (status.held, caught[0].filename) == ("median", __file__)
+    median = np.median(np.concatenate(smooth_episodes()), axis=0)
+    assert actions[0, -1] == pytest.approx([*median[:2], 0], abs=0.01)
+
+
+def test_repair_options_are_checked(tokenizer):
+    with pytest.raises(ValueError, match="need repair=True"):
+        tokenizer.decode([[]], cut_off=True)
+    with pytest.raises(ValueError, match="fallback must be finite"):
+        tokenizer.decode([[]], repair=True, fallback=[0, 0, np.nan])
+    with pytest.raises(ValueError, match="one for each of 1 rows"):
+        tokenizer.decode([[]], repair=True, cut_off=[True, False])
+    with pytest.raises(ValueError, match="integer ids"):
+        tokenizer.decode([[1.5]], repair=True)
+
+
+def test_limits_bound_position_and_speed_and_leave_the_rest(tokenizer):
+    wild = np.random.default_rng(0).uniform(-5, 5, (20, 20, 3))
+    rows = tokenizer.encode(wild)
+    limits = Limits(
+        low={"x": -1}, high=[1, 2, np.inf], max_step={"x": 0.3, "y": 0.1}, start=[0, 0, 0]
+    )
+    safe = tokenizer.decode(rows, limits=limits)
+    assert (safe[..., 0].min(), safe[..., 0].max()) == (-1, 1)
+    assert np.abs(np.diff(safe[..., :2], axis=1, prepend=0)).max(axis=(0, 1)) == pytest.approx(
+        [0.3, 0.1]
+    )
+    assert (safe[..., 2] == tokenizer.decode(rows)[..., 2]).all()
+    with pytest.raises(ValueError, match="low <= high"):
+        tokenizer.decode(rows, limits=Limits(low=1, high=0))
+
+
+def test_the_speed_limit_of_an_angle_goes_the_short_way_round():
+    turning = (np.arange(200)[:, None] * 0.05 + np.pi) % (2 * np.pi) - np.pi
+    tokenizer = Tokenizer.fit([turning], 10, 0.01, 200, angles="*")
+    row = tokenizer.encode(turning[58:68])
+    assert (tokenizer.decode(row, limits=Limits(max_step=0.1)) == tokenizer.decode(row)).all()
