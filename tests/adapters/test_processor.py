@@ -1,0 +1,156 @@
+"""The exported tokenizer, called as the hosts call it."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy.fft import idct
+
+from motionpiece import MotionPieceError, MotionPieceWarning, Tokenizer
+from motionpiece.adapters import MotionPieceProcessor, Normalization, export
+from tests.adapters.robot import HORIZON, NAMES, episodes, host_functions, write_statistics
+
+LEROBOT_MODES = ["mean-std", "quantiles", "quantile10", "min-max"]
+
+
+def decode_as_lerobot(processor, row, frames=HORIZON):
+    text = processor.bpe_tokenizer.decode(row)
+    coefficients = np.array([ord(character) for character in text]) + processor.min_token
+    return idct(coefficients.reshape(frames, -1) / processor.scale, axis=0, norm="ortho")
+
+
+def exported(tok, folder, host, mode, **options):
+    return export(tok, folder, Normalization.read(write_statistics(folder, host), mode), **options)
+
+
+def worst(tok, chunks, back):
+    return (tok.error(chunks, back) / tok.tolerance).max()
+
+
+@pytest.mark.parametrize("mode", LEROBOT_MODES)
+def test_lerobot_keeps_the_tolerance_in_raw_units(tok, chunks, tmp_path, mode):
+    processor = exported(tok, tmp_path, "lerobot", mode)
+    normalize, unnormalize = host_functions("lerobot", mode)
+    rows = [processor(chunk[None])[0] for chunk in normalize(chunks)]
+    back = unnormalize(np.array([decode_as_lerobot(processor, row) for row in rows], np.float32))
+    assert chunks[..., 4].max() == 5
+    assert worst(tok, chunks, back) < 1.01
+    # The tokens are those of the raw actions, but for the odd tie that float32 breaks.
+    assert np.mean([a == b for a, b in zip(rows, tok.encode(chunks), strict=True)]) > 0.95
+
+
+@pytest.mark.parametrize("mode", ["quantiles", "mean-std"])
+@pytest.mark.parametrize("pads_first", [True, False])
+def test_openpi_keeps_the_tolerance_with_padding(tok, chunks, tmp_path, mode, pads_first):
+    def pad(values):
+        return np.pad(values, ((0, 0), (0, 0), (0, 32 - len(NAMES))))
+
+    width = 32 if pads_first else None
+    normalization = Normalization.read(write_statistics(tmp_path, "openpi", width), mode)
+    processor = export(tok, tmp_path, normalization, pad_to=32)
+    normalize, unnormalize = host_functions("openpi", mode, width)
+    given = normalize(pad(chunks)) if pads_first else pad(normalize(chunks))
+    back = processor.decode(processor(given), time_horizon=HORIZON, action_dim=32)
+    np.testing.assert_allclose(back[..., 5:], given[..., 5:], atol=1e-9)
+    assert worst(tok, chunks, unnormalize(back[..., : width or 5])[..., :5]) < 1 + 1e-6
+    assert processor.decode(processor(given[..., :5]), action_dim=5).shape == chunks.shape
+
+
+def test_rounding_to_characters_stays_within_its_stated_bound(tok, chunks):
+    processor = MotionPieceProcessor(tok)
+    edges = np.array([[c.lowest, c.highest] for c in tok.columns]).T
+    rows = processor(np.concatenate([chunks, np.repeat(edges[:, None], HORIZON, axis=1)]))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        added = [decode_as_lerobot(processor, row) for row in rows] - processor.decode(rows)
+    for summed, error in ((False, added), (True, added.cumsum(axis=1))):
+        bounds = [processor.bpe_tokenizer.rounding(place, summed) for place in range(5)]
+        assert (np.abs(error) <= bounds).all()
+        assert np.abs(error)[..., 0].max() > bounds[0] / 2
+
+
+def test_a_legal_chunk_too_wild_for_characters_is_clipped_with_a_warning(tok):
+    processor, random, clipped = MotionPieceProcessor(tok), np.random.default_rng(0), 0
+    for _ in range(200):
+        stream = tok.stream()
+        while (allowed := np.flatnonzero(stream.allowed())).size:
+            stream.push(random.choice(allowed))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            back = decode_as_lerobot(processor, stream.tokens)
+        assert bool(caught) == (worst(tok, stream.finish(), back) > 0.1)
+        clipped += bool(caught)
+    assert 0 < clipped < 200
+
+
+def test_lerobot_can_take_fewer_steps_than_the_horizon(tok, chunks, tmp_path):
+    processor = export(tok, tmp_path, action_steps=3)
+    back = decode_as_lerobot(processor, processor(chunks[0])[0], frames=3)
+    assert worst(tok, chunks[0, :3], back) < 1.01
+
+
+def test_damage_holds_still_and_warns_every_time(tok, chunks, tmp_path):
+    processor = exported(tok, tmp_path, "lerobot", "mean-std")
+    longest = max(tok.encode(chunks), key=len)
+    whole = processor.decode([longest])[0]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        for _ in range(3):
+            held = processor.decode([[*longest[:-1], 10**6]])[0]
+    assert [warning.category for warning in caught] == [MotionPieceWarning] * 3
+    assert f"position {len(longest) - 1}" in str(caught[0].message)
+    np.testing.assert_array_equal(held[0], whole[0])
+    np.testing.assert_array_equal(held[-1], held[-2])
+    with pytest.warns(MotionPieceWarning, match="cut off"):
+        processor.decode([longest[:-1]], cut_off=True)
+    with pytest.raises(ValueError, match="row 0"):
+        processor.decode([[10**6]], repair=False)
+
+
+@pytest.mark.parametrize("row", [[], [-7], [10**6, 3]])
+def test_lerobot_gets_no_exception_to_answer_with_zeros(tok, row):
+    with pytest.warns(MotionPieceWarning, match="median pose"):
+        back = decode_as_lerobot(MotionPieceProcessor(tok), np.array(row, np.int64))
+    assert worst(tok, np.tile([c.median for c in tok.columns], (HORIZON, 1)), back) < 0.01
+
+
+def test_a_lost_relative_chunk_does_not_move():
+    states = [episode - 3 for episode in episodes()]
+    relative = Tokenizer.fit(episodes(), HORIZON, columns=NAMES, states=states, absolute="constant")
+    with pytest.warns(MotionPieceWarning, match="no motion"):
+        back = MotionPieceProcessor(relative).decode([[-1]])
+    np.testing.assert_allclose(back[0], np.tile([0, 0, 0, 0.7, 0], (HORIZON, 1)))
+
+
+def test_takes_torch_tensors(tok, chunks):
+    torch = pytest.importorskip("torch")
+    processor, tensor = MotionPieceProcessor(tok), torch.tensor(chunks[:4], requires_grad=True)
+    rows = processor(tensor)
+    assert rows == tok.encode(chunks[:4])
+    assert processor(tensor[0]) == rows[:1]
+    assert processor(tensor.bfloat16()) == processor(tensor.bfloat16().float())
+    np.testing.assert_array_equal(processor.decode(map(torch.tensor, rows)), tok.decode(rows))
+    np.testing.assert_array_equal(processor.decode(torch.tensor(rows[0])), tok.decode(rows[:1]))
+
+
+def test_columns_follow_the_hosts_order(tok, chunks, tmp_path):
+    processor = export(tok, tmp_path, columns=["gripper", "x_mm"])
+    given = chunks[..., [2, 0]]
+    assert (np.abs(processor.decode(processor(given)) - given) <= tok.tolerance[[2, 0]]).all()
+
+
+def test_refuses_other_shapes_and_values_in_the_padding(tok, chunks, tmp_path):
+    processor = export(tok, tmp_path, pad_to=7)
+    with pytest.raises(MotionPieceError, match="--horizon 5"):
+        processor(chunks[:, :5])
+    with pytest.raises(MotionPieceError, match="--horizon 50"):
+        processor.decode([[0]], time_horizon=50)
+    with pytest.raises(MotionPieceError, match="--pad-to 32"):
+        processor.decode([[0]], action_dim=32)
+    with pytest.raises(MotionPieceError, match=r"\(B, H, D\)"):
+        processor(chunks[0, 0])
+    padded = np.pad(chunks, ((0, 0), (0, 0), (0, 2)))
+    for value in (0.5, np.nan):
+        padded[3, 2, 6] = value
+        with pytest.raises(MotionPieceError, match="column 6 holds values"):
+            processor(padded)
