@@ -24,6 +24,7 @@ _WARM_UP_SHARE = 0.03
 _WEIGHT_DECAY = 0.1
 _DROPOUT = 0.1
 _MOST_POSITIONS = 1024
+_LARGE_BLOCK_BYTES = 30 << 20
 
 # These bound the work, whatever the size of the data.
 _MOST_STEPS, _FEWEST_STEPS, _MOST_EPOCHS = 640, 100, 8
@@ -132,6 +133,9 @@ def run_probe(
     where = resolve_device(device)
     known = Rows.checked(train_tokens, train_offsets, vocab_size, "training")
     held = Rows.checked(held_tokens, held_offsets, vocab_size, "held-out").thinned(_FINAL_SYMBOLS)
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each step
+    # hands its arrays back to the system, and a quarter of the time goes to page faults.
+    np.empty(_LARGE_BLOCK_BYTES, np.uint8)
     # The products are too small to gain much from threads, and on a busy machine, threads that wait
     # for each other make them many times slower.
     with threadpool_limits(limits=1, user_api="blas"):
