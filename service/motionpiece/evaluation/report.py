@@ -152,7 +152,7 @@ def _curve_chart(curve: Curve) -> Chart:
     lower, upper = original - curve.tolerance, original + curve.tolerance
     chart = Chart(
         Axis.linear(0, len(frames) - 1, intervals=4, finest=1),
-        Axis.linear(lower.min() - curve.tolerance, upper.max() + curve.tolerance, intervals=4),
+        Axis.linear(lower.min() - curve.tolerance, upper.max() + curve.tolerance, intervals=5),
         width=260,
         height=124,
         left=46,
