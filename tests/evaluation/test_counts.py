@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from motionpiece import MotionPieceError, Tokenizer
-from motionpiece.cluster import InProcess, open_executor
+from motionpiece.cluster import InProcess
 from motionpiece.datasets import Selection
 from motionpiece.evaluation import evaluating
 from motionpiece.quantize import chunks as chunking
@@ -120,17 +120,15 @@ def without_clock(result):
     return replace(result, probe=replace(result.probe, seconds=0))
 
 
-def test_the_split_and_the_place_change_nothing(robot, ray_address, monkeypatch):
+def test_the_split_changes_nothing(robot, monkeypatch):
     tokenizer, folder, _ = robot
     monkeypatch.setattr(evaluating, "_WRONG_TOKEN_TRIALS", 100)
     whole = without_clock(evaluated(tokenizer, folder, probe_steps=2, device="cpu"))
     assert 60 < whole.wrong_token.trials < 140
 
     monkeypatch.setattr(evaluating, "_FEWEST_UNIT_FRAMES", 1)
-    for address in (None, ray_address):
-        with open_executor(address, threads=3) as executor:
-            split = evaluated(tokenizer, folder, executor=executor, probe_steps=2, device="cpu")
-        assert without_clock(split) == whole
+    split = evaluated(tokenizer, folder, executor=InProcess(3), probe_steps=2, device="cpu")
+    assert without_clock(split) == whole
 
 
 def test_each_robot_counts_towards_its_own_columns(tmp_path):

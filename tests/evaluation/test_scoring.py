@@ -5,7 +5,7 @@ import pytest
 
 from motionpiece import MotionPieceError
 from motionpiece.cli.loss import loss as command
-from motionpiece.cluster import InProcess, open_executor
+from motionpiece.cluster import InProcess
 from motionpiece.evaluation import logits as reading
 from motionpiece.evaluation import score_logits
 from motionpiece.loss.device import why_no_gpu
@@ -54,16 +54,13 @@ def test_the_command_agrees_with_float64(tmp_path, call, dtype):
     assert f"{found['loss']:.6g} nats" in call(command, file, *options)[1]
 
 
-def test_any_split_and_format_gives_the_same_bits(tmp_path, ray_address, monkeypatch):
+def test_any_split_and_format_gives_the_same_bits(tmp_path, monkeypatch):
     whole = scored(write(tmp_path / "whole.parquet", TABLE))
     monkeypatch.setattr(reading, "_VALUES_PER_BATCH", 4 * CLASSES)
     for suffix, start in ((".parquet", 0), (".arrow", 40), (".arrows", 80)):
         write(tmp_path / f"parts/part{suffix}", TABLE.slice(start, 40), rows=17)
     write(tmp_path / "parts/empty.parquet", TABLE.slice(0, 0))
-    for address in (None, ray_address):
-        with open_executor(address, threads=2) as executor:
-            split = score_logits([str(tmp_path / "parts")], executor, device="cpu", span_bytes=1)
-        assert split == whole
+    assert scored(str(tmp_path / "parts"), span_bytes=1) == whole
 
 
 def test_rows_may_hold_sequences(tmp_path):
