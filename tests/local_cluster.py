@@ -108,6 +108,7 @@ class LocalCluster:
             # A worker that lost an S3 URI's settings must fail here, and not go and ask AWS.
             "AWS_EC2_METADATA_DISABLED": "true",
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}",
+            "RAY_worker_niceness": "0",  # or a busy machine starves the workers
             # Notice a dead node in seconds. A slow one still has the usual 10 s for each answer.
             "RAY_health_check_initial_delay_ms": "0",
             "RAY_health_check_period_ms": "500",
