@@ -15,6 +15,17 @@ os.environ.pop("RAY_ADDRESS", None)
 COMMAND = str(Path(sys.executable).with_name("motionpiece"))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that start Ray share one pytest worker, so that no two clusters run at once."""
+    for item in items:
+        starts_ray = item.path.parent.name == "cluster" or item.path.name == "test_first_run.py"
+        if starts_ray or "ray_address" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("ray"))
+        else:
+            item.add_marker(pytest.mark.xdist_group(str(item.path.parent.name)))
+
+
 @pytest.fixture(scope="session")
 def run_cli():
     """Runs the installed command. With `ok=False` it must fail, with one line and no traceback."""

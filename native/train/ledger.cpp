@@ -95,7 +95,7 @@ void Ledger::read_census(std::vector<ReportReader> reports, int64_t span) {
   links_.clear();
   leaders_ = {};
 
-  // The totals come first, to set the floor. The last merge typically joins some ten times as many
+  // The totals come first, to set the floor. The last merge typically joins a few times as many
   // matches as this floor, so a second census is rare.
   std::vector<ReportReader> preview = reports;
   std::fill(instances_.begin(), instances_.end(), 0);
@@ -105,7 +105,7 @@ void Ledger::read_census(std::vector<ReportReader> reports, int64_t span) {
       report.entries([](uint64_t, uint64_t) {});
     }
   }
-  const int64_t floor = token_count() / (vocabulary_size_ * int64_t{128});
+  const int64_t floor = token_count() / (vocabulary_size_ * int64_t{48});
   floor_ = std::max(min_count_, ran_dry ? std::min(floor, floor_ / 4) : floor);
 
   // Two tokens on one root are met from either side, so their counts are gathered first.

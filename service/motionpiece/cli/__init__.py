@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import click
 
 import motionpiece
-from motionpiece.cli import encode, fit, inspect, submit
+from motionpiece.cli import demo, doctor, encode, evaluate, export, fit, inspect, loss, submit
 from motionpiece.cli.console import printable
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
 
@@ -21,7 +21,18 @@ def command_line() -> None:
     """Turn chunks of robot actions into short token sequences, within a stated error."""
 
 
-for _command in (inspect.inspect, fit.fit, encode.encode, encode.decode, submit.submit):
+for _command in (
+    demo.demo,
+    inspect.inspect,
+    fit.fit,
+    encode.encode,
+    encode.decode,
+    evaluate.evaluate,
+    loss.loss,
+    export.export,
+    submit.submit,
+    doctor.doctor,
+):
     command_line.add_command(_command)
 
 

@@ -6,7 +6,7 @@ at or below a few probes, and narrowing in: counts add up exactly, so sharding c
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from motionpiece.quantize.chunks import Floats
 
 MAX_DISCRETE_LEVELS = 16
 _FRAMES_PER_LEVEL = 4  # a short column has few distinct values without being discrete
+_RESTING_ONE_IN = 32
 _PROBES = 256
 _SIGN = np.uint64(2**63)
 
@@ -53,7 +54,14 @@ class SortedColumns:
             outlines.append((len(column), np.append(column[places], column[-1:]).astype(float)))
         return outlines
 
-    def count_at_most(self, probes: NDArray[np.float64]) -> NDArray[np.int64]:
+    def resting_candidates(self) -> list[NDArray[np.float64]]:
+        """A value that fills a share of all frames fills that share of some shard's."""
+        return [
+            column[:: max(1, len(column) // _RESTING_ONE_IN)].astype(float)
+            for column in self._columns
+        ]
+
+    def count_at_most(self, probes: Iterable[NDArray[np.float64]]) -> list[NDArray[np.int64]]:
         counts = []
         for column, wanted in zip(self._columns, probes, strict=True):
             # Searching with wider probes would copy the column, so they are rounded down instead.
@@ -61,7 +69,7 @@ class SortedColumns:
                 narrow = wanted.astype(column.dtype)
                 narrow = np.where(narrow > wanted, np.nextafter(narrow, -np.inf), narrow)
             counts.append(column.searchsorted(narrow, "right"))
-        return np.stack(counts)
+        return counts
 
 
 def _to_keys(values: NDArray[np.float64]) -> NDArray[np.uint64]:
@@ -115,3 +123,17 @@ def gather_statistics(shards: Shards, extremes: NDArray[np.float64]) -> list[Col
         )
         for index, values in enumerate(distinct)
     ]
+
+
+def gather_resting_values(shards: Shards) -> list[NDArray[np.float64]]:
+    """Each column's values that many frames hold exactly: an end stop, a centred stick."""
+    by_column = zip(*shards.call("resting_candidates"), strict=True)
+    candidates = [np.unique(np.concatenate(parts)) for parts in by_column]
+    probes = [np.append([values, np.nextafter(values, -np.inf)], np.inf) for values in candidates]
+    replies = zip(*shards.call("count_at_most", probes), strict=True)
+    resting = []
+    for values, parts in zip(candidates, replies, strict=True):
+        counts = np.sum(parts, axis=0)
+        at_most, below = counts[:-1].reshape(2, -1)
+        resting.append(values[(at_most - below) * _RESTING_ONE_IN > counts[-1]])
+    return resting

@@ -56,9 +56,17 @@ def copies_wanted(chunks: int, values: int) -> int:
 
 
 def varied(
-    chunks: Floats, seeds: Seeds, copy: int, columns: Sequence[Column], used: Sequence[int]
+    chunks: Floats,
+    seeds: Seeds,
+    copy: int,
+    columns: Sequence[Column],
+    resting: Sequence[Floats],
+    used: Sequence[int],
 ) -> Floats:
-    """Copy number `copy` of the chunks; copy 0 is the chunks themselves."""
+    """Copy number `copy` of the chunks; copy 0 is the chunks themselves.
+
+    Discrete and `resting` values will recur exactly, so they stay as they are.
+    """
     if copy == 0:
         return chunks
     specs = [columns[index] for index in used]
@@ -74,6 +82,9 @@ def varied(
             motion[..., place] -= spec.period * np.round(motion[..., place] / spec.period)
     motion *= gain * _GAIN * free
     motion += shift * _SHIFT * (absolute & free) * [spec.tolerance for spec in specs]
+    for place, index in enumerate(used):
+        for value in resting[index]:
+            motion[chunks[..., place] == value, place] = 0
     motion += chunks
     lowest, highest = np.array([(spec.lowest, spec.highest) for spec in specs]).T
     clipped: Floats = np.clip(motion, lowest, highest, out=motion)

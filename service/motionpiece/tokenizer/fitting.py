@@ -18,7 +18,7 @@ from motionpiece.quantize.chunks import Windowing
 from motionpiece.quantize.column import native_quantizer
 from motionpiece.quantize.design import TooFineError, design_columns, outline_column
 from motionpiece.quantize.rules import ColumnRule
-from motionpiece.quantize.statistics import gather_statistics
+from motionpiece.quantize.statistics import gather_resting_values, gather_statistics
 from motionpiece.quantize.trials import Histogram
 from motionpiece.quantize.variation import copies_wanted
 from motionpiece.tokenizer.budget import covering_length, scale_of, tightest_notch
@@ -107,6 +107,7 @@ def fit_model(
     observe("measuring", 0, 0)
     extremes = _sample(shards, contents, options)
     statistics = gather_statistics(shards, extremes)
+    shards.call("keep_exact", gather_resting_values(shards))
     notes = [note for part in contents for note in part.notes]
 
     def fit_at(notch: int) -> Fitted:

@@ -41,11 +41,11 @@ def calls_to_repeat(past: Sequence[tuple[str, Any]]) -> list[tuple[str, Any]]:
     """Of the (method, arguments) calls so far, those that bring a new FitShard up to date."""
     corpora = [place for place, (method, _) in enumerate(past) if method == "quantize"]
     if not corpora:
-        return [call for call in past if call[0] in ("read", "sample", "sort")]
+        return [call for call in past if call[0] in ("read", "sample", "sort", "keep_exact")]
     merges = [
         m for method, args in past[corpora[-1] :] if method in ("apply", "replay") for m in args[0]
     ]
-    loading = [call for call in past if call[0] in ("read", "sample")]
+    loading = [call for call in past if call[0] in ("read", "sample", "keep_exact")]
     return [*loading, past[corpora[-1]], ("replay", (merges,))]
 
 
@@ -56,6 +56,7 @@ class FitShard:
         self._samples: list[tuple[Used, Floats, variation.Seeds]] = []
         self._checksum = self._copies = 0
         self._sorted = SortedColumns([])
+        self._resting: Sequence[Floats] = ()
         self._native: _native.Shard
 
     def read(self) -> Contents:
@@ -106,8 +107,15 @@ class FitShard:
         self._sorted = SortedColumns(pieces)
         return self._sorted.outline()
 
-    def count_at_most(self, probes: NDArray[np.float64]) -> Indices:
+    def count_at_most(self, probes: Iterable[NDArray[np.float64]]) -> list[Indices]:
         return self._sorted.count_at_most(probes)
+
+    def resting_candidates(self) -> list[NDArray[np.float64]]:
+        return self._sorted.resting_candidates()
+
+    def keep_exact(self, resting: Sequence[Floats]) -> None:
+        """Names each column's values that varied copies leave alone."""
+        self._resting = resting
 
     def trial(self, contenders: Sequence[Sequence[Column]]) -> list[list[Trial]]:
         samples = []
@@ -115,7 +123,9 @@ class FitShard:
             # Each sample chunk stands for one of its copies, as training will see them.
             copy_of = variation.mix(seeds) % np.uint64(self._copies + 1)
             copies = [
-                variation.varied(chunks[these], seeds[these], copy, contenders[0], used)
+                variation.varied(
+                    chunks[these], seeds[these], copy, contenders[0], self._resting, used
+                )
                 for copy in range(self._copies + 1)
                 for these in [copy_of == copy]
             ]
@@ -128,7 +138,7 @@ class FitShard:
         quantizer = native_quantizer(columns, self._windowing.horizon)
         for used, chunks, seeds in self._blocks():
             for copy in range(self._copies + 1):
-                block = variation.varied(chunks, seeds, copy, columns, used)
+                block = variation.varied(chunks, seeds, copy, columns, self._resting, used)
                 quantizer.add_to_shard(self._native, block, used)
 
     def census(self, span: int) -> NDArray[np.uint8]:

@@ -206,7 +206,7 @@ class Tokenizer:
         if not isinstance(rows, Iterable):
             raise MotionPieceError(f"rows must be lists of integer ids, not {rows!r:.60}")
         rows = rows.tolist() if hasattr(rows, "tolist") else list(rows)
-        single = bool(rows) and isinstance(rows[0], Integral)
+        single = bool(rows) and (isinstance(rows[0], Integral) or getattr(rows[0], "ndim", 1) == 0)
         tokens, offsets = flatten_rows([rows] if single else rows)
         used, lengths = self._used(columns), np.diff(offsets)
         specs = [self.columns[index] for index in used]

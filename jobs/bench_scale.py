@@ -1,0 +1,192 @@
+"""Strong and weak scaling of fit and encode on a Ray cluster, with a projection to more workers.
+
+The corpus is simulated, and written under OUTPUT, which every node must be able to reach. Run it
+directly with --address, or as `ray job submit --working-dir jobs -- python bench_scale.py ...`.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import time
+import uuid
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+import click
+import numpy as np
+from benchlib.projection import FitModel, FitParts
+from matplotlib.figure import Figure
+
+from motionpiece import Tokenizer
+from motionpiece.cli import main
+from motionpiece.cluster import Executor, InProcess, ShardSpec, open_executor
+from motionpiece.datasets import Unit, open_dataset, simulate
+from motionpiece.pipeline import FitRequest, encode_datasets, fit_datasets
+from motionpiece.pipeline.inputs import recording_of
+from motionpiece.storage import Location
+
+COLUMNS, HORIZON = 8, 15
+PROJECTED_FRAMES, PROJECTED_WORKERS = 10**9, 64
+Results = dict[str, Any]
+
+
+@dataclass
+class Bench:
+    executor: Executor
+    scratch: Location
+    stride: int
+
+    def corpus(self, frames: int) -> Location:
+        where = self.scratch / f"corpus-{frames}"
+        if not where.exists():
+            files = simulate.plan_varied_motion(frames, COLUMNS)
+            list(self.executor.map(partial(simulate.write_varied_file, where), files))
+            simulate.write_varied_metadata(where, files)
+        return where
+
+    def fit(self, frames: int, shards: int, executor: Executor) -> tuple[FitParts, Tokenizer]:
+        corpus, request = self.corpus(frames), FitRequest(HORIZON, stride=self.stride)
+        started = time.perf_counter()
+        result = fit_datasets([corpus], self.scratch / "t.json", request, executor, shards=shards)
+        seconds, tokenizer = time.perf_counter() - started, result.tokenizer
+        parts = FitParts.of(result.rounds, result.shards, frames, seconds, tokenizer.fingerprint)
+        return parts, tokenizer
+
+    def run(self, frames: int, workers: int) -> Results:
+        parts, tokenizer = self.fit(frames, workers, self.executor)
+        corpus, out = self.corpus(frames), self.scratch / f"encoded-{frames}-{workers}"
+        everyone, self.executor.workers = self.executor.workers, workers
+        # This also starts the worker processes, so that start-up is not in the encode's time.
+        units = open_dataset(corpus).units(50_000)[:workers]
+        bare = sum(self.executor.map(partial(bare_rate, tokenizer), units))
+        started = time.perf_counter()
+        encode_datasets([corpus], tokenizer, out, self.executor)
+        seconds = time.perf_counter() - started
+        self.executor.workers = everyone
+        print(
+            f"| {workers} | {frames:,} | {parts.seconds:.1f} | {parts.loading:.1f} "
+            f"| {parts.slowest_shards:.1f} | {parts.driver:.1f} | {parts.transport:.1f} "
+            f"| {parts.rounds} | {parts.bytes_sent / 1e6:.0f} | {seconds:.1f} "
+            f"| {frames / seconds / bare:.0%} |",
+            flush=True,
+        )
+        return {"fit": asdict(parts), "encode_seconds": seconds, "bare_chunks_per_second": bare}
+
+    def round_trip(self, actors: int) -> float:
+        with self.executor.shards([ShardSpec(list, "nothing")] * actors, lambda past: []) as group:
+            for _ in range(200):
+                group.call("clear")
+        return float(np.median([entry.wall_seconds for entry in group.log.rounds]))
+
+
+def bare_rate(tokenizer: Tokenizer, unit: Unit) -> float:
+    """Chunks a second of the native loop alone, on chunks that are already in memory."""
+    recording = recording_of(unit.read(), tuple(range(COLUMNS)))
+    chunks = tokenizer.windowing().cut(recording, *tokenizer.windowing().find(recording))
+    seconds = []
+    for _ in range(15):
+        started = time.perf_counter()
+        tokenizer.encode_flat(chunks)
+        seconds.append(time.perf_counter() - started)
+    return len(chunks) / float(np.median(seconds))
+
+
+def require_one_tokenizer(fingerprints: set[str]) -> None:
+    if len(fingerprints) != 1:
+        raise click.ClickException("the number of shards changed the tokenizer")
+
+
+def project(bench: Bench, frames: int, strong: dict[int, Results]) -> Results:
+    """Measures the parts with 1 to 64 shards in this process, and checks them on the real runs."""
+    parts = [bench.fit(frames, 2**power, InProcess())[0] for power in range(7)]
+    require_one_tokenizer({part.fingerprint for part in parts})
+    model = FitModel(parts, {actors: bench.round_trip(actors) for actors in (1, 2, 4, 8)})
+    print(
+        "\n| Shards | Slowest shards, s | Over the mean | Driver, s | MB sent |\n"
+        + "|--:" * 5
+        + "|"
+    )
+    for part in parts:
+        print(
+            f"| {part.shards} | {part.loading + part.slowest_shards:.2f} | {part.imbalance:.2f}x "
+            f"| {part.driver:.2f} | {part.bytes_sent / 1e6:.0f} |"
+        )
+    print("\nempty round, ms:", {n: round(s * 1e3, 1) for n, s in model.round_trips.items()})
+    for workers, run in strong.items():
+        modelled = model.total(run["fit"]["frames"], workers)
+        print(
+            f"{workers} workers: modelled {modelled:.1f} s, measured {run['fit']['seconds']:.1f} s"
+        )
+    seconds = model.seconds(PROJECTED_FRAMES, PROJECTED_WORKERS)
+    efficiency = model.efficiency(PROJECTED_FRAMES, PROJECTED_WORKERS)
+    shown = ", ".join(f"{name} {value:.0f} s" for name, value in seconds.items())
+    print(
+        f"PROJECTION, not a measurement: {PROJECTED_FRAMES:,} frames on {PROJECTED_WORKERS} "
+        f"workers take {sum(seconds.values()):.0f} s ({shown}), {efficiency:.0%} efficient"
+    )
+    return {**asdict(model), "projected_seconds": seconds, "projected_efficiency": efficiency}
+
+
+def plot(strong: dict[int, Results], weak: dict[int, Results]) -> bytes:
+    figure = Figure(figsize=(8, 3.2), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    counts = np.array(list(strong))
+    for axes, runs, ideal in ((left, strong, counts / counts[0]), (right, weak, counts**0)):
+        fit = np.array([run["fit"]["seconds"] for run in runs.values()])
+        encode = np.array([run["encode_seconds"] for run in runs.values()])
+        axes.plot(counts, fit[0] / fit, "o-", label="fit")
+        axes.plot(counts, encode[0] / encode, "o-", label="encode")
+        axes.plot(counts, ideal, ":", color="gray", label="ideal")
+        axes.set(xlabel="workers", xticks=counts, ylim=(0, None))
+    left.set(title="Strong scaling", ylabel="speed-up")
+    right.set(title="Weak scaling", ylabel="efficiency")
+    left.legend()
+    picture = io.BytesIO()
+    figure.savefig(picture, dpi=100)
+    return picture.getvalue()
+
+
+def remove(folder: Location) -> None:
+    for entry in folder.list():
+        remove(folder / entry.name) if entry.is_dir else (folder / entry.name).delete()
+    folder.delete_if_empty()
+
+
+@click.command(help=__doc__)
+@click.argument("output")
+@click.option("--address", help="[default: the cluster of this Ray job]")
+@click.option("--workers", default="1,2", show_default=True, help="The counts to run.")
+@click.option("--frames", default=6_000_000, show_default=True, help="The largest corpus.")
+@click.option("--fit-stride", default=3, show_default=True)
+@click.option("--parts-frames", default=1_200_000, show_default=True, help="0: no projection.")
+def bench_scale(
+    output: str, address: str | None, workers: str, frames: int, fit_stride: int, parts_frames: int
+) -> None:
+    folder, counts = Location.of(output), sorted({int(count) for count in workers.split(",")})
+    with open_executor(address) as executor:
+        if isinstance(executor, InProcess) or counts[-1] > executor.workers:
+            raise click.UsageError(
+                f"this needs a Ray cluster with {counts[-1]} CPUs; see --address"
+            )
+        bench = Bench(executor, folder / f"scratch-{uuid.uuid4().hex}", fit_stride)
+        print(
+            "| Workers | Frames | Fit, s | Loading | Slowest shards | Driver | Transport | Rounds "
+            "| MB sent | Encode, s | Of the bare loop |\n" + "|--:" * 11 + "|"
+        )
+        try:
+            strong = {count: bench.run(frames, count) for count in counts}
+            require_one_tokenizer({run["fit"]["fingerprint"] for run in strong.values()})
+            weak = {count: bench.run(frames * count // counts[-1], count) for count in counts[:-1]}
+            weak[counts[-1]] = strong[counts[-1]]
+            projection = project(bench, parts_frames, strong) if parts_frames else None
+        finally:
+            remove(bench.scratch)
+    results = {"corpus": "simulated", "strong": strong, "weak": weak, "projection": projection}
+    (folder / "scaling.json").write_bytes(json.dumps(results).encode())
+    (folder / "scaling.png").write_bytes(plot(strong, weak))
+
+
+if __name__ == "__main__":
+    main(command=bench_scale)

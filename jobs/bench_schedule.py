@@ -1,0 +1,37 @@
+"""What taking several merges per round costs in held-out tokens, against one merge per round."""
+
+from __future__ import annotations
+
+import click
+from benchlib.corpus import TOLERANCE, Split, load_split
+
+from motionpiece import Tokenizer
+from motionpiece.cells.trainer import ONE_PER_ROUND, Schedule
+from motionpiece.cli import main
+from motionpiece.quantize.rules import resolve_rules
+from motionpiece.tokenizer.episodes import EpisodeList
+from motionpiece.tokenizer.fitting import FitOptions
+from motionpiece.tokenizer.robots import Roster
+
+
+def held_out_tokens(split: Split, schedule: Schedule) -> float:
+    episodes = EpisodeList(split.train, None, None)
+    roster = Roster.of(episodes.robots)
+    rules = resolve_rules(roster.names, TOLERANCE)
+    options = FitOptions(roster, rules, split.horizon, stride=split.horizon, schedule=schedule)
+    tokenizer = Tokenizer(episodes.fit(options, shards=1, threads=1).model)
+    return len(tokenizer.encode_flat(split.held)[0]) / len(split.held)
+
+
+@click.command(help=__doc__)
+@click.argument("datasets", nargs=-1, required=True, metavar="DATASET:HORIZON...")
+def bench(datasets: tuple[str, ...]) -> None:
+    for split in (load_split(argument, stride=3) for argument in datasets):
+        several, one = (held_out_tokens(split, plan) for plan in (Schedule(), ONE_PER_ROUND))
+        print(
+            f"{split.name}: {several:.2f} against {one:.2f} ({several / one - 1:+.2%})", flush=True
+        )
+
+
+if __name__ == "__main__":
+    main(command=bench)

@@ -1,0 +1,153 @@
+"""Speed on one machine, as ratios to peers in the same run. Run it on an idle Linux machine."""
+
+from __future__ import annotations
+
+import multiprocessing
+import re
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import click
+import numpy as np
+from benchlib import peers
+from benchlib.corpus import Split, StepCells, load_split
+
+from motionpiece import Tokenizer, cells, fill_masks
+from motionpiece.cells.shards import local_shards
+from motionpiece.cells.trainer import TrainingPlan, cell_shards, learn_merges
+from motionpiece.cli import main
+from motionpiece.datasets.simulate import varied_motion
+
+VOCABULARY = 4096
+Work = Callable[[], object]
+
+
+def race(name: str, ours: Work, other: Work, repeats: int, items: int = 0) -> None:
+    """Takes turns, so that a drifting machine slows both, and compares the medians."""
+    seconds = np.empty((repeats, 2))
+    for repeat in range(repeats):
+        for side, work in enumerate((ours, other)):
+            started = time.perf_counter()
+            work()
+            seconds[repeat, side] = time.perf_counter() - started
+    mine, theirs = np.median(seconds, axis=0)
+    shown = [f"{s / items * 1e6:.1f} µs" if items else f"{s:.2f} s" for s in (mine, theirs)]
+    print(f"| {name} | {shown[0]} | {shown[1]} | {theirs / mine:.2f}x |", flush=True)
+
+
+def training_memory(corpus: StepCells) -> float:
+    """The megabytes that training adds at its peak. Needs a fresh process."""
+
+    def megabytes(field: str) -> float:
+        return (
+            int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 976.6
+        )
+
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = megabytes("VmRSS")
+    cells.train(corpus.train, corpus.bins, corpus.zero, VOCABULARY)
+    return megabytes("VmHWM") - before
+
+
+def race_lossless(corpus: StepCells) -> str:
+    first = np.cumsum([0, *corpus.bins[:-1]])
+    texts, held_texts = (peers.as_text(part + first) for part in (corpus.train, corpus.held))
+    trained = []
+    race(
+        "`cells.train` against the yardstick",
+        partial(cells.train, corpus.train, corpus.bins, corpus.zero, VOCABULARY),
+        lambda: trained.append(peers.train_text_bpe(texts, VOCABULARY)),
+        repeats=3,
+    )
+    plan = TrainingPlan(corpus.bins, corpus.zero, VOCABULARY)
+    with local_shards(cell_shards(plan, corpus.train, 1), 1) as shards:
+        shards.call("load")
+        codec = learn_merges(shards, plan)
+
+    count, horizon, _ = corpus.held.shape
+    encode, yardstick = (
+        partial(codec.encode_flat, corpus.held),
+        partial(trained[0].encode_batch_fast, held_texts),
+    )
+    race("`encode_flat` against the yardstick", encode, yardstick, 5, count)
+    race(
+        "Decoding against `encode_flat`",
+        partial(codec.decode_flat, *encode(), horizon),
+        encode,
+        9,
+        count,
+    )
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        memory = pool.apply(training_memory, (corpus,))
+    return (
+        f"{len(corpus.train):,} training chunks; {len(encode()[0]) / count:.2f} held-out tokens per "
+        f"chunk (the yardstick: {sum(map(len, yardstick())) / count:.2f}); "
+        f"{len(shards.log.rounds)} rounds; training adds {memory:.0f} MB"
+    )
+
+
+def race_fast(split: Split) -> str:
+    ours, fast, chunks = split.fit(), peers.Fast(split, scale=10), split.held.astype(np.float32)
+    name = "`Tokenizer.encode` against FAST"
+    race(
+        f"{name}, in a batch",
+        partial(ours.encode, chunks),
+        partial(fast.encode, chunks),
+        15,
+        len(chunks),
+    )
+    race(
+        f"{name}, one chunk a call",
+        lambda: [ours.encode(chunk) for chunk in chunks],
+        lambda: [fast.encode(chunk[None]) for chunk in chunks],
+        9,
+        len(chunks),
+    )
+    streams = []
+    for row in ours.encode(chunks):
+        stream = ours.stream(max_tokens=256)
+        for token in row:
+            streams.append(stream.copy())
+            stream.push(token)
+    masks = np.empty((len(streams), -(-ours.vocab_size // 32)), np.int32)
+    started = time.perf_counter()
+    fill_masks(streams, masks)
+    each = (time.perf_counter() - started) / len(streams) * 1e6
+    return f"`fill_masks` takes {each:.2f} µs a row at {ours.vocab_size:,} ids"
+
+
+def race_threads(frames: int) -> None:
+    episodes = varied_motion(frames, 6)
+    fit = partial(Tokenizer.fit, episodes, 30)
+    race("`Tokenizer.fit`, two threads against one", partial(fit, threads=2), fit, 3)
+    chunks = np.stack([e[i : i + 30] for e in episodes[:300] for i in range(len(e) - 29)])
+    encode = partial(fit(stride=10).encode_flat, chunks)
+    race(
+        "`Tokenizer.encode_flat`, two threads against one",
+        partial(encode, threads=2),
+        encode,
+        5,
+        len(chunks),
+    )
+
+
+@click.command(help=__doc__)
+@click.option(
+    "--cells", "lossless", required=True, metavar="DATASET:HORIZON", help="For the codec."
+)
+@click.option("--actions", required=True, metavar="DATASET:HORIZON", help="For the race with FAST.")
+@click.option("--frames", default=200_000, help="Simulated frames for the race of threads.")
+def bench(lossless: str, actions: str, frames: int) -> None:
+    print("| | MotionPiece | Peer | Ratio |\n|---|--:|--:|--:|")
+    notes = [
+        race_lossless(StepCells.of(load_split(lossless, 1))),
+        race_fast(load_split(actions, 3)),
+    ]
+    race_threads(frames)
+    print("", *notes, sep="\n")
+
+
+if __name__ == "__main__":
+    main(command=bench)

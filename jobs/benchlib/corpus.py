@@ -1,0 +1,89 @@
+"""The split and scale that every comparison uses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motionpiece import Tokenizer
+from motionpiece.datasets import open_dataset
+from motionpiece.errors import DatasetError
+
+Array = NDArray[Any]
+TOLERANCE = 0.04  # 2% of the range from -1 to 1
+
+
+@dataclass(frozen=True)
+class Split:
+    """Full windows. Every fifth episode is held out, and the training set's 1st and 99th
+    percentiles are mapped to -1 and 1, without clipping."""
+
+    name: str
+    train: Array
+    held: Array
+
+    @property
+    def horizon(self) -> int:
+        return int(self.train.shape[1])
+
+    def fit(self, tolerance: float = TOLERANCE) -> Tokenizer:
+        """Each window is an episode of one chunk, so we train on exactly what the peers do."""
+        return Tokenizer.fit(self.train, self.horizon, tolerance, stride=self.horizon)
+
+
+def load_split(argument: str, stride: int, most_episodes: int | None = None) -> Split:
+    """`argument` is DATASET:HORIZON. `most_episodes` thins the training set evenly."""
+    where, _, horizon = argument.rpartition(":")
+    if not horizon.isdecimal():
+        raise DatasetError(f"write DATASET:HORIZON, not {argument}")
+    dataset = open_dataset(where)
+    episodes = [
+        episode.astype(float)
+        for read in (unit.read() for unit in dataset.units(250_000))
+        for episode in np.split(read.actions, read.starts[1:-1])
+    ]
+    train, held = [e for place, e in enumerate(episodes) if place % 5 != 4], episodes[4::5]
+    if most_episodes:
+        train = train[:: max(1, len(train) // most_episodes)][:most_episodes]
+    frames = np.concatenate(train)
+    low, high = np.percentile(frames, [1, 99], axis=0)
+    low, high = np.where(low == high, [frames.min(axis=0), frames.max(axis=0)], [low, high])
+    middle, half = (low + high) / 2, np.where(high > low, (high - low) / 2, 1)
+    return Split(
+        dataset.name,
+        *((_windows(part, int(horizon), stride) - middle) / half for part in (train, held)),
+    )
+
+
+def _windows(episodes: Sequence[Array], horizon: int, stride: int) -> Array:
+    found = [e[i : i + horizon] for e in episodes for i in range(0, len(e) - horizon + 1, stride)]
+    if not found:
+        raise DatasetError(f"the split needs five episodes or more, of {horizon} frames or more")
+    return np.stack(found)
+
+
+@dataclass(frozen=True)
+class StepCells:
+    """A split as cells for the lossless layer alone: the rounded start, then its differences."""
+
+    train: Array
+    held: Array
+    bins: list[int]
+    zero: list[int]
+
+    @classmethod
+    def of(cls, split: Split) -> StepCells:
+        grid = np.round(np.concatenate([split.train, split.held]) / (2 * TOLERANCE)).astype(int)
+        cells, bins, zero = np.empty(grid.shape, np.int32), [], []
+        for slot in range(grid.shape[2]):
+            moves, starts = np.diff(grid[:, :, slot]), grid[:, 0, slot]
+            known_moves, known_starts = np.union1d(moves, [0]), np.unique(starts)
+            cells[:, 1:, slot] = np.searchsorted(known_moves, moves)
+            cells[:, 0, slot] = len(known_moves) + np.searchsorted(known_starts, starts)
+            bins.append(len(known_moves) + len(known_starts))
+            zero.append(int(np.searchsorted(known_moves, 0)))
+        return cls(cells[: len(split.train)], cells[len(split.train) :], bins, zero)

@@ -1,0 +1,127 @@
+"""What we compare with: text BPE, FAST, and plain lines."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.fft import dct, idct
+
+from benchlib.corpus import TOLERANCE, Array, Split
+
+os.environ.update(TOKENIZERS_PARALLELISM="false", RAYON_NUM_THREADS="1")  # one thread, as we use
+
+FAST_SCALES = np.geomspace(2, 200, 95)
+_FIRST_CHARACTER = 0xE000  # past the surrogates, so that every value is a character
+
+
+def as_text(values: Array) -> list[str]:
+    """One string per row, and one character per non-negative integer."""
+    rows = values.reshape(len(values), -1)
+    text, size = (
+        (rows + _FIRST_CHARACTER).astype("<u4").tobytes().decode("utf-32-le"),
+        rows.shape[1],
+    )
+    return [text[start : start + size] for start in range(0, len(text), size)]
+
+
+def train_text_bpe(texts: Sequence[str], vocab_size: int, alphabet: Sequence[str] = ()) -> Any:
+    """Hugging Face's BPE with no pre-tokenizer."""
+    from tokenizers import Tokenizer, models, trainers
+
+    bpe = Tokenizer(models.BPE())
+    trainer = trainers.BpeTrainer(
+        vocab_size=vocab_size, min_frequency=2, show_progress=False, initial_alphabet=list(alphabet)
+    )
+    bpe.train_from_iterator(texts, trainer)
+    bpe.model._resize_cache(0)  # A repeated timing must not be answered from the cache.
+    return bpe
+
+
+class Fast:
+    """FAST (Pertsch et al., 2025), refitted to a dataset: an orthonormal DCT over time, scaled,
+    rounded, flattened with frequency outermost, and then BPE."""
+
+    def __init__(self, split: Split, scale: float, vocab_size: int = 2048) -> None:
+        self.scale, self.shape = scale, split.train.shape[1:]
+        train, held = self._coefficients(split.train), self._coefficients(split.held)
+        self.lowest = int(min(train.min(), held.min()))
+        # The held-out values join the alphabet, or BPE would drop them and look shorter.
+        alphabet = as_text(np.unique(held)[:, None] - self.lowest)
+        self.bpe = train_text_bpe(as_text(train - self.lowest), vocab_size, alphabet)
+        self.vocab_size = self.bpe.get_vocab_size()
+
+    def _coefficients(self, chunks: Array) -> Array:
+        return np.asarray(np.rint(dct(chunks, axis=1, norm="ortho") * self.scale), np.int32)
+
+    def encode(self, chunks: Array) -> list[list[int]]:
+        texts = as_text(self._coefficients(chunks) - self.lowest)
+        return [encoding.ids for encoding in self.bpe.encode_batch_fast(texts)]
+
+    def decode(self, row: Sequence[int], lenient: bool = False) -> Array | None:
+        """None if the row has the wrong length; `lenient` cuts it or pads it with zeros instead."""
+        text = "".join(self.bpe.id_to_token(token) for token in row)
+        values = [ord(character) - _FIRST_CHARACTER + self.lowest for character in text]
+        size = int(np.prod(self.shape))
+        if len(values) != size and not lenient:
+            return None
+        coefficients = np.reshape((values + [0] * size)[:size], self.shape)
+        return np.asarray(idct(coefficients / self.scale, axis=0, norm="ortho"))
+
+
+def fast_errors(chunks: Array, scale: float) -> Array:
+    rounded = np.rint(dct(chunks, axis=1, norm="ortho") * scale) / scale
+    return np.asarray(idct(rounded, axis=1, norm="ortho") - chunks)
+
+
+def largest(errors: Array) -> float:
+    return float(np.abs(errors).max())
+
+
+def rms(errors: Array) -> float:
+    return float(np.sqrt(np.mean(np.square(errors))))
+
+
+def fast_scale(chunks: Array, measure: Callable[[Array], float], target: float) -> float:
+    """The smallest scale that meets an error, or the largest there is."""
+    meeting = (s for s in FAST_SCALES if measure(fast_errors(chunks, s)) <= target)
+    return float(next(meeting, FAST_SCALES[-1]))
+
+
+def plain_lines_tokens(split: Split, vocab_size: int = 2048) -> float:
+    """Held-out tokens per chunk with the fewest straight segments and nothing else.
+
+    It is our own search with every atom at one price, starts and changes as base-17 digits, and each
+    column
+    searched alone; merges are learned on the chunks as they are.
+    """
+    from motionpiece.cells import train
+    from motionpiece.quantize.column import LINES, native_quantizer
+    from motionpiece.quantize.design import outline_column
+    from motionpiece.quantize.rules import ColumnRule
+    from motionpiece.quantize.statistics import ColumnStatistics
+
+    chunks = np.concatenate([split.train, split.held])
+    found = ColumnStatistics(chunks.min(), chunks.max(), -1, 0, 1, 2, ())
+    column = outline_column(ColumnRule("", TOLERANCE, False, False, 0), found, split.horizon, False)
+    column = replace(column, scheme=LINES, bases=(17,) * 6, change_prices=(32,) * 49)
+    quantizer = native_quantizer([column], split.horizon)
+
+    slots = []
+    for values in np.moveaxis(chunks, 2, 0):
+        path = quantizer.trace(np.ascontiguousarray(values[..., None]), [0])[0][0]
+        starts, changes = np.zeros_like(path), np.diff(path, 2, prepend=path[:, [0, 0]])
+        starts[:, 0] = path[:, 0]
+        for rest in (starts, changes):
+            while rest.any():  # balanced base-17 digits, one slot each
+                rest, digit = np.divmod(rest + 8, 17)
+                seen = np.union1d(digit, [8])
+                slots.append((np.searchsorted(seen, digit), len(seen), np.searchsorted(seen, 8)))
+    used = [slot for slot in slots if slot[1] > 1]
+    cells = np.stack([slot[0].astype(np.int32) for slot in used], axis=2)
+    bins, zero = [slot[1] for slot in used], [int(slot[2]) for slot in used]
+    codec = train(cells[: len(split.train)], bins, zero, vocab_size)
+    return len(codec.encode_flat(cells[len(split.train) :])[0]) / len(split.held)

@@ -1,0 +1,125 @@
+import json
+import pickle
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from motionpiece import Tokenizer
+from motionpiece.cluster import InProcess
+from motionpiece.datasets import Selection
+from motionpiece.errors import FormatError, StorageError
+from motionpiece.pipeline import FitRequest, checkpoint, fit_datasets
+from tests.motions import file_bytes, smooth_episodes
+from tests.pipeline.conftest import write_episodes
+
+REQUEST = FitRequest(horizon=8, vocab_size=400)
+
+
+def fit(datasets, output, request=REQUEST, **options):
+    return fit_datasets(map(str, datasets), output, request, InProcess(), **options)
+
+
+def interrupt(dataset, output, request=REQUEST, after=30):
+    rounds = iter(range(10**6))
+
+    def observe(stage, done, total):
+        if stage.startswith("merging") and next(rounds) == after:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit([dataset], output, request, observe=observe)
+    return output.with_name(f"{output.name}.checkpoint")
+
+
+def test_files_give_the_tokenizer_of_their_episodes_however_they_are_cut(
+    dataset, tokenizer, tmp_path
+):
+    table, cut = pq.read_table(dataset), tmp_path / "cut"
+    cut.mkdir()
+    for number, start in enumerate(range(0, len(table), 100)):  # within episodes
+        pq.write_table(table.slice(start, 100), cut / f"{number}.parquet", row_group_size=7)
+    for source, shards in ((dataset, 1), (cut, 5)):
+        fit([source], tmp_path / "t.json", shards=shards)
+        assert (tmp_path / "t.json").read_bytes() == file_bytes(tokenizer, tmp_path)
+
+
+def test_the_order_of_robots_does_not_show(dataset, demo_dataset, tmp_path):
+    other = write_episodes(tmp_path / "other.parquet", smooth_episodes(columns=5))
+    request = FitRequest(horizon=4, vocab_size=900, stride=9)
+    first = fit([dataset, other, demo_dataset], tmp_path / "a.json", request).tokenizer
+    fit([demo_dataset, other, dataset], tmp_path / "b.json", request, shards=3)
+    assert first.action_dim == 3 + 5 + 7
+    assert (tmp_path / "a.json").read_bytes() == (tmp_path / "b.json").read_bytes()
+
+
+@pytest.mark.parametrize(("budget", "after"), [(None, 30), (6, 450)])
+def test_an_interrupted_fit_resumes_to_the_same_bytes(
+    dataset, tmp_path, monkeypatch, budget, after
+):
+    monkeypatch.setattr(checkpoint, "_SECONDS_BETWEEN_SAVES", 0)
+    request = FitRequest(horizon=8, vocab_size=400, max_tokens=budget)
+    fit([dataset], tmp_path / "whole.json", request)
+    saved = interrupt(dataset, tmp_path / "t.json", request, after)
+    assert bool(json.loads(saved.read_text())["tried"]) == bool(budget)
+    assert fit([dataset], tmp_path / "t.json", request, shards=3).resumed_merges > 0
+    assert (tmp_path / "t.json").read_bytes() == (tmp_path / "whole.json").read_bytes()
+    assert not saved.exists()
+
+
+def test_the_checkpoint_of_another_fit_is_refused_by_its_difference(dataset, episodes, tmp_path):
+    output = tmp_path / "t.json"
+    interrupt(dataset, output)
+    with pytest.raises(ValueError, match="--horizon was 8 and is now 9"):
+        fit([dataset], output, FitRequest(horizon=9, vocab_size=400))
+    with pytest.raises(ValueError, match=r"column action.0 tolerance was 2.0 and is now 1.0"):
+        fit([dataset], output, FitRequest(horizon=8, vocab_size=400, tolerance="1%"))
+    write_episodes(dataset, episodes[:-1])
+    with pytest.raises(ValueError, match=r"dataset \S+ data was"):
+        fit([dataset], output)
+    assert fit([dataset], output, overwrite=True).resumed_merges == 0
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: data[:-20], "is damaged"),
+        (lambda data: data.replace(b'"merges": [[', b'"merges": [[1'), "digest"),
+        (lambda data: data.replace(b'"format_version": 1', b'"format_version": 2'), "upgrade"),
+        (lambda data: pickle.dumps(json.loads(data)), "is damaged"),
+    ],
+)
+def test_a_damaged_checkpoint_is_refused(dataset, tmp_path, damage, message):
+    saved = interrupt(dataset, tmp_path / "t.json")
+    saved.write_bytes(damage(saved.read_bytes()))
+    with pytest.raises(FormatError, match=message):
+        fit([dataset], tmp_path / "t.json")
+
+
+def test_an_output_that_cannot_be_ours_is_refused_before_any_work(dataset, tmp_path):
+    before, stages = dataset.read_bytes(), []
+    for output in (dataset, dataset / "t.json", tmp_path):
+        with pytest.raises(StorageError, match=str(output)):
+            fit([dataset], output, observe=lambda *news: stages.append(news))
+    assert (dataset.read_bytes(), stages) == (before, [])
+
+
+def test_a_corpus_too_large_is_refused_with_a_stride_that_fits(demo_dataset, tmp_path):
+    with pytest.raises(ValueError, match=r"--stride \d+ or \d+ workers") as refusal:
+        fit([demo_dataset], tmp_path / "t.json", FitRequest(), memory=200 * 2**20 + 500_000)
+    stride = int(str(refusal.value).split("--stride ")[1].split()[0])
+    fit(
+        [demo_dataset], tmp_path / "t.json", FitRequest(stride=stride), memory=200 * 2**20 + 500_000
+    )
+    assert Tokenizer.load(tmp_path / "t.json").horizon == 30
+
+
+def test_bad_episodes_stop_the_fit_or_are_skipped_and_listed(episodes, tokenizer, tmp_path):
+    bad = episodes[0].copy()
+    bad[5, 1] = np.nan
+    dataset = write_episodes(tmp_path / "bad.parquet", [*episodes, bad])
+    with pytest.raises(ValueError, match=r"bad\.parquet, episode 8, frame 5"):
+        fit([dataset], tmp_path / "t.json")
+    result = fit([dataset], tmp_path / "t.json", selection=Selection(skip_bad=True))
+    assert [item.episode for item in result.skipped] == [8]
+    assert result.tokenizer.fingerprint == tokenizer.fingerprint

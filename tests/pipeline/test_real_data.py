@@ -1,0 +1,40 @@
+"""Real robots, where their datasets are present."""
+
+import numpy as np
+import pytest
+
+from motionpiece.cluster import InProcess
+from motionpiece.datasets import open_dataset
+from motionpiece.pipeline import FitRequest, encode_datasets, fit_datasets
+from tests.pipeline.conftest import expected_chunks, read_folder
+from tests.shared_data import shared_path
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("so101-oc", {}),
+        ("gr1-sim-demo", {}),
+        ("rebot-devarm", {}),
+        ("cr5-banana", {}),
+        ("bridge-octo", {"delta": "action.[0-5]"}),
+        ("droid-subset", {"angles": "action.[3-5]"}),
+    ],
+)
+def test_every_frame_has_a_row_within_tolerance(name, options, tmp_path):
+    where, here = [str(shared_path("data", name))], InProcess(2)
+    request = FitRequest(horizon=10, stride=3, **options)
+    tokenizer = fit_datasets(where, tmp_path / "t.json", request, here).tokenizer
+    encode_datasets(where, tokenizer, tmp_path / "out", here)
+
+    read = open_dataset(where[0]).units(10**9)[0].read()
+    chunks, rows = (
+        expected_chunks(np.split(read.actions, read.starts[1:-1]), 10),
+        read_folder(tmp_path / "out"),
+    )
+    padding = np.arange(10) >= rows["valid_frames"].to_numpy()[:, None]
+    chunks[padding[..., None] & [column.delta for column in tokenizer.columns]] = 0
+    assert (
+        tokenizer.error(chunks, tokenizer.decode(rows["tokens"].to_pylist())) <= tokenizer.tolerance
+    ).all()
+    assert len(tokenizer.codec.temporal_merges) > 2048 / 3
