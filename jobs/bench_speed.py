@@ -81,8 +81,9 @@ def race_lossless(corpus: StepCells) -> str:
     )
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         memory = pool.apply(training_memory, (corpus,))
+    mine = len(encode()[0]) / count
     return (
-        f"{len(corpus.train):,} training chunks; {len(encode()[0]) / count:.2f} held-out tokens per "
+        f"{len(corpus.train):,} training chunks; {mine:.2f} held-out tokens per "
         f"chunk (the yardstick: {sum(map(len, yardstick())) / count:.2f}); "
         f"{len(shards.log.rounds)} rounds; training adds {memory:.0f} MB"
     )

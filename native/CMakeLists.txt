@@ -21,7 +21,8 @@ target_include_directories(core PUBLIC .)
 target_link_libraries(core PUBLIC Threads::Threads)
 
 # A digest of the sources lets a driver tell that a node runs another build.
-file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS *.h *.cpp)
+file(GLOB all_sources CONFIGURE_DEPENDS */*.h */*.cpp)
+list(FILTER all_sources EXCLUDE REGEX "/fuzz/[^/]*$")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${all_sources})
 set(digest "")
 foreach(source IN LISTS all_sources)

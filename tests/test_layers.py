@@ -5,7 +5,8 @@ import ast
 from tests.shared_data import ROOT
 
 PACKAGE = ROOT / "service" / "motionpiece"
-ORDER = "errors _native storage documents cells quantize tokenizer datasets cluster pipeline loss probe evaluation adapters cli __main__"
+ORDER = """errors _native storage documents cells quantize tokenizer datasets cluster pipeline loss
+probe evaluation adapters cli __main__"""
 HOMES = {"ray": "cluster", "cupy": "loss"}
 
 

@@ -42,7 +42,7 @@ def spell(count):
 LIMITS = {
     "columns": ("fit(columns=N, vocab_size=8192)", 128),
     "horizon": ("fit(1100, 64, N, stride=500)", 1024),
-    "vocabulary": ("assert fit(5000, 2, 16, tolerance=0.3, vocab_size=N).vocab_size == N", 65536),
+    "vocabulary": ("assert fit(9000, 3, 20, tolerance=0.2, vocab_size=N).vocab_size == N", 65536),
     "slots": ("train(slots=N)", 1024),
     "lookahead": ("train(lookahead=N)", 32),
     "file size": ("load(N)", 16 * 2**20),

@@ -94,9 +94,8 @@ def fast_scale(chunks: Array, measure: Callable[[Array], float], target: float) 
 def plain_lines_tokens(split: Split, vocab_size: int = 2048) -> float:
     """Held-out tokens per chunk with the fewest straight segments and nothing else.
 
-    It is our own search with every atom at one price, starts and changes as base-17 digits, and each
-    column
-    searched alone; merges are learned on the chunks as they are.
+    It is our own search with every atom at one price, starts and changes as base-17 digits, and
+    each column searched alone. Merges are learned on the chunks as they are.
     """
     from motionpiece.cells import train
     from motionpiece.quantize.column import LINES, native_quantizer

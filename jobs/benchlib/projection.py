@@ -76,7 +76,9 @@ class FitModel:
         per_byte, fixed = np.polyfit(
             [part.bytes_sent for part in self.parts], [part.driver for part in self.parts], 1
         )
-        per_actor, per_round = np.polyfit(*zip(*self.round_trips.items(), strict=True), 1)
+        per_actor, per_round = np.polyfit(
+            list(self.round_trips), list(self.round_trips.values()), 1
+        )
         return {
             "shards": float(one.all_shards / one.frames * frames / workers * imbalance),
             "driver": float(fixed + max(per_byte, 0) * sent),

@@ -21,7 +21,7 @@ check: $(OUT)/random $(OUT)/threads
 fuzz: $(TARGETS:%=fuzz-%)
 fuzz-%: $(OUT)/libfuzzer
 	mkdir -p $(OUT)/$*
-	MOTIONPIECE_FUZZ=$* $< -max_total_time=$(SECONDS) -max_len=1024 -len_control=0 -verbosity=0 \
+	MOTIONPIECE_FUZZ=$* $< -max_total_time=$(SECONDS) -max_len=1024 -len_control=0 -verbosity=0 -print_funcs=0 \
 		-print_final_stats=1 -artifact_prefix=$(OUT)/$*- $(OUT)/$*
 
 $(OUT)/random: $(SOURCES)

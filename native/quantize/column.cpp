@@ -36,6 +36,7 @@ void Column::check(int horizon) const {
   for (const double number : {tolerance, origin, lowest, highest, period, wrap_from})
     if (!(std::abs(number) < 1e200)) fail("a column's numbers must be finite and below 1e200");
   if (!(tolerance > 1e-200) || period < 0) fail("a tolerance and a period must be above 0");
+  if (period > 0 && period * 0x1p20 < tolerance) fail("a period is far below its tolerance");
   if (period == 0 && !(lowest <= origin && origin <= highest))
     fail("the origin must be within reach");
   if (period > 0 && (origin < wrap_from || origin > wrap_from + period))

@@ -51,15 +51,18 @@ def test_stopping_before_any_change_to_the_folder_loses_nothing(
 ):
     encode(dataset, tokenizer, tmp_path / "whole", 150)
     left = [0]
-    for name in ("write_bytes", "delete", "move_to", "delete_if_empty"):
 
-        def counted(*arguments, change=getattr(Location, name)):
+    def counted(change):
+        def stop_or_change(*arguments):
             left[0] -= 1
             if left[0] == 0:
                 raise Stop
             change(*arguments)
 
-        monkeypatch.setattr(Location, name, counted)
+        return stop_or_change
+
+    for name in ("write_bytes", "delete", "move_to", "delete_if_empty"):
+        monkeypatch.setattr(Location, name, counted(getattr(Location, name)))
 
     for step in range(1, 100):
         out = tmp_path / str(step)

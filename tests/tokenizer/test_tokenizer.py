@@ -54,7 +54,8 @@ before = set(sys.modules)
 from motionpiece import Tokenizer
 tok = Tokenizer.load(sys.argv[1])
 tok.decode(tok.encode(numpy.zeros((1, 20, 3))), repair=True), tok.stream().allowed()
-print(sorted({name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names - {"numpy"}))
+added = {name.split(".")[0] for name in set(sys.modules) - before}
+print(sorted(added - sys.stdlib_module_names - {"numpy"}))
 """
     output = subprocess.check_output(
         [sys.executable, "-c", program, tmp_path / "t.json"], text=True

@@ -24,13 +24,10 @@ def largest_error(tokenizer: Tokenizer, errors: Sequence[float]) -> str:
 
 
 def skipped_rows(skipped: Sequence[Skipped]) -> list[Row]:
-    rows = [
-        (
-            "skipped",
-            f"{item.file}{'' if item.episode is None else f', episode {item.episode}'}: {item.reason}",
-        )
-        for item in skipped[:_MOST_SKIPPED_LINES]
-    ]
+    rows = []
+    for item in skipped[:_MOST_SKIPPED_LINES]:
+        episode = "" if item.episode is None else f", episode {item.episode}"
+        rows.append(("skipped", f"{item.file}{episode}: {item.reason}"))
     if len(skipped) > len(rows):
         rows.append(("skipped", f"and {len(skipped) - len(rows):,} more"))
     return rows

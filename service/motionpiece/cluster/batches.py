@@ -59,7 +59,7 @@ def map_batches(
     ]
     results = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
         run,
-        batch_size=None,
+        batch_size=1,
         batch_format="pyarrow",
         num_gpus=1 if gpu else None,
         compute=ray.data.TaskPoolStrategy(size=min(workers, len(rows))),

@@ -106,7 +106,9 @@ def _decode_part(
             raise FormatError(f"{source / part.name}: {error}") from None
         nested = pa.array(values.ravel())
         for size in (len(used), tokenizer.horizon):
-            nested = pa.ListArray.from_arrays(np.arange(0, len(nested) + 1, size, np.int32), nested)
+            nested = pa.ListArray.from_arrays(
+                np.arange(0, len(nested) + 1, size, dtype=np.int32), nested
+            )
         chunks.append(nested)
     actions = pa.chunked_array(chunks, pa.list_(pa.list_(pa.float64())))
     size, crc32 = write_table(file, table.drop_columns("tokens").append_column("action", actions))

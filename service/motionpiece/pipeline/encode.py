@@ -93,7 +93,8 @@ def encode_datasets(
     )
 
     def skipped(parts: Sequence[Receipt]) -> list[Skipped]:
-        return [item for holder in (*datasets, *parts) for item in holder.skipped]  # type: ignore[attr-defined]
+        on_opening = [item for dataset in datasets for item in dataset.skipped]
+        return on_opening + [item for part in parts for item in part.skipped]
 
     def notes(parts: Sequence[Receipt]) -> dict[str, Any]:
         return {

@@ -135,12 +135,13 @@ def shard_specs(datasets: Sequence[Dataset], options: FitOptions, count: int) ->
 
 
 def _read(work: Sequence[tuple[Unit, Used]]) -> tuple[list[Recording], list[Skipped]]:
-    recordings, skipped = [], []
+    recordings: list[Recording] = []
+    skipped: list[Skipped] = []
     for unit, used in work:
         episodes = unit.read()
         recordings.append(inputs.recording_of(episodes, used))
         skipped += episodes.skipped
-    return recordings, list(skipped)
+    return recordings, skipped
 
 
 def _robot(dataset: Dataset) -> Robot:
