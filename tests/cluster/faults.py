@@ -1,0 +1,106 @@
+"""Shards and tasks that go wrong on cue. They leave files behind, as proof that they did."""
+
+import os
+import signal
+import sys
+import time
+from dataclasses import replace
+from functools import partial
+
+from ray import cloudpickle
+
+from motionpiece.tokenizer.shard import FitShard
+
+cloudpickle.register_pickle_by_value(sys.modules[__name__])  # workers cannot import the tests
+
+
+def note(file):
+    """Adds this process's id to a file."""
+    with open(file, "a") as stream:
+        stream.write(f"{os.getpid()}\n")
+
+
+def noted(file):
+    return [int(line) for line in file.read_text().split()] if file.exists() else []
+
+
+def die(file):
+    note(file)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def stall(file):
+    note(file)
+    for _ in range(3000):  # in short sleeps, so that a signal to any thread is soon handled
+        time.sleep(0.1)
+
+
+class WatchedShard(FitShard):
+    """Notes each start and each `apply`."""
+
+    def __init__(self, folder, *arguments):
+        super().__init__(*arguments)
+        self.folder, self.applied = folder, 0
+        note(folder / "started")
+
+    def apply(self, merges):
+        self.applied += 1
+        note(self.folder / "applied")
+        return super().apply(merges)
+
+
+class DiesInCensus(WatchedShard):
+    def census(self, span):
+        counts = super().census(span)
+        if span > 1 and not noted(self.folder / "died"):
+            die(self.folder / "died")
+        return counts
+
+
+class DiesInApply(WatchedShard):
+    def apply(self, merges):
+        if self.applied >= 3 and len(merges) > 1 and not noted(self.folder / "died"):
+            super().apply(merges[: len(merges) // 2])
+            die(self.folder / "died")
+        return super().apply(merges)
+
+
+class AlwaysDies(WatchedShard):
+    def read(self):
+        die(self.folder / "died")
+
+
+def on_part(number, fault, task, numbered):
+    """A task of an output folder that meets `fault` when it is given this part."""
+    if numbered[0] == number:
+        fault()
+    return task(numbered)
+
+
+def stall_once(file):
+    if not noted(file):
+        stall(file)
+
+
+def stall_after_writing(name, marker, write_part, *arguments):
+    """Leaves a part without its receipt."""
+    receipt = write_part(*arguments)
+    if receipt.name == name:
+        stall(marker)
+    return receipt
+
+
+class Rigged:
+    """An executor whose first shard is of another class, or whose tasks are wrapped."""
+
+    def __init__(self, executor, first_shard=None, around_task=None):
+        self._executor, self._first_shard, self._around_task = executor, first_shard, around_task
+        self.workers, self.gpus, self.memory = executor.workers, executor.gpus, executor.memory
+
+    def shards(self, specs, to_repeat):
+        first, *others = specs
+        first = replace(first, make=partial(self._first_shard, *first.make.args))
+        return self._executor.shards([first, *others], to_repeat)
+
+    def map(self, task, items, label):
+        return self._executor.map(partial(self._around_task, task), items, label)

@@ -1,0 +1,40 @@
+"""`python -m tests.cluster.stalling_driver MARKER ARGUMENTS...` is the command line, but hangs
+halfway, so that a test can kill it at a known point however slow the machine is.
+"""
+
+import signal
+import sys
+from functools import partial
+from pathlib import Path
+
+from motionpiece.cli import main
+from motionpiece.pipeline import checkpoint, encode
+from tests.cluster import faults
+
+STALLED_PART = "part-00005.parquet"
+
+
+def run(marker, arguments):
+    save = checkpoint.Checkpoint.save_now_and_then
+
+    def save_and_stall(self, state):
+        if len(state.merges) >= 50:
+            save(self, state)
+            faults.stall(marker)
+
+    checkpoint.Checkpoint.save_now_and_then = save_and_stall
+    encode.encode_part = partial(
+        faults.stall_after_writing, STALLED_PART, marker, _encode_part_on_worker
+    )
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
+    main(arguments)
+
+
+def _encode_part_on_worker(*arguments):
+    from motionpiece.pipeline.encode import encode_part  # there, it is the real one
+
+    return encode_part(*arguments)
+
+
+if __name__ == "__main__":
+    run(Path(sys.argv[1]), sys.argv[2:])

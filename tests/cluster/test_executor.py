@@ -1,0 +1,85 @@
+"""Undisturbed work on a cluster, and clusters that cannot do it."""
+
+import os
+import shutil
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import ray
+
+import motionpiece
+from motionpiece.cluster import open_executor
+from motionpiece.errors import ClusterError
+from motionpiece.storage import Location
+from tests.local_cluster import free_port, wait_until
+from tests.s3 import s3_url  # noqa: F401
+
+
+def test_fit_and_encode_on_s3_equal_those_in_process(executor, jobs, s3_url):  # noqa: F811
+    # The nodes were started before the server, so all its settings travel in the URI.
+    endpoint = os.environ["AWS_ENDPOINT_URL"].removeprefix("http://")
+    bucket = Location.of(
+        f"{s3_url.replace('://', '://testing:testing@')}"
+        f"?endpoint_override={endpoint}&scheme=http&region=us-east-1"
+    )
+    dataset = bucket / jobs.dataset.name
+    for file in filter(Path.is_file, jobs.dataset.rglob("*")):
+        (dataset / str(file.relative_to(jobs.dataset))).write_bytes(file.read_bytes())
+    remote = replace(jobs, dataset=dataset, tokenizer=bucket / "t.json")
+
+    assert remote.fit(executor, remote.tokenizer).shards == 2
+    jobs.check_tokenizer(remote.tokenizer)
+    remote.encode(executor, bucket / "out")
+    names = [entry.name for entry in (bucket / "out").list()]
+    assert names == sorted(file.name for file in jobs.encoded.iterdir())
+    for part in jobs.encoded.glob("part-*"):
+        assert (bucket / "out" / part.name).read_bytes() == part.read_bytes()
+
+
+def test_fewer_items_than_workers_is_no_cause_for_a_warning(executor):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert list(executor.map(abs, [-3])) == [3]
+    assert not [warning for warning in caught if "concurrent tasks" in str(warning.message)]
+
+
+def test_fit_shares_cpus_that_others_hold(executor, jobs, tmp_path):
+    reservation = ray.util.placement_group([{"CPU": 1}] * 2)
+    try:
+        wait_until(lambda: not ray.available_resources().get("CPU"), what="the CPUs to be taken")
+        jobs.fit(executor, tmp_path / "t.json")
+    finally:
+        ray.util.remove_placement_group(reservation)
+    jobs.check_tokenizer(tmp_path / "t.json")
+
+
+@pytest.mark.usefixtures("executor")
+@pytest.mark.parametrize("problem", ["cannot import motionpiece", "has motionpiece"])
+def test_node_with_no_build_or_another_is_reported_first(cluster, tmp_path, problem):
+    # A start-up file stands in for another installation, however this one was installed.
+    other = shutil.copytree(Path(motionpiece.__file__).parent, tmp_path / "other")
+    with (other / "errors.py").open("a") as source:
+        source.write("# changed\n")
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import motionpiece; motionpiece.__file__ = {str(other / '__init__.py')!r}"
+        if problem == "has motionpiece"
+        else "import sys; sys.modules['motionpiece'] = None"
+    )
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    known = {node["NodeID"] for node in ray.nodes()}
+    odd = cluster.add_worker(PYTHONPATH=path)
+    try:
+        (new,) = wait_until(lambda: {node["NodeID"] for node in ray.nodes()} - known)
+        message = rf"node 127\.0\.0\.1 \({new[:8]}\) {problem}.*install the same build"
+        with pytest.raises(ClusterError, match=message), open_executor(cluster.address):
+            pytest.fail("work would have started")
+    finally:
+        cluster.remove(odd)
+
+
+def test_wrong_addresses_are_refused_at_once(jobs, run_cli, tmp_path):
+    nobody, fit = f"127.0.0.1:{free_port()}", jobs.fit_arguments(tmp_path / "t.json")
+    assert "cannot reach Ray" in run_cli(*fit, "--address", nobody, ok=False).stderr
+    assert "motionpiece submit" in run_cli(*fit, "--address", f"http://{nobody}", ok=False).stderr

@@ -1,0 +1,212 @@
+"""Each fault happens on a real cluster, and the result has the bytes of an undisturbed run."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import ray
+
+from motionpiece.cluster.actors import MAX_ATTEMPTS, ActorShards
+from motionpiece.errors import ClusterError, DatasetError
+from tests.cluster import faults
+from tests.cluster.faults import Rigged, noted
+from tests.cluster.stalling_driver import STALLED_PART
+from tests.local_cluster import kill_family, wait_until
+from tests.shared_data import ROOT
+
+
+def between_rounds(action):
+    """An observer that acts once, when some merges have been applied."""
+    waiting = [action]
+
+    def observe(stage, done, total):
+        if stage == "merging" and 50 <= done < total and waiting:
+            waiting.pop()()
+
+    return observe
+
+
+def watched(executor, folder):
+    return Rigged(executor, partial(faults.WatchedShard, folder))
+
+
+def kill_shard(folder):
+    os.kill(noted(folder / "started")[0], signal.SIGKILL)
+
+
+def wait_for_no_shards(cluster):
+    wait_until(lambda: not cluster.processes("ray::ShardHost"), what="the shards to end")
+
+
+@contextmanager
+def stalled_driver(cluster, arguments, folder):
+    marker = folder / "stalled"
+    line = [sys.executable, "-m", "tests.cluster.stalling_driver", marker, *arguments]
+    with (folder / "log").open("w") as log:
+        driver = subprocess.Popen([*line, "--address", cluster.address], cwd=ROOT, stderr=log)
+    try:
+        wait_until(lambda: noted(marker) or driver.poll() is not None, what="the driver")
+        assert driver.poll() is None, (folder / "log").read_text()
+        yield driver
+    finally:
+        kill_family(driver)
+
+
+@pytest.mark.parametrize("shard", [faults.DiesInCensus, faults.DiesInApply])
+def test_shard_killed_during_a_call(executor, jobs, tmp_path, shard):
+    jobs.fit(Rigged(executor, partial(shard, tmp_path)), tmp_path / "t.json")
+    first, _ = noted(tmp_path / "started")
+    assert noted(tmp_path / "died") == [first]
+    jobs.check_tokenizer(tmp_path / "t.json")
+
+
+def test_shard_killed_between_rounds(executor, jobs, tmp_path):
+    observe = between_rounds(lambda: kill_shard(tmp_path))
+    jobs.fit(watched(executor, tmp_path), tmp_path / "t.json", observe=observe)
+    assert len(set(noted(tmp_path / "applied"))) == 2
+    jobs.check_tokenizer(tmp_path / "t.json")
+
+
+def test_every_call_delivered_twice(executor, jobs, tmp_path, monkeypatch):
+    call, doubled = ActorShards.call, []
+
+    def call_twice(group, method, *args):
+        number = len(group.log.rounds) + 1
+        replies = ray.get([a.run.remote(number, method, args) for a in group.actors.values()])
+        doubled.extend([method] * len(replies))
+        return call(group, method, *args)
+
+    monkeypatch.setattr(ActorShards, "call", call_twice)
+    jobs.fit(watched(executor, tmp_path), tmp_path / "t.json")
+    assert doubled.count("apply") == 2 * len(noted(tmp_path / "applied")) > 0
+    jobs.check_tokenizer(tmp_path / "t.json")
+
+
+def test_input_changed_under_a_restarted_shard(executor, jobs, tmp_path):
+    copy = replace(jobs, dataset=shutil.copytree(jobs.dataset, tmp_path / "data"))
+
+    file = min(copy.dataset.rglob("episode_*.parquet"))
+
+    def nudge():
+        table = pq.read_table(file)
+        actions = table["action"].to_pylist()
+        actions[5][0] += 0.01
+        place, changed = table.column_names.index("action"), pa.array(actions, table["action"].type)
+        pq.write_table(table.set_column(place, "action", changed), file)
+
+    observe = between_rounds(lambda: (nudge(), kill_shard(tmp_path)))
+    with pytest.raises(DatasetError, match=f"{file.name} changed"):
+        copy.fit(watched(executor, tmp_path), tmp_path / "t.json", observe=observe)
+    assert len(noted(tmp_path / "started")) == 2
+    assert not (tmp_path / "t.json").exists()
+
+
+def test_shard_that_always_crashes_names_its_files(executor, jobs, tmp_path):
+    with pytest.raises(ClusterError, match=r"episode_000000\.parquet.* died 5 times"):
+        jobs.fit(Rigged(executor, partial(faults.AlwaysDies, tmp_path)), tmp_path / "t.json")
+    assert len(noted(tmp_path / "died")) == MAX_ATTEMPTS
+
+
+def test_task_that_always_crashes_names_its_file(executor, jobs, tmp_path):
+    crash = partial(faults.on_part, 0, partial(faults.die, tmp_path / "died"))
+    with pytest.raises(ClusterError, match=r"episode_000000\.parquet.* crashed 5 times"):
+        jobs.encode(Rigged(executor, around_task=crash), tmp_path / "out")
+    assert len(noted(tmp_path / "died")) == MAX_ATTEMPTS
+    assert not (tmp_path / "out/_manifest.json").exists()
+
+    jobs.encode(executor, tmp_path / "out")
+    jobs.check_encoded(tmp_path / "out")
+
+
+def test_node_removed_during_fit(cluster, executor, jobs, tmp_path):
+    """The one CPU that is left is taken, so the new shard has to share it."""
+    observe = between_rounds(
+        lambda: cluster.remove(cluster.node_of(noted(tmp_path / "started")[0]))
+    )
+    jobs.fit(watched(executor, tmp_path), tmp_path / "t.json", observe=observe)
+    assert len(cluster.workers) == 1
+    assert len(set(noted(tmp_path / "applied"))) == 2
+    jobs.check_tokenizer(tmp_path / "t.json")
+
+
+def test_node_removed_during_encode(cluster, executor, jobs, tmp_path):
+    def remove_stalled_node():
+        (pid,) = wait_until(lambda: noted(tmp_path / "stalled"), what="the task")
+        cluster.remove(cluster.node_of(pid))
+
+    stall = partial(faults.on_part, 4, partial(faults.stall_once, tmp_path / "stalled"))
+    with ThreadPoolExecutor(1) as pool:
+        removal = pool.submit(remove_stalled_node)
+        jobs.encode(Rigged(executor, around_task=stall), tmp_path / "out")
+        removal.result()
+    assert len(cluster.workers) == 1
+    jobs.check_encoded(tmp_path / "out")
+
+
+@pytest.mark.usefixtures("executor")
+def test_driver_killed_during_fit(cluster, jobs, run_cli, tmp_path):
+    arguments = jobs.fit_arguments(tmp_path / "t.json")
+    with stalled_driver(cluster, arguments, tmp_path) as driver:
+        driver.kill()
+        assert driver.wait() == -signal.SIGKILL
+    assert not (tmp_path / "t.json").exists()
+    wait_for_no_shards(cluster)
+
+    assert "from a checkpoint with" in run_cli(*arguments, "--address", cluster.address).stdout
+    jobs.check_tokenizer(tmp_path / "t.json")
+    assert not (tmp_path / "t.json.checkpoint").exists()
+
+
+@pytest.mark.usefixtures("executor")
+def test_driver_killed_during_encode(cluster, jobs, run_cli, tmp_path):
+    out = tmp_path / "out"
+
+    def identities():
+        return {f.name: (f.stat().st_ino, f.stat().st_mtime_ns) for f in out.glob("part-*")}
+
+    with stalled_driver(cluster, jobs.encode_arguments(out), tmp_path) as driver:
+        driver.kill()
+        assert driver.wait() == -signal.SIGKILL
+    wait_until(lambda: not cluster.processes("ray::MapBatches"), what="the tasks to end")
+    assert not (out / "_manifest.json").exists()
+    before = identities()
+    finished = {f"{receipt.stem[1:]}.parquet" for receipt in out.glob("_part-*.json")}
+    assert finished and STALLED_PART in before.keys() - finished
+
+    result = run_cli(*jobs.encode_arguments(out), "--address", cluster.address)
+    assert "concurrent tasks" not in result.stderr
+    assert {name for name, now in identities().items() if before.get(name) == now} == finished
+    jobs.check_encoded(out)
+
+
+@pytest.mark.usefixtures("executor")
+def test_ctrl_c_is_one_line_and_leaves_no_actors(cluster, jobs, tmp_path):
+    with stalled_driver(cluster, jobs.fit_arguments(tmp_path / "t.json"), tmp_path) as driver:
+        assert len(cluster.processes("ray::ShardHost")) == 2
+        driver.send_signal(signal.SIGINT)
+        assert driver.wait(120) == 130
+    log = (tmp_path / "log").read_text()
+    assert log.endswith("error: interrupted\n") and "Traceback" not in log
+    wait_for_no_shards(cluster)
+
+
+def test_ctrl_c_leaves_no_actors_when_the_driver_lives_on(cluster, executor, jobs, tmp_path):
+    """As in a notebook, where the traceback keeps the actors' handles alive."""
+
+    def interrupt():
+        assert len(cluster.processes("ray::ShardHost")) == 2
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as kept:
+        jobs.fit(executor, tmp_path / "t.json", observe=between_rounds(interrupt))
+    wait_for_no_shards(cluster)
+    assert kept.traceback
