@@ -19,16 +19,22 @@
 
 using std::min;
 
-struct Index { unsigned x, y; };
+struct Index {
+  unsigned x, y;
+};
 static Index threadIdx, blockIdx, blockDim;
 
 namespace emulator {
 
 enum Fault { kNone, kOutOfBounds, kMisaligned, kDeadlock, kSharedOverrun };
 
-struct Range { std::uintptr_t begin, end; };
+struct Range {
+  std::uintptr_t begin, end;
+};
 
-struct Barrier { unsigned arrived = 0, generation = 0; };
+struct Barrier {
+  unsigned arrived = 0, generation = 0;
+};
 
 struct Warp {
   Barrier barrier;

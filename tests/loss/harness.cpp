@@ -1,12 +1,12 @@
 // Builds the kernel source for the CPU. harness.py writes entry_points.inc.
-#include "emulated_cuda.h"
-
 #include "cross_entropy.cu"
+#include "emulated_cuda.h"
 #include "entry_points.inc"
 
 static float widen(Half value) {
   const int exponent = value.bits >> 10 & 31, fraction = value.bits & 1023;
-  float size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
+  float size =
+      exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
   if (exponent == 31) size = fraction ? NAN : INFINITY;
   return value.bits >> 15 ? -size : size;
 }

@@ -89,6 +89,7 @@ def test_a_second_run_redoes_only_what_is_missing(dataset, tokenizer, tmp_path):
     untouched = (out / "part-00000.parquet").stat().st_ino
     assert encode(dataset, tokenizer, out).reused == count - 2
     assert (snapshot(out), (out / "part-00000.parquet").stat().st_ino) == (before, untouched)
+    assert encode(dataset, tokenizer, out, overwrite=True).reused == 0
 
 
 def test_another_jobs_folder_is_refused_by_its_difference(dataset, episodes, tokenizer, tmp_path):
@@ -163,6 +164,11 @@ def test_columns_are_matched_by_name_or_refused(demo_dataset, demo_tokenizer, da
     assert read_folder(tmp_path / "a") == read_folder(tmp_path / "b")
     with pytest.raises(ValueError, match="3 unnamed columns cannot be matched"):
         encode(dataset, tokenizer, tmp_path / "c")
+    seven = write_episodes(
+        tmp_path / "seven.parquet", [np.array([[c.median for c in tokenizer.columns]])]
+    )
+    with pytest.warns(MotionPieceWarning, match="matched by position"):
+        encode(seven, tokenizer, tmp_path / "d")
     with pytest.raises(StorageError, match="stop LeRobot"):
         encode(demo_dataset, tokenizer, demo_dataset / "data" / "tokens")
 

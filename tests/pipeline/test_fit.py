@@ -101,6 +101,8 @@ def test_an_output_that_cannot_be_ours_is_refused_before_any_work(dataset, tmp_p
     for output in (dataset, dataset / "t.json", tmp_path):
         with pytest.raises(StorageError, match=str(output)):
             fit([dataset], output, observe=lambda *news: stages.append(news))
+    with pytest.raises(StorageError, match="checkpoint needs a file other"):
+        fit([dataset], tmp_path / "t.json", checkpoint=tmp_path / "t.json")
     assert (dataset.read_bytes(), stages) == (before, [])
 
 

@@ -162,3 +162,20 @@ def test_a_tolerance_too_fine_for_the_reach_is_refused_or_for_a_percentage_widen
     assert (
         np.abs(tokenizer.decode(tokenizer.encode(chunks)) - chunks) <= tokenizer.tolerance
     ).all()
+
+
+def test_an_angle_may_first_cross_its_seam_after_training():
+    tokenizer = Tokenizer.fit([np.linspace(3.05, 3.14, 50)[:, None]], 2, angles=True)
+    chunk = [[3.14], [-3.14]]
+    assert (
+        tokenizer.error(chunk, tokenizer.decode(tokenizer.encode(chunk))).max()
+        <= tokenizer.tolerance[0]
+    )
+
+
+@pytest.mark.parametrize(
+    "flags", [True, False, [True, False, True], np.array([False, False, True])]
+)
+def test_flags_are_not_taken_for_positions(flags):
+    tokenizer = Tokenizer.fit(smooth_episodes(count=1), 2, vocab_size=200, delta=flags)
+    assert [column.delta for column in tokenizer.columns] == np.broadcast_to(flags, 3).tolist()

@@ -88,3 +88,16 @@ def test_the_speed_limit_of_an_angle_goes_the_short_way_round():
     tokenizer = Tokenizer.fit([turning], 10, 0.01, 200, angles="*")
     row = tokenizer.encode(turning[58:68])
     assert (tokenizer.decode(row, limits=Limits(max_step=0.1)) == tokenizer.decode(row)).all()
+
+
+def test_limits_and_fallbacks_speak_of_positions_for_deltas_and_relative_columns():
+    episodes = smooth_episodes(columns=2)
+    tokenizer = Tokenizer.fit(episodes, 5, 0.001, 400, delta=0, states=episodes)
+    row, pose = tokenizer.encode(np.full((5, 2), [0.1, 0.3])), [4, 7]
+    assert (
+        tokenizer.decode(row, limits=Limits(max_step=1, start=pose)) == tokenizer.decode(row)
+    ).all()
+    safe = tokenizer.decode(row, limits=Limits(high=[4.25, 7.25], max_step=0.2, start=pose))
+    assert safe[:, 0] == pytest.approx([0.1, 0.1, 0.05, 0, 0], abs=0.003)
+    assert safe[:, 1] == pytest.approx([0.2, 0.25, 0.25, 0.25, 0.25])
+    assert tokenizer.decode([], repair=True, fallback=pose).tolist() == [[0, 0]] * 5

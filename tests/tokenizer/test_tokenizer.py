@@ -40,6 +40,7 @@ def test_one_tokenizer_serves_many_threads(tokenizer, chunks):
 def test_pickles_and_files_give_the_same_tokenizer(tokenizer, chunks, tmp_path):
     data = file_bytes(tokenizer, tmp_path)
     resaved = json.dumps(json.loads(data), indent=2, sort_keys=True).replace("\n", "\r\n")
+    resaved = resaved.replace(".0,", ",")  # as JavaScript writes whole numbers
     (tmp_path / "edited.json").write_text(resaved, encoding="utf-8-sig")
     for twin in (pickle.loads(pickle.dumps(tokenizer)), Tokenizer.load(tmp_path / "edited.json")):
         assert twin.encode(chunks) == tokenizer.encode(chunks)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import shlex
+import shutil
+import sys
 import time
 from pathlib import Path
 
@@ -68,6 +70,8 @@ def demo(output: Path) -> None:
         )
     write_report(evaluation, report)
 
+    # `make demo` runs it from an environment that is not on the PATH.
+    program = "motionpiece" if shutil.which("motionpiece") else sys.argv[0]
     _heading(f"Open {report} in a browser. Next, with your own data in place of the simulated:")
     for command in (
         ["inspect", dataset],
@@ -75,7 +79,7 @@ def demo(output: Path) -> None:
         ["encode", dataset, "-t", "tokenizer.json", "-o", "encoded"],
         ["evaluate", dataset, "-t", "tokenizer.json", "--report", "report.html"],
     ):
-        click.echo(f"  motionpiece {shlex.join(command)}")
+        click.echo(f"  {shlex.join([program, *command])}")
 
 
 def _heading(text: str) -> None:

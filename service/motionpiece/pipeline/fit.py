@@ -71,7 +71,9 @@ def fit_datasets(
 ) -> FitResult:
     """Fits and saves a tokenizer. Run again after an interruption, it continues."""
     target = Location.of(output)
-    beside = target.with_name(f"{target.name}.checkpoint")
+    progress = Location.of(checkpoint or target.with_name(f"{target.name}.checkpoint"))
+    if progress.resolved() == target.resolved():
+        raise StorageError("the checkpoint needs a file other than the tokenizer's")
     datasets = inputs.open_and_warn(wheres, selection or Selection())
     options = fit_options(datasets, request)
     specs = shard_specs(datasets, options, _shard_count(shards, executor))
@@ -81,7 +83,7 @@ def fit_datasets(
         datasets, options.horizon, options.stride, processes, available, executor.workers
     )
 
-    saved = Checkpoint(Location.of(checkpoint or beside), _job(datasets, options))
+    saved = Checkpoint(progress, _job(datasets, options))
     state = saved.load(overwrite)
     resumed = len(state.merges)
     _check_target(target)

@@ -121,7 +121,7 @@ class OutputFolder:
         return read_manifest(self.location).job if (self.location / MANIFEST).exists() else None
 
     def _claim(self, overwrite: bool) -> bool:
-        """Makes the folder this job's. False if it holds the results of another, to be replaced."""
+        """Makes the folder this job's. False if it holds results that are to be replaced."""
         if self.location.exists() and not self.location.is_dir():
             raise StorageError(f"{self.location} is a file; name a folder to write")
         stored = self._stored_job()
@@ -139,19 +139,20 @@ class OutputFolder:
                 f"{self.location} was made by another job: {difference}; "
                 "pass --overwrite to replace it"
             )
-        if ours and (difference or (overwrite and not self._manifest_is_whole())):
+        if ours and (difference or (overwrite and not self._is_resumable())):
             return False
         if difference:
             self._clear()
             _write_json(self.location / JOB, JOB_FORMAT, {"job": self.job})
         return True
 
-    def _manifest_is_whole(self) -> bool:
+    def _is_resumable(self) -> bool:
+        """Unfinished, and not damaged."""
         try:
             self._receipts()
         except FormatError:
             return False
-        return True
+        return not (self.location / MANIFEST).exists()
 
     def _receipts(self) -> dict[int, Receipt]:
         """Of the parts that are finished and still there."""

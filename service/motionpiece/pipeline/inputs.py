@@ -37,7 +37,13 @@ def open_for(tokenizer: Tokenizer, wheres: Wheres, selection: Selection) -> list
         raise DatasetError("the tokenizer was not fitted with --relative-to")
     datasets = open_and_warn(wheres, selection)
     for dataset in datasets:
-        columns_of(tokenizer, dataset)
+        names = [tokenizer.column_names[index] for index in columns_of(tokenizer, dataset)]
+        if len(names) == tokenizer.action_dim and tuple(names) != dataset.columns:
+            message = (
+                f"{dataset.name}: {dataset.columns[0]} to {dataset.columns[-1]} are matched by "
+                f"position to the tokenizer's {names[0]} to {names[-1]}; check --column"
+            )
+            warnings.warn(message, MotionPieceWarning, stacklevel=2)
     return datasets
 
 

@@ -77,8 +77,13 @@ class Column:
             raise ValueError(f"a column's scheme must be one of {SCHEMES}")
         if not stored["lowest"] <= stored["median"] <= stored["highest"] and not stored["period"]:
             raise ValueError("a column's median must be within its reach")
+        # Other tools write 1.0 as 1, which must not change the fingerprint.
+        numbers = ("tolerance", "lowest", "highest", "median", "period", "wrap_from")
+        fields = {**stored, **{field: float(stored[field]) for field in numbers}}
+        if stored["scheme"] == DISCRETE:
+            fields["levels"] = map(float, stored["levels"])
         lists = ("levels", "bases", "level_prices", "change_prices")
-        return cls(**{**stored, **{field: tuple(stored[field]) for field in lists}})
+        return cls(**{**fields, **{field: tuple(fields[field]) for field in lists}})
 
 
 def native_quantizer(columns: Sequence[Column], horizon: int) -> _native.Quantizer:

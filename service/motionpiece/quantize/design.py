@@ -45,6 +45,7 @@ def outline_column(
     if rule.delta:
         lowest, highest = min(lowest, 0.0), max(highest, 0.0)
     if rule.period:
+        lowest, highest = min(lowest, -rule.period), max(highest, rule.period)  # past any seam
         from_zero = found.minimum >= 0 and found.maximum > rule.period / 2 * 1.001
         wrap_from = 0.0 if from_zero else -rule.period / 2
         median = wrap_from + (median - wrap_from) % rule.period

@@ -9,6 +9,8 @@ from fnmatch import fnmatchcase
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from motionpiece.errors import MotionPieceError
 
 MAX_COLUMNS = 128
@@ -104,11 +106,20 @@ def relative_columns(
     if kept and not has_state:
         raise MotionPieceError("absolute columns need a state for the others to be relative to")
     chosen = per_column(kept, [rule.name for rule in rules], has_state, "absolute")
-    return [relative and not rule.delta for relative, rule in zip(chosen, rules, strict=True)]
+    relative = [wanted and not rule.delta for wanted, rule in zip(chosen, rules, strict=True)]
+    if has_state and not any(relative):
+        raise MotionPieceError("every column is a delta or absolute, so none needs the state")
+    return relative
 
 
-def _patterns(option: Any) -> list[Pattern]:
-    return [option] if isinstance(option, (str, Integral)) else list(option)  # type: ignore[list-item]
+def _patterns(option: Any) -> list[Any]:
+    """Flags work too: one for all columns, or one for each."""
+    if isinstance(option, (bool, np.bool_)):
+        return ["*"] if option else []
+    patterns = [option] if isinstance(option, (str, Integral)) else list(option)
+    if any(isinstance(pattern, (bool, np.bool_)) for pattern in patterns):
+        return np.flatnonzero(patterns).tolist()
+    return patterns
 
 
 def _positive(value: Any, what: str, given: Any, alternative: str = "") -> float:

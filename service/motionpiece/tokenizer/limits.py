@@ -23,6 +23,9 @@ class Limits:
 
     `max_step` bounds the change from one frame to the next, and from `start`, the robot's present
     pose, to frame 0. Where the two kinds disagree, `low` and `high` win.
+
+    All are about positions: that of a delta column is `start` plus its running sum, and that of a
+    relative column is `start` plus its value. Without `start`, both count from 0.
     """
 
     low: PerColumn = -math.inf
@@ -43,15 +46,25 @@ class Limits:
         period = np.array([columns[place].period for place in angles])
         wrap_from = np.array([columns[place].wrap_from for place in angles])
 
-        previous = None if self.start is None else poses("start", self.start, chunks)
-        for frame in chunks.swapaxes(0, 1):
-            if previous is not None:
-                move = frame - previous
-                move[:, angles] -= period * np.round(move[:, angles] / period)
-                slowed = previous + np.clip(move, -max_step, max_step)
-                slowed[:, angles] = wrap_from + (slowed[:, angles] - wrap_from) % period
-                np.copyto(frame, slowed, where=np.abs(move) > max_step)
+        delta = np.array([column.delta for column in columns])
+        from_start = delta | [column.relative for column in columns]
+        start = np.where(from_start, 0, np.nan)  # NaN: there is nothing to be too far from
+        previous = start if self.start is None else poses("start", self.start, chunks)
+        wanted = np.where(delta, chunks.cumsum(axis=1), chunks)
+        wanted += np.where(from_start, previous, 0)[..., None, :]
+
+        positions = wanted.copy()
+        for frame in positions.swapaxes(0, 1):
+            move = frame - previous
+            move[:, angles] -= period * np.round(move[:, angles] / period)
+            slowed = previous + np.clip(move, -max_step, max_step)
+            slowed[:, angles] = wrap_from + (slowed[:, angles] - wrap_from) % period
+            np.copyto(frame, slowed, where=np.abs(move) > max_step)
             previous = np.clip(frame, low, high, out=frame)
+
+        correction = positions - wanted
+        correction = np.where(delta, np.diff(correction, axis=1, prepend=0), correction)
+        chunks[...] = np.where(from_start, chunks + correction, positions)
 
 
 def poses(what: str, pose: ArrayLike, chunks: NDArray[np.float64]) -> NDArray[np.float64]:

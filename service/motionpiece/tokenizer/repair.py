@@ -49,9 +49,10 @@ def repair_chunks(
     if np.shape(cut_off) not in ((), (len(chunks),)):
         raise MotionPieceError(f"cut_off must be one flag, or one for each of {len(chunks)} rows")
     cut = np.broadcast_to(np.asarray(cut_off, bool), len(chunks))
-    # A relative column holds still at 0, which is the robot's own state.
-    medians = [0.0 if column.relative else column.median for column in columns]
+    medians = [column.median for column in columns]
     resting = poses("fallback", medians if fallback is None else fallback, chunks)
+    # A relative column holds still at 0, which is the robot's own state.
+    resting = np.where([column.relative for column in columns], 0, resting)
     delta = np.array([column.delta for column in columns])
 
     statuses = []

@@ -96,14 +96,15 @@ class FitShard:
         ]
 
     def sort(self) -> list[tuple[int, NDArray[np.float64]]]:
-        """Starts the statistics: on all frames or, where chunks are relative, on the sample."""
-        arrays = [(recording.columns, recording.actions) for recording, _ in self._recordings]
-        if any(self._windowing.relative):
-            arrays = [(used, chunks.reshape(-1, len(used))) for used, chunks, _ in self._samples]
+        """Starts the statistics: on all frames or, for a relative column, on the sample."""
+        frames = [(recording.columns, recording.actions) for recording, _ in self._recordings]
+        sample = [(used, chunks) for used, chunks, _ in self._samples]
         pieces: list[list[Floats]] = [[] for _ in self._windowing.delta]
-        for used, array in arrays:
-            for place, column in enumerate(used):
-                pieces[column].append(array[:, place])
+        for relative, arrays in ((False, frames), (True, sample)):
+            for used, array in arrays:
+                for place, column in enumerate(used):
+                    if self._windowing.relative[column] == relative:
+                        pieces[column].append(array[..., place].reshape(-1))
         self._sorted = SortedColumns(pieces)
         return self._sorted.outline()
 

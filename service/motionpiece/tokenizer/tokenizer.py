@@ -190,7 +190,9 @@ class Tokenizer:
         return_status: bool = False,
         threads: int = 1,
     ) -> Actions | tuple[Actions, list[RowStatus]]:
-        """Rows of ids to float64 (B, H, D), or one non-empty list of ids to (H, D).
+        """Rows of ids to float64 (B, H, D), or one list of ids to (H, D).
+
+        An empty list is no rows or, with `repair`, one empty row.
 
         Args:
             repair: take any integers. A row is read up to its first illegal token, and its chunk
@@ -206,7 +208,9 @@ class Tokenizer:
         if not isinstance(rows, Iterable):
             raise MotionPieceError(f"rows must be lists of integer ids, not {rows!r:.60}")
         rows = rows.tolist() if hasattr(rows, "tolist") else list(rows)
-        single = bool(rows) and (isinstance(rows[0], Integral) or getattr(rows[0], "ndim", 1) == 0)
+        single = repair  # an empty list is then a policy that said nothing
+        if rows:
+            single = isinstance(rows[0], Integral) or getattr(rows[0], "ndim", 1) == 0
         tokens, offsets = flatten_rows([rows] if single else rows)
         used, lengths = self._used(columns), np.diff(offsets)
         specs = [self.columns[index] for index in used]
