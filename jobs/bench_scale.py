@@ -121,12 +121,19 @@ def project(bench: Bench, frames: int, strong: dict[int, Results]) -> Results:
         )
     seconds = model.seconds(PROJECTED_FRAMES, PROJECTED_WORKERS)
     efficiency = model.efficiency(PROJECTED_FRAMES, PROJECTED_WORKERS)
+    cautious = model.efficiency(PROJECTED_FRAMES, PROJECTED_WORKERS, evening_out=False)
     shown = ", ".join(f"{name} {value:.0f} s" for name, value in seconds.items())
     print(
         f"PROJECTION, not a measurement: {PROJECTED_FRAMES:,} frames on {PROJECTED_WORKERS} "
-        f"workers take {sum(seconds.values()):.0f} s ({shown}), {efficiency:.0%} efficient"
+        f"workers take {sum(seconds.values()):.0f} s ({shown}), {efficiency:.0%} efficient; "
+        f"{cautious:.0%} if large shards stay as uneven as small ones"
     )
-    return {**asdict(model), "projected_seconds": seconds, "projected_efficiency": efficiency}
+    return {
+        **asdict(model),
+        "projected_seconds": seconds,
+        "projected_efficiency": efficiency,
+        "cautious_efficiency": cautious,
+    }
 
 
 def plot(strong: dict[int, Results], weak: dict[int, Results]) -> bytes:

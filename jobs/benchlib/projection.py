@@ -64,9 +64,14 @@ class FitModel:
     parts: Sequence[FitParts]
     round_trips: dict[int, float]  # actors -> seconds for an empty round
 
-    def seconds(self, frames: float, workers: int) -> dict[str, float]:
+    def seconds(self, frames: float, workers: int, evening_out: bool = True) -> dict[str, float]:
+        """With `evening_out`, shards differ as sums of independent episodes do: by the root of
+        their size. Without, they stay as uneven as the small shards that were measured.
+        """
         one, counts = self.parts[0], [part.shards for part in self.parts]
         imbalance = np.interp(workers, counts, [part.imbalance for part in self.parts])
+        if evening_out:
+            imbalance = 1 + (imbalance - 1) * np.sqrt(one.frames / frames)
 
         # A shard's reports grow more slowly than its frames. The growth between the two largest
         # shards measured is carried on, which overstates it, since the counts saturate.
@@ -86,8 +91,8 @@ class FitModel:
             "network": float(sent / NETWORK_BYTES_PER_SECOND),
         }
 
-    def total(self, frames: float, workers: int) -> float:
-        return sum(self.seconds(frames, workers).values())
+    def total(self, frames: float, workers: int, evening_out: bool = True) -> float:
+        return sum(self.seconds(frames, workers, evening_out).values())
 
-    def efficiency(self, frames: float, workers: int) -> float:
-        return self.total(frames, 1) / (workers * self.total(frames, workers))
+    def efficiency(self, frames: float, workers: int, evening_out: bool = True) -> float:
+        return self.total(frames, 1) / (workers * self.total(frames, workers, evening_out))

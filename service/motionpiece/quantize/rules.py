@@ -118,7 +118,7 @@ def _patterns(option: Any) -> list[Any]:
         return ["*"] if option else []
     patterns = [option] if isinstance(option, (str, Integral)) else list(option)
     if any(isinstance(pattern, (bool, np.bool_)) for pattern in patterns):
-        return np.flatnonzero(patterns).tolist()
+        return [column for column, flag in enumerate(patterns) if flag]
     return patterns
 
 
