@@ -1,6 +1,8 @@
 // Builds the kernel source for the CPU. harness.py writes entry_points.inc.
-#include "cross_entropy.cu"
 #include "emulated_cuda.h"
+
+// The kernel needs the definitions above.
+#include "cross_entropy.cu"
 #include "entry_points.inc"
 
 static float widen(Half value) {
