@@ -74,7 +74,20 @@ TokenRows encode(const ActionCodec& codec, const Array<Value>& array, const Colu
 }
 
 template <typename Value>
+Array<double> largest_errors(const ActionCodec& codec, const Array<Value>& array,
+                             const Array<int64_t>& tokens, const Array<int64_t>& offsets,
+                             const Columns& columns) {
+  const Batch<Value> batch(codec.quantizer(), array, columns);
+  const RowsView rows = view_rows(tokens, offsets);
+  if (batch.chunks != rows.rows || batch.frames != codec.quantizer().horizon())
+    fail("there must be one whole chunk for each row of tokens");
+  return to_array(
+      without_gil([&] { return codec.largest_errors(batch.values, rows, batch.uses); }));
+}
+
+template <typename Value>
 void bind_encode(py::class_<ActionCodec>& codec) {
+  codec.def("largest_errors", largest_errors<Value>);
   codec.def("encode",
             [](const ActionCodec& self, const Array<Value>& array, const Columns& columns,
                size_t threads) { return to_lists(encode(self, array, columns, threads)); });

@@ -1,6 +1,12 @@
 #include "quantize/action_codec.h"
 
 namespace motionpiece {
+namespace {
+
+// Unlike std::max, this never loses a NaN.
+double larger(double a, double b) { return (b > a) | (b != b) ? b : a; }
+
+}  // namespace
 
 ActionCodec::ActionCodec(std::shared_ptr<const Quantizer> quantizer,
                          std::shared_ptr<const CellCodec> codec)
@@ -32,5 +38,42 @@ void ActionCodec::decode(const RowsView& rows, const std::vector<ColumnUse>& use
     }
   });
 }
+
+template <typename Value>
+std::vector<double> ActionCodec::largest_errors(const Value* values, const RowsView& rows,
+                                                const std::vector<ColumnUse>& uses) const {
+  const int horizon = quantizer_->horizon();
+  const size_t width = uses.size(), size = horizon * width;
+  Placer placer(codec_->vocabulary(), horizon, quantizer_->active_slots(uses));
+  std::vector<Quantizer::Statement> statements(quantizer_->column_count() * horizon);
+  // A maximum for each value of a chunk lets the loops below use vector instructions.
+  std::vector<double> errors(size), largest(size);
+  for (size_t row = 0; row < rows.rows; ++row, values += size) {
+    const auto tokens = rows[row];
+    const Outcome outcome = placer.read(tokens, [&](int frame, const Vocabulary::Atom& atom) {
+      quantizer_->note(frame, atom.id, statements.data());
+    });
+    if (outcome.rejection != Rejection::kNone) reject(row, tokens, outcome);
+    quantizer_->restore(statements.data(), uses, errors.data());
+    for (size_t i = 0; i < size; ++i) errors[i] -= values[i];
+    for (const ColumnUse& use : uses) {
+      const Column& column = quantizer_->column(use.column);
+      if (column.delta)
+        for (size_t i = use.input + width; i < size; i += width) errors[i] += errors[i - width];
+      if (column.period > 0)
+        for (size_t i = use.input; i < size; i += width)
+          errors[i] -= column.period * std::nearbyint(errors[i] / column.period);
+    }
+    for (size_t i = 0; i < size; ++i) largest[i] = larger(largest[i], std::abs(errors[i]));
+  }
+  for (size_t i = width; i < size; ++i) largest[i % width] = larger(largest[i % width], largest[i]);
+  largest.resize(width);
+  return largest;
+}
+
+template std::vector<double> ActionCodec::largest_errors(const float*, const RowsView&,
+                                                         const std::vector<ColumnUse>&) const;
+template std::vector<double> ActionCodec::largest_errors(const double*, const RowsView&,
+                                                         const std::vector<ColumnUse>&) const;
 
 }  // namespace motionpiece

@@ -33,6 +33,12 @@ class ActionCodec {
   void decode(const RowsView& rows, const std::vector<ColumnUse>& uses, double* values,
               int64_t* outcomes, size_t threads) const;
 
+  // By input column, the largest bounded error between `values`, (rows, horizon, uses), and what
+  // the rows decode to. A rejected row throws.
+  template <typename Value>
+  std::vector<double> largest_errors(const Value* values, const RowsView& rows,
+                                     const std::vector<ColumnUse>& uses) const;
+
  private:
   struct Worker {
     explicit Worker(const ActionCodec& owner)

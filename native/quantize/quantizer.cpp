@@ -164,22 +164,26 @@ void Quantizer::write_atoms(size_t index, int frames, Scratch& scratch) const {
 
 void Quantizer::restore(Statement* statements, const std::vector<ColumnUse>& uses,
                         double* values) const {
+  const size_t width = uses.size(), horizon = horizon_;
   for (const ColumnUse& use : uses) {
     const Column& column = columns_[use.column];
-    const bool lines = column.scheme == Scheme::kLines;
+    const bool delta = column.delta;
+    const int64_t keeps_velocity = column.scheme == Scheme::kLines ? -1 : 0;  // a mask
     const double step = column.step();
-    Statement* stated = statements + use.column * horizon_;
+    const Statement* stated = statements + use.column * horizon;
+    double* out = values + use.input;
     double level = column.level_value(0);
     int64_t position = 0, velocity = 0;
-    for (int t = 0; t < horizon_; ++t) {
+    for (size_t t = 0; t < horizon; ++t) {
       if (stated[t].level >= 0) level = column.level_value(stated[t].level);
       const int64_t move = velocity + stated[t].change;
-      if (lines && (t || column.delta)) velocity = move;
+      velocity = t || delta ? move & keeps_velocity : 0;
       position += move;
-      const double value = column.delta ? step * double(move) : level + step * double(position);
-      values[t * uses.size() + use.input] = column.period > 0 ? column.wrapped(value) : value;
-      stated[t] = {};
+      out[t * width] = delta ? step * double(move) : level + step * double(position);
     }
+    if (column.period > 0)
+      for (size_t t = 0; t < horizon; ++t) out[t * width] = column.wrapped(out[t * width]);
+    std::fill_n(statements + use.column * horizon, horizon, Statement{});
   }
 }
 

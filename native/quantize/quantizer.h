@@ -49,6 +49,7 @@ class Quantizer {
 
   int horizon() const { return horizon_; }
   size_t column_count() const { return columns_.size(); }
+  const Column& column(size_t index) const { return columns_[index]; }
   const Layout& layout() const { return layout_; }
   std::vector<ColumnUse> use(const std::vector<int64_t>& columns) const;
   std::vector<uint8_t> active_slots(const std::vector<ColumnUse>& uses) const;

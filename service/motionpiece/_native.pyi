@@ -134,6 +134,14 @@ class ActionCodec:
         threads: int,
         /,
     ) -> tuple[NDArray[np.float64], NDArray[np.int64]]: ...
+    def largest_errors(
+        self,
+        chunks: NDArray[Any],
+        tokens: NDArray[np.int64],
+        offsets: NDArray[np.int64],
+        columns: Sequence[int],
+        /,
+    ) -> NDArray[np.float64]: ...
 
 def fill_masks(streams: Sequence[Stream], masks: NDArray[np.int32]) -> None: ...
 def flatten(rows: Iterable[Iterable[int]], /) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...

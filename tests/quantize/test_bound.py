@@ -97,6 +97,26 @@ def test_angles_are_bounded_around_the_circle_and_cross_for_free(period, low):
     )
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_largest_errors_are_those_of_the_decoded_array(dtype):
+    episodes = smooth_episodes(3, 8, columns=4)
+    tokenizer = Tokenizer.fit(episodes, 12, 0.01, delta=[1], angles={2: 1.5})
+    columns = [3, 1, 2]
+    chunks = windows(episodes, 12)[:, :, columns].astype(dtype)
+    flat = tokenizer.encode_flat(chunks, columns=columns)
+    back = tokenizer.decode_flat(*flat, columns=columns)
+    for compared in (chunks, chunks[::-1]):
+        expected = tokenizer.error(compared, back, columns=columns).max(axis=(0, 1))
+        assert np.array_equal(tokenizer.largest_errors(compared, *flat, columns=columns), expected)
+
+    chunks[0, 3, 0] = np.nan
+    found = tokenizer.largest_errors(chunks, *flat, columns=columns)
+    assert np.isnan(found).tolist() == [True, False, False]
+    for wrong in (chunks[1:], chunks[:, 1:]):
+        with pytest.raises(ValueError, match="one whole chunk for each row"):
+            tokenizer.largest_errors(wrong, *flat, columns=columns)
+
+
 def test_discrete_levels_come_back_exactly_even_between_other_values():
     rng = np.random.default_rng(3)
     levels = np.array([0.1, 0.1001, 0.7], np.float32)

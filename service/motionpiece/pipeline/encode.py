@@ -128,36 +128,35 @@ def encode_part(
 ) -> Receipt:
     """Encodes a unit, and checks every chunk by decoding it."""
     episodes, used = unit.read(), robots[unit.dataset]
-    batches, errors, longest = [], np.zeros(len(used)), 0
+    errors = np.zeros(len(used))
+    pieces = [
+        (np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, int))
+    ]
     for first, valid, chunks, tokens, offsets in inputs.encoded_blocks(
         tokenizer, episodes, used, stride
     ):
-        decoded = tokenizer.decode_flat(tokens, offsets, columns=used)
-        found = tokenizer.error(chunks, decoded, columns=used).max(axis=0).max(axis=0)
-        errors, longest = np.maximum(errors, found), max(longest, int(np.diff(offsets).max()))
-        episode = episodes.episode_index[np.searchsorted(episodes.starts, first, side="right") - 1]
-        columns = [
-            pa.repeat(unit.dataset, len(first)),
-            episode,
-            episodes.frame_index[first],
-            valid.astype(np.int32),
-            pa.ListArray.from_arrays(offsets.astype(np.int32), tokens),
-        ]
-        batches.append(pa.record_batch(columns, schema=SCHEMA))
-    if (errors > tokenizer.tolerance[list(used)]).any():
+        errors = np.maximum(errors, tokenizer.largest_errors(chunks, tokens, offsets, columns=used))
+        pieces.append((first, valid, tokens, np.diff(offsets)))
+    if not (errors <= tokenizer.tolerance[list(used)]).all():
         raise AssertionError(f"a chunk of {inputs.files_of([unit])} decodes outside its tolerance")
 
-    table = pa.Table.from_batches(batches, SCHEMA).combine_chunks()
-    size, crc32 = write_table(file, table)
-    total = sum(len(batch["tokens"].values) for batch in batches)
+    first, valid, tokens, lengths = map(np.concatenate, zip(*pieces, strict=True))
+    columns = [
+        pa.repeat(unit.dataset, len(first)),
+        np.repeat(episodes.episode_index, np.diff(episodes.starts))[first],
+        episodes.frame_index[first],
+        valid.astype(np.int32),
+        pa.ListArray.from_arrays(np.append(0, lengths.cumsum()).astype(np.int32), tokens),
+    ]
+    size, crc32 = write_table(file, pa.table(columns, schema=SCHEMA))
     return Receipt(
         file.name,
         unit.dataset,
         size,
         crc32,
-        len(table),
-        total,
-        longest,
+        len(first),
+        len(tokens),
+        int(lengths.max(initial=0)),
         errors.tolist(),
         list(episodes.skipped),
     )

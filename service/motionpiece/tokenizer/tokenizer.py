@@ -238,6 +238,14 @@ class Tokenizer:
         """What `tolerance` bounds, per value: around the circle for angles, summed for deltas."""
         return bounded_error([self.columns[i] for i in self._used(columns)], chunks, decoded)
 
+    def largest_errors(
+        self, chunks: ArrayLike, tokens: ArrayLike, offsets: ArrayLike, *, columns: Columns = None
+    ) -> Actions:
+        """By column, the largest `error` of `decode_flat`, without making the decoded array."""
+        flat = id_array("tokens", tokens), id_array("offsets", offsets)
+        array = float_array(chunks, "chunks")
+        return self._model.native.largest_errors(array, *flat, self._used(columns))
+
     def stream(
         self,
         *,
