@@ -29,6 +29,11 @@ def die(file):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def die_on(fatal, file, item):
+    if item == fatal:
+        die(file)
+
+
 def stall(file):
     note(file)
     for _ in range(3000):  # in short sleeps, so that a signal to any thread is soon handled

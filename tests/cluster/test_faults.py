@@ -127,6 +127,12 @@ def test_task_that_always_crashes_names_its_file(executor, jobs, tmp_path):
     jobs.check_encoded(tmp_path / "out")
 
 
+def test_a_crash_is_not_blamed_on_the_items_that_ran_before_it(executor, tmp_path):
+    task = partial(faults.die_on, 2, tmp_path / "died")
+    with pytest.raises(ClusterError, match="the task for 2 crashed 5 times"):
+        list(executor.map(task, range(40)))
+
+
 def test_node_removed_during_fit(cluster, executor, jobs, tmp_path):
     """The one CPU that is left is taken, so the new shard has to share it."""
     observe = between_rounds(

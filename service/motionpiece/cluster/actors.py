@@ -38,6 +38,9 @@ class Attempts:
         self._begun[number] += 1
         return self._begun[number]
 
+    def finish(self, number: int) -> None:
+        del self._begun[number]
+
 
 class ShardHost:
     """Runs each numbered round once, however often it is delivered."""

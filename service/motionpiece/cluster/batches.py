@@ -22,6 +22,8 @@ from motionpiece.cluster.executor import Item, Result
 from motionpiece.errors import ClusterError, MotionPieceError
 
 _pickle: Any = cloudpickle
+_REPORTED = (MotionPieceError, MemoryError)
+_MOST_ITEMS_IN_A_ROW = 8
 
 
 def map_batches(
@@ -41,22 +43,26 @@ def map_batches(
     ).remote()
     build = build_id()
 
-    def run_one(row: dict[str, Any]) -> Any:
-        try:
-            require_build(build)
-            if ray.get(attempts.begin.remote(row["number"])) > MAX_ATTEMPTS:
-                raise ClusterError(f"the task for {row['label']} crashed {MAX_ATTEMPTS} times")
-            return task(_pickle.loads(row["item"]))
-        except (MotionPieceError, MemoryError) as error:
-            return error  # as a result, so that Ray Data does not print a traceback
+    def run_one(number: int, name: str, item: Item) -> Result:
+        require_build(build)
+        if ray.get(attempts.begin.remote(number)) > MAX_ATTEMPTS:
+            raise ClusterError(f"the task for {name} crashed {MAX_ATTEMPTS} times")
+        result = task(item)
+        # If a later item of the row crashes, this one runs again and is not to blame.
+        ray.get(attempts.finish.remote(number))
+        return result
 
     def run(batch: Any) -> Any:
-        return pa.table({"result": [_pickle.dumps(run_one(row)) for row in batch.to_pylist()]})
+        results: list[Any] = []
+        try:
+            for entry in _pickle.loads(batch["work"][0].as_py()):
+                results.append(run_one(*entry))
+        except _REPORTED as error:
+            results.append(error)  # as a result, so that Ray Data does not print a traceback
+        return pa.table({"result": list(map(_pickle.dumps, results))})
 
-    rows = [
-        {"number": number, "label": label(item), "item": _pickle.dumps(item)}
-        for number, item in enumerate(items)
-    ]
+    work = [(number, label(item), item) for number, item in enumerate(items)]
+    rows = [{"work": _pickle.dumps(work[span])} for span in _spans(len(work), workers)]
     results = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
         run,
         batch_size=1,
@@ -68,11 +74,20 @@ def map_batches(
     try:
         for batch in batches:
             for result in map(_pickle.loads, batch["result"].to_pylist()):
-                if isinstance(result, (MotionPieceError, MemoryError)):
+                if isinstance(result, _REPORTED):
                     raise result
                 yield result
     finally:
         ray.kill(attempts)
+
+
+def _spans(count: int, workers: int) -> Iterator[slice]:
+    """A worker idles for about 0.2 s between rows. They start long, and end short to end evenly."""
+    start = 0
+    while start < count:
+        size = min(_MOST_ITEMS_IN_A_ROW, 1 + (count - start) // (2 * workers + 1))
+        yield slice(start, start + size)
+        start += size
 
 
 def _keep_quiet() -> None:
