@@ -59,8 +59,8 @@ class Bench:
         corpus, out = self.corpus(frames), self.scratch / f"encoded-{frames}-{workers}"
         everyone, self.executor.workers = self.executor.workers, workers
         # This also starts the worker processes, so that start-up is not in the encode's time.
-        units = open_dataset(corpus).units(50_000)[:workers]
-        bare = sum(self.executor.map(partial(bare_rate, tokenizer), units))
+        units = open_dataset(corpus).units(250_000)
+        bare = frames * workers / sum(self.executor.map(partial(bare_seconds, tokenizer), units))
         started = time.perf_counter()
         encode_datasets([corpus], tokenizer, out, self.executor)
         seconds = time.perf_counter() - started
@@ -81,16 +81,16 @@ class Bench:
         return float(np.median([entry.wall_seconds for entry in group.log.rounds]))
 
 
-def bare_rate(tokenizer: Tokenizer, unit: Unit) -> float:
-    """Chunks a second of the native loop alone, on chunks that are already in memory."""
-    recording = recording_of(unit.read(), tuple(range(COLUMNS)))
-    chunks = tokenizer.windowing().cut(recording, *tokenizer.windowing().find(recording))
-    seconds = []
-    for _ in range(15):
+def bare_seconds(tokenizer: Tokenizer, unit: Unit) -> float:
+    """The time of the native loop alone, on the unit's chunks once they are in memory."""
+    seconds = 0.0
+    for _, _, chunks in tokenizer.windowing().blocks(
+        recording_of(unit.read(), tuple(range(COLUMNS)))
+    ):
         started = time.perf_counter()
         tokenizer.encode_flat(chunks)
-        seconds.append(time.perf_counter() - started)
-    return len(chunks) / float(np.median(seconds))
+        seconds += time.perf_counter() - started
+    return seconds
 
 
 def require_one_tokenizer(fingerprints: set[str]) -> None:
@@ -165,9 +165,9 @@ def remove(folder: Location) -> None:
 @click.argument("output")
 @click.option("--address", help="[default: the cluster of this Ray job]")
 @click.option("--workers", default="1,2", show_default=True, help="The counts to run.")
-@click.option("--frames", default=6_000_000, show_default=True, help="The largest corpus.")
-@click.option("--fit-stride", default=3, show_default=True)
-@click.option("--parts-frames", default=1_200_000, show_default=True, help="0: no projection.")
+@click.option("--frames", default=12_000_000, show_default=True, help="The largest corpus.")
+@click.option("--fit-stride", default=2, show_default=True)
+@click.option("--parts-frames", default=3_000_000, show_default=True, help="0: no projection.")
 def bench_scale(
     output: str, address: str | None, workers: str, frames: int, fit_stride: int, parts_frames: int
 ) -> None:
