@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,23 +22,6 @@ _WAIT_FOR_CPU, _WAIT_FOR_START = 20, 120  # seconds
 def worker_nodes() -> list[dict[str, Any]]:
     nodes: list[dict[str, Any]] = ray.nodes()  # type: ignore[no-untyped-call]
     return [node for node in nodes if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
-
-
-class Attempts:
-    """Ray Data retries a crashed worker without limit, and cannot say which row it was on.
-
-    It is defined here so that its process starts without importing Ray Data.
-    """
-
-    def __init__(self) -> None:
-        self._begun: Counter[int] = Counter()
-
-    def begin(self, number: int) -> int:
-        self._begun[number] += 1
-        return self._begun[number]
-
-    def finish(self, number: int) -> None:
-        del self._begun[number]
 
 
 class ShardHost:

@@ -7,6 +7,7 @@ splits and reorders rows freely, which would cut episodes. The pickles pass only
 from __future__ import annotations
 
 import logging
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,9 +15,9 @@ import pyarrow as pa
 import ray
 import ray.data
 from ray import cloudpickle
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+from ray.experimental import internal_kv
 
-from motionpiece.cluster.actors import MAX_ATTEMPTS, Attempts
+from motionpiece.cluster.actors import MAX_ATTEMPTS
 from motionpiece.cluster.build import build_id, require_build
 from motionpiece.cluster.executor import Item, Result
 from motionpiece.errors import ClusterError, MotionPieceError
@@ -24,6 +25,29 @@ from motionpiece.errors import ClusterError, MotionPieceError
 _pickle: Any = cloudpickle
 _REPORTED = (MotionPieceError, MemoryError)
 _MOST_ITEMS_IN_A_ROW = 8
+
+
+class _Attempts:
+    """Ray Data retries a crashed worker without limit, and cannot say which row it was on.
+
+    The counts are kept in the head's key-value store, since an actor takes seconds to start.
+    """
+
+    def __init__(self) -> None:
+        self._prefix = f"motionpiece/attempts/{uuid.uuid4().hex}/"
+
+    def begin(self, number: int) -> int:
+        key = f"{self._prefix}{number}"
+        count = int(internal_kv._internal_kv_get(key) or 0) + 1
+        internal_kv._internal_kv_put(key, str(count))
+        return count
+
+    def finish(self, number: int) -> None:
+        internal_kv._internal_kv_del(f"{self._prefix}{number}")
+
+    def forget_all(self) -> None:
+        if ray.is_initialized():  # an abandoned iterator may be closed after Ray is
+            internal_kv._internal_kv_del(self._prefix, del_by_prefix=True)
 
 
 def map_batches(
@@ -36,20 +60,15 @@ def map_batches(
     if not items:
         return
     _keep_quiet()
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    counter: Any = ray.remote(Attempts)
-    attempts = counter.options(
-        num_cpus=0, scheduling_strategy=here, max_restarts=-1, max_task_retries=-1
-    ).remote()
-    build = build_id()
+    attempts, build = _Attempts(), build_id()
 
     def run_one(number: int, name: str, item: Item) -> Result:
         require_build(build)
-        if ray.get(attempts.begin.remote(number)) > MAX_ATTEMPTS:
+        if attempts.begin(number) > MAX_ATTEMPTS:
             raise ClusterError(f"the task for {name} crashed {MAX_ATTEMPTS} times")
         result = task(item)
         # If a later item of the row crashes, this one runs again and is not to blame.
-        ray.get(attempts.finish.remote(number))
+        attempts.finish(number)
         return result
 
     def run(batch: Any) -> Any:
@@ -78,7 +97,7 @@ def map_batches(
                     raise result
                 yield result
     finally:
-        ray.kill(attempts)
+        attempts.forget_all()
 
 
 def _spans(count: int, workers: int) -> Iterator[slice]:
