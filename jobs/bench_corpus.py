@@ -34,7 +34,8 @@ def run(*arguments: object) -> str:
 @click.option("--columns", default=8, show_default=True)
 @click.option("--horizon", default=15, show_default=True)
 @click.option("--fit-stride", default=15, show_default=True)
-def bench(frames: int, columns: int, horizon: int, fit_stride: int) -> None:
+@click.option("--part-rows", default=40_000, show_default=True, help="The same at both sizes.")
+def bench(frames: int, columns: int, horizon: int, fit_stride: int, part_rows: int) -> None:
     print("| Frames | Fit | Estimated memory | Encode |\n|--:|--:|--:|--:|")
     for size in (frames // 10, frames):
         with tempfile.TemporaryDirectory() as scratch:
@@ -44,7 +45,7 @@ def bench(frames: int, columns: int, horizon: int, fit_stride: int) -> None:
             program = f"import sys; {writer}; write(sys.argv[1], {size}, {columns})"
             subprocess.run([sys.executable, "-c", program, data], check=True)
             fit = run("fit", data, "-o", tokenizer, "--horizon", horizon, "--stride", fit_stride)
-            encode = run("encode", data, "-t", tokenizer, "-o", out)
+            encode = run("encode", data, "-t", tokenizer, "-o", out, "--part-rows", part_rows)
             estimate = fit_bytes([open_dataset(str(data))], horizon, fit_stride, 1) / 1e9
             print(f"| {size:,} | {fit} | {estimate:.2f} GB | {encode} |", flush=True)
 

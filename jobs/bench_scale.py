@@ -12,6 +12,7 @@ import time
 import uuid
 from dataclasses import asdict, dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import click
@@ -30,6 +31,7 @@ from motionpiece.storage import Location
 COLUMNS, HORIZON = 8, 15
 PROJECTED_FRAMES, PROJECTED_WORKERS = 10**9, 64
 Results = dict[str, Any]
+Case = tuple[int, int]  # frames, workers
 
 
 @dataclass
@@ -65,20 +67,43 @@ class Bench:
         encode_datasets([corpus], tokenizer, out, self.executor)
         seconds = time.perf_counter() - started
         self.executor.workers = everyone
-        print(
-            f"| {workers} | {frames:,} | {parts.seconds:.1f} | {parts.loading:.1f} "
-            f"| {parts.slowest_shards:.1f} | {parts.driver:.1f} | {parts.transport:.1f} "
-            f"| {parts.rounds} | {parts.bytes_sent / 1e6:.0f} | {seconds:.1f} "
-            f"| {frames / seconds / bare:.0%} |",
-            flush=True,
-        )
+        remove(out)  # or the next repeat would find nothing left to do
         return {"fit": asdict(parts), "encode_seconds": seconds, "bare_chunks_per_second": bare}
+
+    def fastest(self, cases: set[Case], repeats: int) -> dict[Case, Results]:
+        """The cases take turns, and each keeps its fastest fit, encode and bare loop."""
+        runs: dict[Case, list[Results]] = {case: [] for case in sorted(cases)}
+        for _ in range(repeats):
+            for case, found in runs.items():
+                found.append(self.run(*case))
+                print(table_row(found[-1]), flush=True)
+        for frames in {frames for frames, _ in cases}:
+            same = [run for case in cases if case[0] == frames for run in runs[case]]
+            require_one_tokenizer({run["fit"]["fingerprint"] for run in same})
+        return {
+            case: {
+                "fit": min((run["fit"] for run in found), key=itemgetter("seconds")),
+                "encode_seconds": min(run["encode_seconds"] for run in found),
+                "bare_chunks_per_second": max(run["bare_chunks_per_second"] for run in found),
+            }
+            for case, found in runs.items()
+        }
 
     def round_trip(self, actors: int) -> float:
         with self.executor.shards([ShardSpec(list, "nothing")] * actors, lambda past: []) as group:
             for _ in range(200):
                 group.call("clear")
         return float(np.median([entry.wall_seconds for entry in group.log.rounds]))
+
+
+def table_row(run: Results) -> str:
+    parts, seconds = FitParts(**run["fit"]), run["encode_seconds"]
+    return (
+        f"| {parts.shards} | {parts.frames:,} | {parts.seconds:.1f} | {parts.loading:.1f} "
+        f"| {parts.slowest_shards:.1f} | {parts.driver:.1f} | {parts.transport:.1f} "
+        f"| {parts.rounds} | {parts.bytes_sent / 1e6:.0f} | {seconds:.1f} "
+        f"| {parts.frames / seconds / run['bare_chunks_per_second']:.0%} |"
+    )
 
 
 def bare_seconds(tokenizer: Tokenizer, unit: Unit) -> float:
@@ -168,8 +193,15 @@ def remove(folder: Location) -> None:
 @click.option("--frames", default=12_000_000, show_default=True, help="The largest corpus.")
 @click.option("--fit-stride", default=2, show_default=True)
 @click.option("--parts-frames", default=3_000_000, show_default=True, help="0: no projection.")
+@click.option("--repeats", default=1, type=click.IntRange(1), help="More, on a noisy machine.")
 def bench_scale(
-    output: str, address: str | None, workers: str, frames: int, fit_stride: int, parts_frames: int
+    output: str,
+    address: str | None,
+    workers: str,
+    frames: int,
+    fit_stride: int,
+    parts_frames: int,
+    repeats: int,
 ) -> None:
     folder, counts = Location.of(output), sorted({int(count) for count in workers.split(",")})
     with open_executor(address) as executor:
@@ -183,10 +215,13 @@ def bench_scale(
             "| MB sent | Encode, s | Of the bare loop |\n" + "|--:" * 11 + "|"
         )
         try:
-            strong = {count: bench.run(frames, count) for count in counts}
-            require_one_tokenizer({run["fit"]["fingerprint"] for run in strong.values()})
-            weak = {count: bench.run(frames * count // counts[-1], count) for count in counts[:-1]}
-            weak[counts[-1]] = strong[counts[-1]]
+            share = {count: frames * count // counts[-1] for count in counts}
+            cases = {(size, count) for count in counts for size in (frames, share[count])}
+            best = bench.fastest(cases, repeats)
+            if repeats > 1:
+                print(f"\nThe fastest of {repeats}:", *map(table_row, best.values()), sep="\n")
+            strong = {count: best[frames, count] for count in counts}
+            weak = {count: best[share[count], count] for count in counts}
             projection = project(bench, parts_frames, strong) if parts_frames else None
         finally:
             remove(bench.scratch)

@@ -25,14 +25,14 @@ Work = Callable[[], object]
 
 
 def race(name: str, ours: Work, other: Work, repeats: int, items: int = 0) -> None:
-    """Takes turns, so that a drifting machine slows both, and compares the medians."""
+    """Takes turns and compares the fastest of each, since other load only ever adds time."""
     seconds = np.empty((repeats, 2))
     for repeat in range(repeats):
         for side, work in enumerate((ours, other)):
             started = time.perf_counter()
             work()
             seconds[repeat, side] = time.perf_counter() - started
-    mine, theirs = np.median(seconds, axis=0)
+    mine, theirs = seconds.min(axis=0)
     shown = [f"{s / items * 1e6:.1f} µs" if items else f"{s:.2f} s" for s in (mine, theirs)]
     print(f"| {name} | {shown[0]} | {shown[1]} | {theirs / mine:.2f}x |", flush=True)
 
@@ -122,7 +122,7 @@ def race_fast(split: Split) -> str:
 def race_threads(frames: int) -> None:
     episodes = varied_motion(frames, 6)
     fit = partial(Tokenizer.fit, episodes, 30)
-    race("`Tokenizer.fit`, two threads against one", partial(fit, threads=2), fit, 3)
+    race("`Tokenizer.fit`, two threads against one", partial(fit, threads=2), fit, 7)
     chunks = np.stack([e[i : i + 30] for e in episodes[:300] for i in range(len(e) - 29)])
     encode = partial(fit(stride=10).encode_flat, chunks)
     race(
