@@ -128,7 +128,7 @@ void Ledger::read_census(std::vector<ReportReader> reports, int64_t span) {
 
 void Ledger::read_changes(std::vector<ReportReader> reports) {
   struct Neighbour {
-    int token, distance;
+    uint64_t with_left, with_right;  // its pairs with the parents
     int64_t count;
   };
   std::vector<Neighbour> around;
@@ -138,15 +138,18 @@ void Ledger::read_changes(std::vector<ReportReader> reports) {
     instances_[merge.left] -= joins;
     instances_[merge.right] -= joins;
     around.clear();
-    neighbours_.drain(token + 1, [&](size_t index, uint64_t count) {
-      around.push_back({neighbours_.token(index), neighbours_.distance(index), int64_t(count)});
-    });
     // Gains come first: a later join can consume a neighbour of an earlier one.
-    for (const auto& [other, distance, count] : around)
-      if (count >= floor_) set_count(plain_pair(token, other, distance), count);
-    for (const auto& [other, distance, count] : around) {
-      lower_count(plain_pair(merge.left, other, distance), count);
-      lower_count(plain_pair(merge.right, other, distance - merge.offset), count);
+    neighbours_.drain(token + 1, [&](size_t index, uint64_t count) {
+      const int other = neighbours_.token(index), distance = neighbours_.distance(index);
+      if (int64_t(count) >= floor_) set_count(plain_pair(token, other, distance), int64_t(count));
+      around.push_back({plain_pair(merge.left, other, distance),
+                        plain_pair(merge.right, other, distance - merge.offset), int64_t(count)});
+      pairs_.prefetch(around.back().with_left);
+      pairs_.prefetch(around.back().with_right);
+    });
+    for (const auto& [with_left, with_right, count] : around) {
+      lower_count(with_left, count);
+      lower_count(with_right, count);
     }
     lower_count(plain_pair(merge.left, merge.right, merge.offset), joins);
     ++token;

@@ -23,6 +23,8 @@ class PairTable {
     return entry.key == key ? &entry.count : nullptr;
   }
 
+  void prefetch(uint64_t key) const { __builtin_prefetch(&entries_[home(key)]); }
+
   // Entries whose count is 0 may be dropped to make room.
   int64_t& operator[](uint64_t key) {
     Entry* entry = &probe(key);
@@ -44,8 +46,10 @@ class PairTable {
  private:
   static constexpr uint64_t kEmpty = ~uint64_t{0};
 
+  size_t home(uint64_t key) const { return key * 0x9e3779b97f4a7c15 >> (64 - bits_); }
+
   Entry& probe(uint64_t key) {
-    size_t index = key * 0x9e3779b97f4a7c15 >> (64 - bits_);
+    size_t index = home(key);
     while (entries_[index].key != key && entries_[index].key != kEmpty)
       index = (index + 1) & (entries_.size() - 1);
     return entries_[index];
