@@ -6,6 +6,7 @@ import multiprocessing
 import re
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -25,16 +26,17 @@ Work = Callable[[], object]
 
 
 def race(name: str, ours: Work, other: Work, repeats: int, items: int = 0) -> None:
-    """Takes turns and compares the fastest of each, since other load only ever adds time."""
+    """Takes turns, and compares the total times and also the fastest turn of each."""
     seconds = np.empty((repeats, 2))
     for repeat in range(repeats):
         for side, work in enumerate((ours, other)):
             started = time.perf_counter()
             work()
             seconds[repeat, side] = time.perf_counter() - started
-    mine, theirs = seconds.min(axis=0)
+    (mine, theirs), fastest = seconds.mean(axis=0), seconds.min(axis=0)
     shown = [f"{s / items * 1e6:.1f} µs" if items else f"{s:.2f} s" for s in (mine, theirs)]
-    print(f"| {name} | {shown[0]} | {shown[1]} | {theirs / mine:.2f}x |", flush=True)
+    ratios = f"{theirs / mine:.2f}x | {fastest[1] / fastest[0]:.2f}x"
+    print(f"| {name} | {shown[0]} | {shown[1]} | {ratios} |", flush=True)
 
 
 def training_memory(corpus: StepCells) -> float:
@@ -122,7 +124,14 @@ def race_fast(split: Split) -> str:
 def race_threads(frames: int) -> None:
     episodes = varied_motion(frames, 6)
     fit = partial(Tokenizer.fit, episodes, 30)
-    race("`Tokenizer.fit`, two threads against one", partial(fit, threads=2), fit, 7)
+    race("`Tokenizer.fit`, two threads against one", partial(fit, threads=2), fit, 9)
+    with ThreadPoolExecutor(2) as pool:
+        race(
+            "The machine's limit: two unrelated fits at once against in turn",
+            lambda: list(pool.map(lambda _: fit(), range(2))),
+            lambda: [fit(), fit()],
+            5,
+        )
     chunks = np.stack([e[i : i + 30] for e in episodes[:300] for i in range(len(e) - 29)])
     encode = partial(fit(stride=10).encode_flat, chunks)
     race(
@@ -141,7 +150,7 @@ def race_threads(frames: int) -> None:
 @click.option("--actions", required=True, metavar="DATASET:HORIZON", help="For the race with FAST.")
 @click.option("--frames", default=200_000, help="Simulated frames for the race of threads.")
 def bench(lossless: str, actions: str, frames: int) -> None:
-    print("| | MotionPiece | Peer | Ratio |\n|---|--:|--:|--:|")
+    print("| | MotionPiece | Peer | Ratio | Of the fastest turns |\n|---|--:|--:|--:|--:|")
     notes = [
         race_lossless(StepCells.of(load_split(lossless, 1))),
         race_fast(load_split(actions, 3)),
