@@ -52,6 +52,8 @@ def parsing(data: bytes, source: object, kind: str, version: int) -> Iterator[Do
         if not isinstance(document, dict) or document.get("format") != kind:
             raise FormatError(f"{source} is not a {kind} file")
         found = document["format_version"]
+        if not isinstance(found, (int, float)):
+            raise ValueError(f"format_version must be a number, not {found!r:.20}")
         if found != version:
             raise FormatError(
                 f"{source} has format version {found!r:.20}, and this release reads {version}; "

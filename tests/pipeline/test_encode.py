@@ -189,6 +189,8 @@ def test_each_robot_decodes_to_its_own_columns(demo_dataset, dataset, tmp_path):
     ("edit", "message"),
     [
         (lambda m: m.update(format_version=9), "upgrade"),
+        (lambda m: m.update(format_version="1"), "must be a number"),
+        (lambda m: m["parts"][0].update(largest_errors=[np.nan]), "must be finite"),
         (lambda m: m["parts"][0].update(name="../actions.parquet"), "not those of its job"),
         (lambda m: m["parts"].pop(), "not those of its job"),
         (lambda m: m["job"].update(parts=10**30), "damaged"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from dataclasses import dataclass, field
 from typing import Any
@@ -34,6 +35,8 @@ class Receipt:
         counts = ("bytes", "crc32", "rows", "tokens", "longest")
         size, crc32, rows, tokens, longest = (whole(n, stored[n], 0, 2**62) for n in counts)
         errors = [float(error) for error in stored["largest_errors"]]
+        if not all(0 <= error < math.inf for error in errors):
+            raise ValueError("largest_errors must be finite and not negative")
         skipped = [Skipped(**item) for item in stored["skipped"]]
         name, dataset = str(stored["name"]), str(stored["dataset"])
         return cls(name, dataset, size, crc32, rows, tokens, longest, errors, skipped)
