@@ -67,3 +67,16 @@ def ray_address():
     cluster = LocalCluster()
     yield cluster.address
     cluster.close()
+
+
+@pytest.fixture
+def transformers(monkeypatch, tmp_path):
+    """Offline, and with the code that it loads cached in this test's folder."""
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    module = pytest.importorskip("transformers")
+    # Both settings are read on import, which an earlier test may have done.
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    cache = str(tmp_path / "modules")
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", cache)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return module

@@ -1,0 +1,110 @@
+"""Tokenizers that commit e9c4863 wrote. Policies were trained on these ids: none may change."""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+from motionpiece import Tokenizer
+from motionpiece.cells import CellCodec
+from tests.formats.cases import CASES, FITS, FORMAT_1, GOLDEN, ROBOTS, fit_arguments
+
+
+def rows_of(stored):
+    return [row.tolist() for row in np.split(stored["tokens"], stored["offsets"][1:-1])]
+
+
+def unpickled(name):
+    return pickle.loads((GOLDEN / "pickles" / f"{name}.pickle").read_bytes())
+
+
+def test_the_files_cover_every_scheme_of_every_kind_of_column():
+    columns = [c for name in CASES for c in Tokenizer.load(GOLDEN / f"{name}.json").columns]
+    found = {("delta" if c.delta else "angle" if c.period else "plain", c.scheme) for c in columns}
+    assert found == {
+        *(("plain", scheme) for scheme in ("held", "steps", "lines", "discrete")),
+        *(("angle", scheme) for scheme in ("held", "steps", "lines")),
+        *(("delta", scheme) for scheme in ("steps", "lines")),
+    }
+    assert {bool(column.period) for column in columns if column.relative} == {False, True}
+
+
+@pytest.mark.parametrize(
+    ("name", "robot"), [(name, n) for name in ROBOTS for n in range(len(ROBOTS[name]))]
+)
+def test_chunks_give_the_same_tokens_and_tokens_the_same_values(name, robot):
+    tokenizer = Tokenizer.load(GOLDEN / f"{name}.json")
+    stored = np.load(GOLDEN / f"{name}.robot-{robot}.npz")
+    used, rows = stored["columns"].tolist(), rows_of(stored)
+    assert list(tokenizer.match_columns(stored["names"].tolist(), bool(stored["named"]))) == used
+    for dtype in (np.float32, np.float64):
+        assert tokenizer.encode(stored["chunks"].astype(dtype), columns=used) == rows
+    np.testing.assert_array_equal(tokenizer.decode(rows, columns=used), stored["decoded"])
+
+    for row, decoded in zip(rows[::6], stored["decoded"][::6], strict=True):
+        stream = tokenizer.stream(columns=used)
+        for token in row:
+            assert stream.allowed()[token]
+            stream.push(token)
+        np.testing.assert_array_equal(stream.finish(), decoded)
+
+
+@pytest.mark.parametrize("name", [*CASES, *FITS])
+def test_a_tokenizer_keeps_its_fingerprint_and_is_saved_as_it_was(name, tmp_path):
+    data = (GOLDEN / f"{name}.json").read_bytes()
+    tokenizer = Tokenizer.load(GOLDEN / f"{name}.json")
+    assert tokenizer.fingerprint == json.loads(data)["fingerprint"]
+    tokenizer.save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_bytes() == data
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_fitting_again_gives_the_same_bytes(name, tmp_path):
+    arguments = fit_arguments(name, np.load(GOLDEN / "episodes.npz"))
+    Tokenizer.fit(**arguments, **FORMAT_1).save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_bytes() == (GOLDEN / f"{name}.json").read_bytes()
+
+
+def test_a_pickled_tokenizer_opens():
+    tokenizer, stored = unpickled("tokenizer"), np.load(GOLDEN / "schemes.robot-0.npz")
+    assert tokenizer.fingerprint == Tokenizer.load(GOLDEN / "schemes.json").fingerprint
+    assert tokenizer.encode(stored["chunks"]) == rows_of(stored)
+
+
+def test_a_pickled_or_saved_codec_opens():
+    tokenizer = Tokenizer.load(GOLDEN / "schemes.json")
+    rows = rows_of(np.load(GOLDEN / "schemes.robot-0.npz"))
+    cells = tokenizer.codec.decode(rows, tokenizer.horizon)
+    for codec in (unpickled("codec"), CellCodec.load(GOLDEN / "sparse_bpe.json")):
+        assert codec.encode(cells) == rows
+
+
+def test_pickled_limits_statuses_and_id_maps_mean_the_same():
+    tokenizer, stored = Tokenizer.load(GOLDEN / "schemes.json"), np.load(GOLDEN / "exported.npz")
+    rows = rows_of(stored)
+    limited = tokenizer.decode(rows, limits=unpickled("limits"))
+    np.testing.assert_array_equal(limited, stored["limited"])
+    cut = [row[:-2] for row in rows]
+    repaired, statuses = tokenizer.decode(cut, True, fallback=[0.0] * 5, return_status=True)
+    np.testing.assert_array_equal(repaired, stored["repaired"])
+    assert statuses == unpickled("statuses")
+    assert unpickled("ids").to_model([[0, 7]]) == [[1000, 993, 1]]
+
+
+def load_exported(transformers):
+    return transformers.AutoProcessor.from_pretrained(GOLDEN / "exported", trust_remote_code=True)
+
+
+@pytest.mark.parametrize("source", ["folder", "pickle"])
+def test_a_processor_gives_its_host_the_same_tokens_and_values(source, request):
+    if source == "folder":
+        processor = load_exported(request.getfixturevalue("transformers"))
+    else:
+        processor = unpickled("processor")
+    stored = np.load(GOLDEN / "exported.npz")
+    rows = rows_of(stored)
+    assert processor(stored["actions"]) == rows
+    np.testing.assert_array_equal(processor.decode(rows), stored["decoded"])
+    np.testing.assert_array_equal(processor.scale, stored["scale"])
+    assert list(map(ord, processor.bpe_tokenizer.decode(rows[-1]))) == stored["text"].tolist()
