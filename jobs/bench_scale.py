@@ -17,13 +17,13 @@ from typing import Any
 
 import click
 import numpy as np
-from benchlib.projection import FitModel, FitParts
+from benchlib.projection import FitModel, FitTimes
 from matplotlib.figure import Figure
 
 from motionpiece import Tokenizer
 from motionpiece.cli import main
 from motionpiece.cluster import Executor, InProcess, ShardSpec, open_executor
-from motionpiece.datasets import Unit, open_dataset, simulate
+from motionpiece.datasets import Segment, open_dataset, simulate
 from motionpiece.pipeline import FitRequest, encode_datasets, fit_datasets
 from motionpiece.pipeline.inputs import recording_of
 from motionpiece.storage import Location
@@ -48,27 +48,27 @@ class Bench:
             simulate.write_varied_metadata(where, files)
         return where
 
-    def fit(self, frames: int, shards: int, executor: Executor) -> tuple[FitParts, Tokenizer]:
+    def fit(self, frames: int, shards: int, executor: Executor) -> tuple[FitTimes, Tokenizer]:
         corpus, request = self.corpus(frames), FitRequest(HORIZON, stride=self.stride)
         started = time.perf_counter()
         result = fit_datasets([corpus], self.scratch / "t.json", request, executor, shards=shards)
         seconds, tokenizer = time.perf_counter() - started, result.tokenizer
-        parts = FitParts.of(result.rounds, result.shards, frames, seconds, tokenizer.fingerprint)
-        return parts, tokenizer
+        times = FitTimes.of(result.rounds, result.shards, frames, seconds, tokenizer.fingerprint)
+        return times, tokenizer
 
     def run(self, frames: int, workers: int) -> Results:
-        parts, tokenizer = self.fit(frames, workers, self.executor)
+        times, tokenizer = self.fit(frames, workers, self.executor)
         corpus, out = self.corpus(frames), self.scratch / f"encoded-{frames}-{workers}"
         everyone, self.executor.workers = self.executor.workers, workers
         # This also starts the worker processes, so that start-up is not in the encode's time.
-        units = open_dataset(corpus).units(250_000)
-        bare = frames * workers / sum(self.executor.map(partial(bare_seconds, tokenizer), units))
+        segments = open_dataset(corpus).segments(250_000)
+        bare = frames * workers / sum(self.executor.map(partial(bare_seconds, tokenizer), segments))
         started = time.perf_counter()
         encode_datasets([corpus], tokenizer, out, self.executor)
         seconds = time.perf_counter() - started
         self.executor.workers = everyone
         remove(out)  # or the next repeat would find nothing left to do
-        return {"fit": asdict(parts), "encode_seconds": seconds, "bare_chunks_per_second": bare}
+        return {"fit": asdict(times), "encode_seconds": seconds, "bare_chunks_per_second": bare}
 
     def fastest(self, cases: set[Case], repeats: int) -> dict[Case, Results]:
         """The cases take turns, and each keeps its fastest fit, encode and bare loop."""
@@ -97,20 +97,20 @@ class Bench:
 
 
 def table_row(run: Results) -> str:
-    parts, seconds = FitParts(**run["fit"]), run["encode_seconds"]
+    times, seconds = FitTimes(**run["fit"]), run["encode_seconds"]
     return (
-        f"| {parts.shards} | {parts.frames:,} | {parts.seconds:.1f} | {parts.loading:.1f} "
-        f"| {parts.slowest_shards:.1f} | {parts.driver:.1f} | {parts.transport:.1f} "
-        f"| {parts.rounds} | {parts.bytes_sent / 1e6:.0f} | {seconds:.1f} "
-        f"| {parts.frames / seconds / run['bare_chunks_per_second']:.0%} |"
+        f"| {times.shards} | {times.frames:,} | {times.seconds:.1f} | {times.loading:.1f} "
+        f"| {times.slowest_shards:.1f} | {times.driver:.1f} | {times.transport:.1f} "
+        f"| {times.rounds} | {times.bytes_sent / 1e6:.0f} | {seconds:.1f} "
+        f"| {times.frames / seconds / run['bare_chunks_per_second']:.0%} |"
     )
 
 
-def bare_seconds(tokenizer: Tokenizer, unit: Unit) -> float:
-    """The time of the native loop alone, on the unit's chunks once they are in memory."""
+def bare_seconds(tokenizer: Tokenizer, segment: Segment) -> float:
+    """The time of the native loop alone, on the segment's chunks once they are in memory."""
     seconds = 0.0
     for _, _, chunks in tokenizer.windowing().blocks(
-        recording_of(unit.read(), tuple(range(COLUMNS)))
+        recording_of(segment.read(), tuple(range(COLUMNS)))
     ):
         started = time.perf_counter()
         tokenizer.encode_flat(chunks)
@@ -124,19 +124,19 @@ def require_one_tokenizer(fingerprints: set[str]) -> None:
 
 
 def project(bench: Bench, frames: int, strong: dict[int, Results]) -> Results:
-    """Measures the parts with 1 to 64 shards in this process, and checks them on the real runs."""
-    parts = [bench.fit(frames, 2**power, InProcess())[0] for power in range(7)]
-    require_one_tokenizer({part.fingerprint for part in parts})
-    model = FitModel(parts, {actors: bench.round_trip(actors) for actors in (1, 2, 4, 8)})
+    """Measures the stages with 1 to 64 shards in this process, and checks them on the real runs."""
+    times = [bench.fit(frames, 2**power, InProcess())[0] for power in range(7)]
+    require_one_tokenizer({fit.fingerprint for fit in times})
+    model = FitModel(times, {actors: bench.round_trip(actors) for actors in (1, 2, 4, 8)})
     print(
         "\n| Shards | Slowest shards, s | Over the mean | Driver, s | MB sent |\n"
         + "|--:" * 5
         + "|"
     )
-    for part in parts:
+    for fit in times:
         print(
-            f"| {part.shards} | {part.loading + part.slowest_shards:.2f} | {part.imbalance:.2f}x "
-            f"| {part.driver:.2f} | {part.bytes_sent / 1e6:.0f} |"
+            f"| {fit.shards} | {fit.loading + fit.slowest_shards:.2f} | {fit.imbalance:.2f}x "
+            f"| {fit.driver:.2f} | {fit.bytes_sent / 1e6:.0f} |"
         )
     print("\nempty round, ms:", {n: round(s * 1e3, 1) for n, s in model.round_trips.items()})
     for workers, run in strong.items():
@@ -215,13 +215,13 @@ def bench_scale(
             "| MB sent | Encode, s | Of the bare loop |\n" + "|--:" * 11 + "|"
         )
         try:
-            share = {count: frames * count // counts[-1] for count in counts}
-            cases = {(size, count) for count in counts for size in (frames, share[count])}
+            scaled = {count: frames * count // counts[-1] for count in counts}
+            cases = {(size, count) for count in counts for size in (frames, scaled[count])}
             best = bench.fastest(cases, repeats)
             if repeats > 1:
                 print(f"\nThe fastest of {repeats}:", *map(table_row, best.values()), sep="\n")
             strong = {count: best[frames, count] for count in counts}
-            weak = {count: best[share[count], count] for count in counts}
+            weak = {count: best[scaled[count], count] for count in counts}
             projection = project(bench, parts_frames, strong) if parts_frames else None
         finally:
             remove(bench.scratch)

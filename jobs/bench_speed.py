@@ -55,7 +55,7 @@ def training_memory(corpus: StepCells) -> float:
 
 def race_lossless(corpus: StepCells) -> str:
     first = np.cumsum([0, *corpus.bins[:-1]])
-    texts, held_texts = (peers.as_text(part + first) for part in (corpus.train, corpus.held))
+    texts, held_texts = (peers.as_text(split + first) for split in (corpus.train, corpus.held))
     trained = []
     race(
         "`cells.train` against the yardstick",

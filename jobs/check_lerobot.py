@@ -43,8 +43,8 @@ def read(dataset: str, selection: Selection) -> tuple[Episodes, list[str]]:
     opened = open_dataset(dataset, selection)
     for warning in opened.warnings:
         print(f"{opened.name}: {warning}")
-    (unit,) = opened.units(opened.frame_count)
-    return unit.read(), list(opened.columns)
+    (segment,) = opened.segments(opened.frame_count)
+    return segment.read(), list(opened.columns)
 
 
 def write_copy(episodes: Episodes, names: list[str], root: Path) -> None:

@@ -43,7 +43,7 @@ def load_split(argument: str, stride: int, most_episodes: int | None = None) -> 
     dataset = open_dataset(where)
     episodes = [
         episode.astype(float)
-        for read in (unit.read() for unit in dataset.units(250_000))
+        for read in (segment.read() for segment in dataset.segments(250_000))
         for episode in np.split(read.actions, read.starts[1:-1])
     ]
     train, held = [e for place, e in enumerate(episodes) if place % 5 != 4], episodes[4::5]
@@ -55,7 +55,7 @@ def load_split(argument: str, stride: int, most_episodes: int | None = None) -> 
     middle, half = (low + high) / 2, np.where(high > low, (high - low) / 2, 1)
     return Split(
         dataset.name,
-        *((_windows(part, int(horizon), stride) - middle) / half for part in (train, held)),
+        *((_windows(split, int(horizon), stride) - middle) / half for split in (train, held)),
     )
 
 

@@ -1,4 +1,4 @@
-"""A fit's time in parts, and from those a projection to more workers than were run."""
+"""A fit's time by stage, and from those a projection to more workers than were run."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ NETWORK_BYTES_PER_SECOND = 1.25e9  # an assumption: 10 Gbit/s into the driver
 
 
 @dataclass(frozen=True)
-class FitParts:
+class FitTimes:
     """Seconds, apart from the counts. Start-up is the wait for the shards' processes."""
 
     shards: int
@@ -33,7 +33,7 @@ class FitParts:
     @classmethod
     def of(
         cls, rounds: Sequence[Round], shards: int, frames: int, seconds: float, fingerprint: str
-    ) -> FitParts:
+    ) -> FitTimes:
         first, *later = rounds
         start_up = first.wall_seconds - first.slowest_seconds
         return cls(
@@ -61,25 +61,27 @@ class FitParts:
 class FitModel:
     """Made from one corpus fitted with several numbers of shards, one shard at a time."""
 
-    parts: Sequence[FitParts]
+    times: Sequence[FitTimes]
     round_trips: dict[int, float]  # actors -> seconds for an empty round
 
     def seconds(self, frames: float, workers: int, evening_out: bool = True) -> dict[str, float]:
         """With `evening_out`, shards differ as sums of independent episodes do: by the root of
         their size. Without, they stay as uneven as the small shards that were measured.
         """
-        one, counts = self.parts[0], [part.shards for part in self.parts]
-        imbalance = np.interp(workers, counts, [part.imbalance for part in self.parts])
+        one, counts = self.times[0], [fit.shards for fit in self.times]
+        imbalance = np.interp(workers, counts, [fit.imbalance for fit in self.times])
         if evening_out:
             imbalance = 1 + (imbalance - 1) * np.sqrt(one.frames / frames)
 
         # A shard's reports grow more slowly than its frames. The growth between the two largest
         # shards measured is carried on, which overstates it, since the counts saturate.
-        sizes = np.log([part.frames / part.shards for part in self.parts[:2]])
-        reports = np.log([part.bytes_sent / part.shards for part in self.parts[:2]])
+        sizes = np.log([fit.frames / fit.shards for fit in self.times[:2]])
+        reports = np.log([fit.bytes_sent / fit.shards for fit in self.times[:2]])
         sent = workers * np.exp(np.polyval(np.polyfit(sizes, reports, 1), np.log(frames / workers)))
         per_byte, fixed = np.polyfit(
-            [part.bytes_sent for part in self.parts], [part.driver for part in self.parts], 1
+            [fit.bytes_sent for fit in self.times],
+            [fit.driver for fit in self.times],
+            1,
         )
         per_actor, per_round = np.polyfit(
             list(self.round_trips), list(self.round_trips.values()), 1

@@ -33,7 +33,9 @@ def test_list_kinds_and_precisions_mixed_between_files(tmp_path):
         write(tmp_path / f"{episode}.parquet", table)
     dataset = opened(tmp_path)
     assert_reads(dataset, expected([4, 4, 4]))
-    assert {unit.read().actions.dtype for unit in dataset.units(1)} == {np.dtype(np.float64)}
+    assert {segment.read().actions.dtype for segment in dataset.segments(1)} == {
+        np.dtype(np.float64)
+    }
 
 
 @pytest.mark.parametrize(
@@ -84,23 +86,23 @@ def test_openpi_calls_the_column_actions(tmp_path):
     assert (dataset.columns, dataset.named) == (("action.0", "action.1", "action.2"), False)
 
 
-def with_parts():
+def with_dotted_columns():
     values = motion(0, 4)
     table = rows([4]).append_column("action.arm", lists(-values[:, :2]))
     return table.append_column("action.gripper", [-values[:, 2]])
 
 
 def test_parts_are_joined_where_there_is_no_whole(tmp_path):
-    both = opened(write(tmp_path / "both.parquet", with_parts()))
+    both = opened(write(tmp_path / "both.parquet", with_dotted_columns()))
     assert_reads(both, expected([4]))
-    parts = opened(write(tmp_path / "parts.parquet", with_parts().drop_columns("action")))
+    parts = opened(write(tmp_path / "parts.parquet", with_dotted_columns().drop_columns("action")))
     assert_reads(parts, [-motion(0, 4)])
     assert parts.columns == ("action.arm.0", "action.arm.1", "action.gripper")
     assert warned(parts, "reading action.arm, action.gripper")
 
 
 def test_columns_and_slices_in_order(tmp_path):
-    write(tmp_path / "a.parquet", with_parts())
+    write(tmp_path / "a.parquet", with_dotted_columns())
     dataset = opened(tmp_path, columns=("action[-1]", "action.gripper", "action[:2]"))
     assert dataset.columns == ("action.2", "action.gripper", "action.0", "action.1")
     assert_reads(dataset, [motion(0, 4)[:, [2, 2, 0, 1]] * [1, -1, 1, 1]])
@@ -120,7 +122,7 @@ def test_columns_and_slices_in_order(tmp_path):
 )
 def test_wrong_selections(tmp_path, selection, cause):
     with pytest.raises(DatasetError, match=cause):
-        opened(write(tmp_path / "a.parquet", with_parts()), **selection)
+        opened(write(tmp_path / "a.parquet", with_dotted_columns()), **selection)
 
 
 def test_an_episode_column_of_another_name(tmp_path):
@@ -138,7 +140,7 @@ def test_groot_slices_with_a_state(tmp_path):
     (tmp_path / "meta/modality.json").write_text(json.dumps(parts))
     dataset = opened(tmp_path, columns=("action.hand",), state=("state.hand",))
     assert (dataset.layout, dataset.columns) == ("LeRobot v2.0, GR00T", ("elbow", "gripper"))
-    episodes = dataset.units(9)[0].read()
+    episodes = dataset.segments(9)[0].read()
     np.testing.assert_array_equal(episodes.actions, motion(0, 4)[:, 1:])
     np.testing.assert_array_equal(episodes.state, -motion(0, 4, 5)[:, 3:])
     assert opened(tmp_path, columns=("action.hand[1]",)).columns == ("gripper",)
@@ -170,7 +172,7 @@ def test_bad_values_stop_the_job_or_skip_the_episode(tmp_path, row, cause, backw
         read(opened(file))
     dataset = opened(file, skip_bad=True)
     assert_reads(dataset, expected([3, 4, 5])[::2], [0, 2])
-    (entry,) = dataset.units(99)[0].read().skipped
+    (entry,) = dataset.segments(99)[0].read().skipped
     assert vars(entry) == {
         "dataset": "a",
         "file": str(file),

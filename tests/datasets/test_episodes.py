@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from motionpiece.datasets import tables
+from motionpiece.datasets import Unit, tables
 from motionpiece.errors import DatasetError
 from motionpiece.storage import Location
 from tests.datasets.writing import (
@@ -34,13 +34,13 @@ def shuffled(table, seed=0):
 
 
 @pytest.mark.parametrize("absent", [[], ["frame_index"], ["frame_index", "timestamp"]])
-def test_episodes_span_row_groups_and_files(tmp_path, absent):
+def test_episodes_cross_row_groups_and_files(tmp_path, absent):
     # Thirteen files, so that part-10 would come before part-2 in plain text order.
     write_parts(tmp_path, rows(LENGTHS).drop_columns(absent), range(3, 27, 2), row_group_size=2)
     dataset = opened(tmp_path)
     assert (dataset.episode_count, dataset.frame_count) == (5, 32)
     assert_reads(dataset, expected(LENGTHS))
-    episodes = dataset.units(100)[0].read()
+    episodes = dataset.segments(100)[0].read()
     assert episodes.frame_index.tolist() == [frame for n in LENGTHS for frame in range(n)]
     assert episodes.locate(19) == f"{tmp_path}/part-9.parquet, episode 2, frame 11"
 
@@ -122,7 +122,7 @@ def test_without_frame_index_the_index_column_orders_rows(tmp_path):
     table = rows(LENGTHS).drop_columns("frame_index").append_column("index", [np.arange(32)])
     dataset = opened(write_parts(tmp_path, shuffled(table), [10]))
     assert_reads(dataset, expected(LENGTHS))
-    assert dataset.units(8)[0].read().frame_index.tolist() == [*range(7), 0]
+    assert dataset.segments(8)[0].read().frame_index.tolist() == [*range(7), 0]
 
 
 def test_a_renumbered_index_does_not_join_restarted_ids(tmp_path):
@@ -148,7 +148,7 @@ def test_gaps_keep_the_episode_whole_and_its_frame_numbers(tmp_path):
     kept = [2, 3, 7, 8]
     dataset = opened(write(tmp_path / "a.parquet", rows([9]).take(kept)))
     assert_reads(dataset, [expected([9])[0][kept]])
-    assert dataset.units(9)[0].read().frame_index.tolist() == kept
+    assert dataset.segments(9)[0].read().frame_index.tolist() == kept
     assert warned(dataset, "gaps")
 
 
@@ -193,16 +193,24 @@ def test_choosing_episodes(tmp_path):
             opened(tmp_path, episodes=text)
 
 
-def test_units_hold_whole_episodes_and_travel(tmp_path):
+def test_segments_hold_whole_episodes_and_travel(tmp_path):
     dataset = opened(write(tmp_path / "a.parquet", rows(LENGTHS)))
-    units = dataset.units(10)
-    assert [unit.episode_lengths for unit in units] == [(7, 1), (12,), (3,), (9,)]
-    assert [unit.frames for unit in dataset.units(12)] == [8, 12, 12]
-    assert pickle.loads(pickle.dumps(units)) == units
-    episodes = pickle.loads(pickle.dumps(units[0])).read()
+    segments = dataset.segments(10)
+    assert [segment.episode_lengths for segment in segments] == [(7, 1), (12,), (3,), (9,)]
+    assert [segment.frames for segment in dataset.segments(12)] == [8, 12, 12]
+    assert pickle.loads(pickle.dumps(segments)) == segments
+    episodes = pickle.loads(pickle.dumps(segments[0])).read()
     assert episodes.starts.tolist() == [0, 7, 8]
     assert episodes.actions.flags.c_contiguous
     assert episodes.actions.dtype == np.float32
+
+
+def test_the_released_names_for_segments_still_work(tmp_path):
+    dataset = opened(write(tmp_path / "a.parquet", rows([7, 1, 12])))
+    first, second = dataset.units(max_frames=10)
+    assert isinstance(first, Unit)
+    assert [first, second] == dataset.segments(10)
+    assert [(entry.start, entry.stop) for entry in first.pieces] == [(0, 7), (7, 8)]
 
 
 def test_listing_order_changes_nothing(tmp_path, monkeypatch):
@@ -210,7 +218,7 @@ def test_listing_order_changes_nothing(tmp_path, monkeypatch):
     before, in_order = opened(tmp_path), Location.list
     monkeypatch.setattr(Location, "list", lambda self: in_order(self)[::-1])
     after = opened(tmp_path)
-    assert (after.units(9), after.fingerprint) == (before.units(9), before.fingerprint)
+    assert (after.segments(9), after.fingerprint) == (before.segments(9), before.fingerprint)
 
 
 @pytest.fixture(params=["parquet", "stream", "file"])
@@ -234,10 +242,10 @@ def test_a_huge_file_is_decoded_once_and_in_small_batches(huge, monkeypatch):
     monkeypatch.setattr(
         tables.TableFile, "_restart", lambda *args: (restarts.append(1), restart(*args))
     )
-    units, allocated = dataset.units(50_000), pa.total_allocated_bytes()
-    for number, unit in enumerate(units):
-        assert np.array_equal(unit.read().actions, values[number * 50_000 :][:50_000])
+    segments, allocated = dataset.segments(50_000), pa.total_allocated_bytes()
+    for number, segment in enumerate(segments):
+        assert np.array_equal(segment.read().actions, values[number * 50_000 :][:50_000])
         assert pa.total_allocated_bytes() - allocated < values.nbytes * 0.75
     assert len(restarts) == 1
     for number in (7, 2, 2, 9):
-        assert np.array_equal(units[number].read().actions, values[number * 50_000 :][:50_000])
+        assert np.array_equal(segments[number].read().actions, values[number * 50_000 :][:50_000])

@@ -85,8 +85,8 @@ def opened(where, **selection):
 def read(dataset, max_frames=1000):
     """The ids and the actions of all episodes."""
     ids, actions = [], []
-    for unit in dataset.units(max_frames):
-        episodes = unit.read()
+    for segment in dataset.segments(max_frames):
+        episodes = segment.read()
         ids += episodes.episode_index.tolist()
         actions += np.split(episodes.actions, episodes.starts[1:])[:-1]
     return ids, actions

@@ -126,7 +126,7 @@ def test_the_split_changes_nothing(robot, monkeypatch):
     whole = without_clock(evaluated(tokenizer, folder, probe_steps=2, device="cpu"))
     assert 60 < whole.wrong_token.trials < 140
 
-    monkeypatch.setattr(evaluating, "_FEWEST_UNIT_FRAMES", 1)
+    monkeypatch.setattr(evaluating, "_FEWEST_SEGMENT_FRAMES", 1)
     split = evaluated(tokenizer, folder, executor=InProcess(3), probe_steps=2, device="cpu")
     assert without_clock(split) == whole
 

@@ -46,7 +46,7 @@ def test_datasets_are_interleaved_and_each_is_tested(tokenizer, given, tmp_path)
     a, b = waves([10] * 3), waves([12] * 3, seed=1)
     folders = write_dataset(tmp_path / "a", a), write_dataset(tmp_path / "b", b)
     evaluated(tokenizer, *folders, probe_steps=1)
-    assert given == [rows_of(tokenizer, part) for part in ([a[0], b[0], a[1], b[1]], [a[2], b[2]])]
+    assert given == [rows_of(tokenizer, side) for side in ([a[0], b[0], a[1], b[1]], [a[2], b[2]])]
 
 
 def test_one_episode_is_too_few(tokenizer, tmp_path):

@@ -19,7 +19,7 @@ def test_an_evaluation_is_the_same_as_in_this_process(on_ray, tmp_path, monkeypa
     episodes = waves([90, 7, 120, 64, 75])
     tokenizer, folder = Tokenizer.fit(episodes, 12), write_dataset(tmp_path, episodes)
     here = evaluated(tokenizer, folder, probe_steps=2, device="cpu")
-    monkeypatch.setattr(evaluating, "_FEWEST_UNIT_FRAMES", 140)
+    monkeypatch.setattr(evaluating, "_FEWEST_SEGMENT_FRAMES", 140)
     there = evaluated(tokenizer, folder, executor=on_ray, probe_steps=2, device="cpu")
     assert replace(there, probe=replace(there.probe, seconds=here.probe.seconds)) == here
 

@@ -27,7 +27,7 @@ def test_every_frame_has_a_row_within_tolerance(name, options, tmp_path):
     tokenizer = fit_datasets(where, tmp_path / "t.json", request, here).tokenizer
     encode_datasets(where, tokenizer, tmp_path / "out", here)
 
-    read = open_dataset(where[0]).units(10**9)[0].read()
+    read = open_dataset(where[0]).segments(10**9)[0].read()
     chunks, rows = (
         expected_chunks(np.split(read.actions, read.starts[1:-1]), 10),
         read_folder(tmp_path / "out"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from motionpiece.probe import layers
-from motionpiece.probe.batches import CONTEXT, NO_TARGET, Pieces
+from motionpiece.probe.batches import CONTEXT, NO_TARGET, Sequences
 from motionpiece.probe.corpus import END_CLASS, MOST_CLASSES, Rows, Vocabulary
 from motionpiece.probe.model import Shape, Transformer
 from motionpiece.probe.optimizer import Adam
@@ -23,7 +23,7 @@ def make_model():
 
 def pack(rows):
     rows = Rows.checked(*flatten(rows), CLASSES - 1, "test")
-    return Pieces(rows, np.arange(CLASSES)).pack(np.arange(len(rows)))
+    return Sequences(rows, np.arange(CLASSES)).pack(np.arange(len(rows)))
 
 
 def losses_in_row_order(model, rows):
@@ -75,8 +75,8 @@ def test_batches_hold_every_symbol_once_after_its_predecessor():
     lengths = [0, 0, CONTEXT - 1, CONTEXT, 700, *rng.integers(0, 60, 50)]
     rows = Rows.checked(*flatten([rng.integers(1, 50, n) for n in lengths]), 50, "test")
     class_of = np.append(np.arange(50), END_CLASS)
-    pieces, seen = Pieces(rows, class_of), []
-    for batch, sources in pieces.batches(rng.permutation(len(pieces.lengths))):
+    sequences, seen = Sequences(rows, class_of), []
+    for batch, sources in sequences.batches(rng.permutation(len(sequences.lengths))):
         assert batch.shape[2] <= CONTEXT
         inputs, positions, targets, _ = batch.reshape(4, -1)
         real = sources >= 0

@@ -94,8 +94,8 @@ def _largest_share_of_tolerance(tokenizer: Tokenizer, dataset: str, decoded: str
     from motionpiece.pipeline.inputs import columns_of, recording_of
 
     source, windowing = open_dataset(dataset), tokenizer.windowing()
-    (unit,) = source.units(source.frame_count)
-    recording = recording_of(unit.read(), columns_of(tokenizer, source))
+    (segment,) = source.segments(source.frame_count)
+    recording = recording_of(segment.read(), columns_of(tokenizer, source))
     chunks = windowing.cut(recording, *windowing.find(recording))
     stored = pyarrow.dataset.dataset(decoded).to_table()["action"].combine_chunks()
     back = stored.flatten().flatten().to_numpy().reshape(chunks.shape)

@@ -1,6 +1,6 @@
 """Repeatable tasks as a Ray Data `map_batches`.
 
-The rows are descriptions of work, such as a run of whole episodes, and never frames: Ray Data
+The rows are descriptions of work, such as a segment of a dataset, and never frames: Ray Data
 splits and reorders rows freely, which would cut episodes. The pickles pass only within one job.
 """
 
@@ -81,7 +81,7 @@ def map_batches(
         return pa.table({"result": list(map(_pickle.dumps, results))})
 
     work = [(number, label(item), item) for number, item in enumerate(items)]
-    rows = [{"work": _pickle.dumps(work[span])} for span in _spans(len(work), workers)]
+    rows = [{"work": _pickle.dumps(work[chosen])} for chosen in _row_slices(len(work), workers)]
     results = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
         run,
         batch_size=1,
@@ -100,7 +100,7 @@ def map_batches(
         attempts.forget_all()
 
 
-def _spans(count: int, workers: int) -> Iterator[slice]:
+def _row_slices(count: int, workers: int) -> Iterator[slice]:
     """A worker idles for about 0.2 s between rows. They start long, and end short to end evenly."""
     start = 0
     while start < count:

@@ -1,19 +1,22 @@
 """Robot datasets as whole episodes of actions: LeRobot, plain Parquet and Arrow IPC.
 
 `open_dataset` finds the files (listing), learns where each episode's rows lie (scanning, then
-grouping) and which values to take (columns). It hands out units, which any process can read.
+grouping) and which values to take (columns). It hands out segments, which any process can read.
 """
 
 from motionpiece.datasets.dataset import Dataset, open_dataset, open_datasets
 from motionpiece.datasets.description import ColumnSummary, Description, describe, suggest_fit
+from motionpiece.datasets.segments import Episodes, Segment, Skipped
 from motionpiece.datasets.selection import Selection
-from motionpiece.datasets.units import Episodes, Skipped, Unit
+
+Unit = Segment  # Its name in release 0.1.
 
 __all__ = [
     "ColumnSummary",
     "Dataset",
     "Description",
     "Episodes",
+    "Segment",
     "Selection",
     "Skipped",
     "Unit",

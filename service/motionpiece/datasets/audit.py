@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from motionpiece.datasets.columns import Source, stored_types
+from motionpiece.datasets.columns import ColumnSlice, stored_types
 from motionpiece.datasets.grouping import EpisodeIndex
 from motionpiece.datasets.metadata import Metadata
 from motionpiece.datasets.scanning import Scan
@@ -22,7 +22,7 @@ _TEMPLATE_FIELD = re.compile(r"\{(\w+)(?::(0?\d?d))?\}")
 
 
 def audit_features(
-    metadata: Metadata, sources: Sequence[Source], scans: Sequence[Scan]
+    metadata: Metadata, sources: Sequence[ColumnSlice], scans: Sequence[Scan]
 ) -> Iterator[str]:
     for column, width in {source.column: source.width for source in sources}.items():
         feature, stored = metadata.feature(column), stored_types(column, scans)
@@ -92,7 +92,7 @@ def _fill(template: str, fields: dict[str, int]) -> str:
 def audit_statistics(
     stored: dict[str, dict[str, NDArray[np.float64]]],
     measured: dict[str, NDArray[Any]],
-    sources: Sequence[Source],
+    sources: Sequence[ColumnSlice],
     names: Sequence[str],
 ) -> Iterator[str]:
     """`measured` has one value per selected column for each statistic."""

@@ -24,7 +24,7 @@ _VOTING_FILES, _VOTING_ROWS = 9, 4096
 
 
 @dataclass(frozen=True)
-class Request:
+class ColumnRequest:
     """A --column value, taken apart."""
 
     text: str
@@ -34,7 +34,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Source:
+class ColumnSlice:
     """Values `start` to `stop` of a stored column that has `width` values in each row."""
 
     column: str
@@ -44,17 +44,21 @@ class Source:
 
 
 def default_columns(types: dict[str, Any], dataset: str) -> tuple[tuple[str, ...], list[str]]:
-    """The action, or all its parts where the dataset has only parts; and warnings."""
+    """The action, or all `action.*` columns where the dataset has only those; and warnings."""
     for name in _ACTION_COLUMNS:
         if name in types:
             return (name,), []
-    parts = tuple(name for name in _numeric(types) if name.startswith(("action.", "actions.")))
-    if not parts:
+    dotted = tuple(name for name in _numeric(types) if name.startswith(("action.", "actions.")))
+    if not dotted:
         raise _missing("action", types, Metadata(), dataset)
-    return parts, [f"there is no column 'action'; reading {some(parts, 12)} (choose with --column)"]
+    return dotted, [
+        f"there is no column 'action'; reading {some(dotted, 12)} (choose with --column)"
+    ]
 
 
-def parse_request(text: str, types: dict[str, Any], metadata: Metadata, dataset: str) -> Request:
+def parse_request(
+    text: str, types: dict[str, Any], metadata: Metadata, dataset: str
+) -> ColumnRequest:
     match = None if text in types else _SLICE.fullmatch(text.strip())
     name = match[1] if match else text
     start = stop = None
@@ -63,12 +67,12 @@ def parse_request(text: str, types: dict[str, Any], metadata: Metadata, dataset:
     elif match:
         start, stop = (int(bound) if bound else None for bound in (match[3], match[4]))
     if name in types:
-        return Request(text, name, start, stop)
+        return ColumnRequest(text, name, start, stop)
     if name not in metadata.slices or metadata.slices[name][0] not in types:
         raise _missing(name, types, metadata, dataset)
     column, low, high = metadata.slices[name]
-    start, stop = _resolve_bounds(Request(text, name, start, stop), high - low, dataset)
-    return Request(text, column, low + start, low + stop)
+    start, stop = _resolve_bounds(ColumnRequest(text, name, start, stop), high - low, dataset)
+    return ColumnRequest(text, column, low + start, low + stop)
 
 
 def _numeric(types: dict[str, Any]) -> list[str]:
@@ -77,19 +81,19 @@ def _numeric(types: dict[str, Any]) -> list[str]:
 
 def _missing(name: str, types: dict[str, Any], metadata: Metadata, dataset: str) -> DatasetError:
     candidates = [column for column in _numeric(types) if column not in _BOOKKEEPING]
-    candidates += [part for part in metadata.slices if not part.startswith("observation.")]
+    candidates += [key for key in metadata.slices if not key.startswith("observation.")]
     candidates.sort(key=lambda column: not column.startswith("action"))
     advice = (
         f"choose with --column from: {some(candidates, 30)}"
         if candidates
         else f"none of its columns holds actions: {some(types, 30)}"
     )
-    # The name may be that of a part in a modality.json that could not be read.
+    # The name may be that of a slice in a modality.json that could not be read.
     faults = "".join(f" ({fault})" for fault in metadata.warnings if "modality.json" in fault)
     return DatasetError(f"{dataset} has no column {name!r}{faults}; {advice}")
 
 
-def _resolve_bounds(request: Request, width: int, dataset: str) -> tuple[int, int]:
+def _resolve_bounds(request: ColumnRequest, width: int, dataset: str) -> tuple[int, int]:
     start, stop, _ = slice(request.start, request.stop).indices(width)
     # Python would shorten a slice that is too long, and so hide a mistake about the robot.
     if start >= stop or any(abs(bound or 0) > width for bound in (request.start, request.stop)):
@@ -111,12 +115,14 @@ def column_problem(scan: Scan, columns: Sequence[str]) -> str | None:
 
 
 def resolve_sources(
-    requests: Sequence[Request], scans: Sequence[Scan], metadata: Metadata, dataset: str
-) -> tuple[Source, ...]:
+    requests: Sequence[ColumnRequest], scans: Sequence[Scan], metadata: Metadata, dataset: str
+) -> tuple[ColumnSlice, ...]:
     columns = dict.fromkeys(request.column for request in requests)
     widths = {column: _width(column, scans, metadata, dataset) for column in columns}
     return tuple(
-        Source(one.column, widths[one.column], *_resolve_bounds(one, widths[one.column], dataset))
+        ColumnSlice(
+            one.column, widths[one.column], *_resolve_bounds(one, widths[one.column], dataset)
+        )
         for one in requests
     )
 
@@ -154,14 +160,14 @@ def stored_types(column: str, scans: Sequence[Scan]) -> set[str]:
     return {str(arrays.number_type(kind)) for kind in {scan.types[column] for scan in scans}}
 
 
-def value_type(sources: Sequence[Source], scans: Sequence[Scan]) -> str:
+def value_type(sources: Sequence[ColumnSlice], scans: Sequence[Scan]) -> str:
     """float32, unless that would round a stored value."""
     stored = {kind for source in sources for kind in stored_types(source.column, scans)}
     return "float32" if all(np.can_cast(kind, np.float32) for kind in stored) else "float64"
 
 
 def name_columns(
-    sources: Sequence[Source], metadata: Metadata, dataset: str
+    sources: Sequence[ColumnSlice], metadata: Metadata, dataset: str
 ) -> tuple[tuple[str, ...], bool, list[str]]:
     """A unique name for each value, whether the names come from the dataset, and warnings."""
     widths = {source.column: source.width for source in sources}

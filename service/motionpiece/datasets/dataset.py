@@ -1,4 +1,4 @@
-"""Opening datasets, and cutting them into units."""
+"""Opening datasets, and cutting them into segments."""
 
 from __future__ import annotations
 
@@ -18,9 +18,16 @@ from motionpiece.datasets.grouping import EpisodeIndex, index_episodes
 from motionpiece.datasets.listing import Listing, list_dataset
 from motionpiece.datasets.metadata import Metadata, read_metadata
 from motionpiece.datasets.scanning import EPISODE_COLUMNS, TIMESTAMP, Scan, scan_file
+from motionpiece.datasets.segments import (
+    SKIP_ADVICE,
+    DataFile,
+    EpisodeRows,
+    Recipe,
+    Segment,
+    Skipped,
+)
 from motionpiece.datasets.selection import Selection, some
 from motionpiece.datasets.tables import BadFileError
-from motionpiece.datasets.units import SKIP_ADVICE, DataFile, Piece, Recipe, Skipped, Unit
 from motionpiece.errors import DatasetError, MotionPieceWarning
 from motionpiece.storage import Location
 
@@ -30,9 +37,9 @@ _LOCAL_THREADS, _REMOTE_THREADS = 4, 16
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Where a dataset's episodes lie. It holds no actions: `units` read those.
+    """Where a dataset's episodes lie. It holds no actions: `segments` read those.
 
-    The counts and `skipped` cover what opening can see. Bad values show only in `Unit.read`.
+    The counts and `skipped` cover what opening can see. Bad values show only in `Segment.read`.
     """
 
     name: str
@@ -53,32 +60,34 @@ class Dataset:
     index: EpisodeIndex = field(repr=False)
     recipe: Recipe = field(repr=False)
 
-    def units(self, max_frames: int) -> list[Unit]:
-        """Whole episodes in order, at most `max_frames` to a unit unless one episode is longer."""
+    def segments(self, max_frames: int) -> list[Segment]:
+        """All episodes in order, in segments of at most `max_frames` or of one longer episode."""
         if max_frames < 1:
-            raise DatasetError(f"a unit needs at least one frame, not {max_frames}")
+            raise DatasetError(f"a segment needs at least one frame, not {max_frames}")
         starts = np.append(0, np.cumsum(self.index.lengths))
         max_frames = min(max_frames, self.frame_count)
-        units, first = [], 0
+        segments, first = [], 0
         while first < self.episode_count:
             fitting = int(np.searchsorted(starts, starts[first] + max_frames, side="right")) - 1
             stop = max(fitting, first + 1)
-            units.append(self._unit(first, stop))
+            segments.append(self._segment(first, stop))
             first = stop
-        return units
+        return segments
 
-    def _unit(self, first: int, stop: int) -> Unit:
-        low, high = np.searchsorted(self.index.pieces["episode"], [first, stop])
-        pieces = self.index.pieces[low:high].copy()
-        files, pieces["file"] = np.unique(pieces["file"], return_inverse=True)
-        pieces["episode"] -= first
-        return Unit(
+    units = segments  # Its name in release 0.1.
+
+    def _segment(self, first: int, stop: int) -> Segment:
+        low, high = np.searchsorted(self.index.episode_rows["episode"], [first, stop])
+        rows = self.index.episode_rows[low:high].copy()
+        files, rows["file"] = np.unique(rows["file"], return_inverse=True)
+        rows["episode"] -= first
+        return Segment(
             dataset=self.name,
             columns=self.columns,
             episode_ids=tuple(self.index.ids[first:stop].tolist()),
             episode_lengths=tuple(self.index.lengths[first:stop].tolist()),
             data_files=tuple(self.data_files[file] for file in files),
-            pieces=tuple(map(Piece._make, pieces.tolist())),
+            episode_rows=tuple(map(EpisodeRows._make, rows.tolist())),
             recipe=self.recipe,
         )
 
@@ -123,7 +132,7 @@ def _refuse_overlap(listings: Sequence[Listing]) -> None:
 
 
 def _unique_names(listings: Sequence[Listing]) -> list[str]:
-    """The shortest tail of each path that no other dataset shares."""
+    """The shortest tail of each path that no other dataset has."""
     labels = Counter(listing.label for listing in listings)
     paths = [
         str(listing.label if labels[listing.label] == 1 else listing.location).strip("/").split("/")
@@ -193,7 +202,9 @@ class _Opening:
             raise DatasetError(f"{results[0]}{others if len(results) > 1 else ''}")
         return results
 
-    def _requests(self, scans: list[Scan]) -> tuple[list[columns.Request], list[columns.Request]]:
+    def _requests(
+        self, scans: list[Scan]
+    ) -> tuple[list[columns.ColumnRequest], list[columns.ColumnRequest]]:
         # Files with episodes speak for the dataset, so that a stray file cannot change the default.
         types: dict[str, Any] = {}
         for scan in [scan for scan in scans if scan.episode_column] or scans:
@@ -217,8 +228,8 @@ class _Opening:
     def _usable(
         self,
         results: list[Scan | BadFileError],
-        actions: list[columns.Request],
-        state: list[columns.Request],
+        actions: list[columns.ColumnRequest],
+        state: list[columns.ColumnRequest],
     ) -> tuple[list[Scan], list[bool]]:
         """The files that hold frames, and for each whether a skipped file comes before it."""
         needed = [request.column for request in (*actions, *state)]
@@ -247,7 +258,10 @@ class _Opening:
         return scans, after_gap
 
     def _recipe(
-        self, actions: list[columns.Request], state: list[columns.Request], scans: list[Scan]
+        self,
+        actions: list[columns.ColumnRequest],
+        state: list[columns.ColumnRequest],
+        scans: list[Scan],
     ) -> Recipe:
         sources = columns.resolve_sources(actions + state, scans, self.metadata, self.where)
         widths = [source.stop - source.start for source in sources]

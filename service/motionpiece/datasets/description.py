@@ -16,12 +16,12 @@ from motionpiece.datasets.audit import audit_statistics
 from motionpiece.datasets.dataset import Dataset
 from motionpiece.datasets.metadata import read_statistics
 from motionpiece.datasets.scanning import FRAME, TIMESTAMP
+from motionpiece.datasets.segments import DataFile, Episodes, Skipped
 from motionpiece.datasets.selection import Selection
 from motionpiece.datasets.tables import BATCH_ROWS, BadFileError, TableFile
-from motionpiece.datasets.units import DataFile, Episodes, Skipped
 from motionpiece.errors import DatasetError
 
-_UNIT_FRAMES = 100_000
+_SEGMENT_FRAMES = 100_000
 _SAMPLE_FRAMES = 250_000  # Percentiles are exact up to this many frames, and sampled beyond.
 _TIMED_FILES = 8
 _MAX_LEVELS = 8
@@ -65,8 +65,8 @@ class Description:
 def describe(dataset: Dataset) -> Description:
     tally = _Tally(len(dataset.columns), min(1.0, _SAMPLE_FRAMES / dataset.frame_count))
     skipped = list(dataset.skipped)
-    for unit in dataset.units(_UNIT_FRAMES):
-        episodes = unit.read()
+    for segment in dataset.segments(_SEGMENT_FRAMES):
+        episodes = segment.read()
         skipped += episodes.skipped
         if len(episodes.actions):
             tally.add(episodes)

@@ -70,8 +70,8 @@ def list_dataset(where: str | Location) -> Listing:
 
 def _natural_order(file: Location) -> tuple[list[str | int], str]:
     """Sorts part-2 before part-10, since an episode may continue in the next file."""
-    pieces = re.split(r"([0-9]+)", file.path)
-    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], file.path
+    words = re.split(r"([0-9]+)", file.path)
+    return [int(word) if place % 2 else word for place, word in enumerate(words)], file.path
 
 
 def _has_info(folder: Location) -> bool:
@@ -79,7 +79,7 @@ def _has_info(folder: Location) -> bool:
 
 
 def _lerobot_root(location: Location, files: list[Location], met: set[Location]) -> Location | None:
-    """The LeRobot dataset that the files belong to, so that a part of it keeps names and rate."""
+    """The LeRobot dataset that the files belong to, so that a subset of it keeps names and rate."""
     roots: set[Location | None] = set()
     for folder in {file.parent for file in files}:
         root = next((one for one in met if f"{folder}/".startswith(f"{one / 'data'}/")), None)

@@ -24,7 +24,7 @@ _T = TypeVar("_T")
 class Metadata:
     info: dict[str, Any] = field(default_factory=dict)
     fps: float | None = None
-    # GR00T's named parts: "action.left_arm" -> ("action", 0, 7).
+    # GR00T's named slices: "action.left_arm" -> ("action", 0, 7).
     slices: dict[str, tuple[str, int, int]] = field(default_factory=dict)
     # (id, length, fields of the path template) for each episode, or None if there is no list.
     episodes: list[tuple[int, int, dict[str, int]]] | None = None
@@ -117,10 +117,10 @@ def _flatten_names(names: Any) -> list[str]:
 def _slices(file: Location) -> dict[str, tuple[str, int, int]]:
     content, slices = _json_object(file), {}
     for modality, default in (("action", "action"), ("state", "observation.state")):
-        for name, part in _mapping(content.get(modality)).items():
-            column = str(_mapping(part).get("original_key") or default)
-            span = column, int(part["start"]), int(part["end"])
-            slices[f"{modality}.{name}"] = slices[f"{default}.{name}"] = span
+        for name, entry in _mapping(content.get(modality)).items():
+            column = str(_mapping(entry).get("original_key") or default)
+            bounds = column, int(entry["start"]), int(entry["end"])
+            slices[f"{modality}.{name}"] = slices[f"{default}.{name}"] = bounds
     return slices
 
 

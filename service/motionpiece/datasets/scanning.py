@@ -1,7 +1,7 @@
-"""One pass over a file's episode and frame columns, which finds its runs of rows.
+"""One pass over a file's episode and frame columns, which finds its stretches of rows.
 
-A run is a stretch of neighbouring rows with one episode id, in rising order. A tidy file has one
-run per episode, so what is kept of it does not grow with its frames.
+A stretch is a series of neighbouring rows with one episode id, in rising order. A tidy file has one
+stretch per episode, so what is kept of it does not grow with its frames.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ EPISODE_COLUMNS = ("episode_index", "episode_id", "episode_idx", "episode")
 FRAME, INDEX, TIMESTAMP = "frame_index", "index", "timestamp"
 
 # Rows `start` to `stop` of the file; `first` and `last` are their values in the order column.
-RUN = np.dtype([("id", "i8"), ("start", "i8"), ("stop", "i8"), ("first", "f8"), ("last", "f8")])
+STRETCH = np.dtype([("id", "i8"), ("start", "i8"), ("stop", "i8"), ("first", "f8"), ("last", "f8")])
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +31,12 @@ class Scan:
     types: dict[str, Any]  # Arrow types by column name.
     episode_column: str | None
     order_column: str | None  # The best evidence of the order of frames that the file has.
-    runs: NDArray[np.void]
-    problem: str | None  # Why there are no runs. It matters only if the file holds actions.
+    stretches: NDArray[np.void]
+    problem: str | None  # Why there are no stretches. It matters only if the file holds actions.
 
     @property
     def rows(self) -> int:
-        return int(self.runs["stop"][-1]) if len(self.runs) else 0
+        return int(self.stretches["stop"][-1]) if len(self.stretches) else 0
 
 
 def scan_file(location: Location, episode_column: str | None) -> Scan | BadFileError:
@@ -54,17 +54,19 @@ def _scan(table: TableFile, wanted: str | None) -> Scan:
     candidates = (wanted,) if wanted else EPISODE_COLUMNS
     episode = next((name for name in candidates if name in types), None)
     order = next((name for name in (FRAME, INDEX, TIMESTAMP) if _can_order(name, types)), None)
-    runs, problem = np.empty(0, RUN), None
+    stretches, problem = np.empty(0, STRETCH), None
     if len(types) < len(names):
         problem = f"two columns are named {max(names, key=names.count)!r}"
     elif episode is None:
         problem = f"there is no episode column {candidates[0]!r}"
     else:
         try:
-            runs = _find_runs(table, episode, order)
+            stretches = _find_stretches(table, episode, order)
         except BadFileError as error:
             problem = error.reason
-    return Scan(table.location, table.kind, table.signature, types, episode, order, runs, problem)
+    return Scan(
+        table.location, table.kind, table.signature, types, episode, order, stretches, problem
+    )
 
 
 def _can_order(name: str, types: dict[str, Any]) -> bool:
@@ -75,7 +77,7 @@ def _can_order(name: str, types: dict[str, Any]) -> bool:
     return number is not None and number.kind in "iu"
 
 
-def _find_runs(table: TableFile, episode: str, order: str | None) -> NDArray[np.void]:
+def _find_stretches(table: TableFile, episode: str, order: str | None) -> NDArray[np.void]:
     found = []
     for row, batch in table.rows(list(dict.fromkeys(filter(None, (episode, order))))):
         ids = _integers(table, batch, episode, row)
@@ -85,18 +87,22 @@ def _find_runs(table: TableFile, episode: str, order: str | None) -> NDArray[np.
             places = arrays.to_seconds(batch[order])
         else:
             places = _integers(table, batch, order, row).astype(np.float64)
-        starts = _run_starts(ids, places, places, order)
+        starts = _stretch_starts(ids, places, places, order)
         stops = np.append(starts[1:], len(ids))
-        runs = np.empty(len(starts), RUN)
-        runs["id"], runs["start"], runs["stop"] = ids[starts], row + starts, row + stops
-        runs["first"], runs["last"] = places[starts], places[stops - 1]
-        found.append(runs)
+        stretches = np.empty(len(starts), STRETCH)
+        stretches["id"], stretches["start"], stretches["stop"] = (
+            ids[starts],
+            row + starts,
+            row + stops,
+        )
+        stretches["first"], stretches["last"] = places[starts], places[stops - 1]
+        found.append(stretches)
     if len(found) < 2:
-        return found[0] if found else np.empty(0, RUN)
-    # Join again the runs that only a batch boundary cut.
-    runs = np.concatenate(found)
-    starts = _run_starts(runs["id"], runs["first"], runs["last"], order)
-    joined, ends = runs[starts], runs[np.append(starts[1:], len(runs)) - 1]
+        return found[0] if found else np.empty(0, STRETCH)
+    # Join again the stretches that only a batch boundary cut.
+    stretches = np.concatenate(found)
+    starts = _stretch_starts(stretches["id"], stretches["first"], stretches["last"], order)
+    joined, ends = stretches[starts], stretches[np.append(starts[1:], len(stretches)) - 1]
     joined["stop"], joined["last"] = ends["stop"], ends["last"]
     return joined
 
@@ -106,7 +112,7 @@ def goes_back(before: NDArray[Any], after: NDArray[Any], order: str | None) -> N
     return after <= before if order in (FRAME, INDEX) else after < before
 
 
-def _run_starts(
+def _stretch_starts(
     ids: NDArray[Any], first: NDArray[Any], last: NDArray[Any], order: str | None
 ) -> NDArray[np.intp]:
     breaks = (ids[1:] != ids[:-1]) | goes_back(last[:-1], first[1:], order)

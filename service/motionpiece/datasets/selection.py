@@ -29,11 +29,11 @@ class Selection:
         if self.episodes is None:
             return None
         ranges = []
-        for part in self.episodes.split(","):
-            match = re.fullmatch(r"\s*(\d{1,18})\s*(?:-\s*(\d{1,18})\s*)?", part)
+        for item in self.episodes.split(","):
+            match = re.fullmatch(r"\s*(\d{1,18})\s*(?:-\s*(\d{1,18})\s*)?", item)
             if match is None or int(match[2] or match[1]) < int(match[1]):
                 raise DatasetError(
-                    f"--episodes {self.episodes!r}: {part.strip()!r} is not an id or a rising "
+                    f"--episodes {self.episodes!r}: {item.strip()!r} is not an id or a rising "
                     "range; write it like 0-39,45"
                 )
             ranges.append((int(match[1]), int(match[2] or match[1])))

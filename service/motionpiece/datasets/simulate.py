@@ -152,7 +152,7 @@ def varied_motion(frames: int, columns: int, seed: int = 0) -> list[NDArray[np.f
 
 
 def _varied_actions(random: np.random.Generator, frames: int, columns: int) -> NDArray[np.float32]:
-    """Motion is a chain of segments. All is drawn per segment and then spread over its frames."""
+    """Motion is a chain of moves. All is drawn per move and then spread over its frames."""
     durations = random.integers(6, 50, frames // 6 + 1)
     durations = durations[: np.searchsorted(np.cumsum(durations), frames) + 1]
     count = len(durations)

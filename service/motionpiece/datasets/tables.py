@@ -117,18 +117,18 @@ class TableFile:
 
     def _sign(self) -> str:
         """A hash of a small file, or of a large one's footer and evenly spaced samples."""
-        spans = [(0, self.size)]
+        ranges = [(0, self.size)]
         if self.size > SMALL_FILE_BYTES:
             last = self.size - _SAMPLE_BYTES
-            spans = [(last * i // (_SAMPLES - 1), _SAMPLE_BYTES) for i in range(_SAMPLES)]
+            ranges = [(last * i // (_SAMPLES - 1), _SAMPLE_BYTES) for i in range(_SAMPLES)]
         if self.kind == "Parquet":
             tail = self._source.read_at(min(self.size, 8), max(self.size - 8, 0))
             footer = int.from_bytes(tail[:4], "little") + 8
             if tail[4:] != b"PAR1" or footer > self.size:
                 raise BadFileError(self.location, "the file is truncated: it has no Parquet footer")
-            spans.append((self.size - footer, footer))
+            ranges.append((self.size - footer, footer))
         digest = hashlib.sha256()
-        for offset, length in spans:
+        for offset, length in ranges:
             digest.update(self._source.read_at(length, offset))
         return f"{self.size}-{digest.hexdigest()[:32]}"
 
@@ -190,8 +190,8 @@ class TableFile:
             raise BadFileError(self.location, f"damaged or truncated ({cause})") from None
 
 
-# A row group or stream can only be decoded from its start. Keeping the reader that stopped part of
-# the way through lets the next unit go on from there, so one huge file is decoded once per process.
+# A row group or stream can only be decoded from its start. Keeping the reader that stopped
+# midway lets the next segment go on from there, so one huge file is decoded once per process.
 _parked: list[tuple[object, TableFile]] = []
 _parked_lock = threading.Lock()
 atexit.register(_parked.clear)

@@ -1,8 +1,8 @@
 """Is a tokenizer faithful, short and learnable? And how well does a model predict its tokens?
 
-`evaluate` has workers count units of episodes (counting) into tallies that add up (tally), trains
-the probe on a sample (holdout) and derives the figures (figures, results) that `summary_rows` and
-`write_report` show.
+`evaluate` has workers encode segments of the datasets and count what they see (counting). It adds
+up their counts (tally), trains the probe on a sample (holdout), and computes the results (metrics,
+results), which `summary_rows` and `write_report` show.
 """
 
 from motionpiece.evaluation.evaluating import evaluate

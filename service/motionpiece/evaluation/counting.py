@@ -1,4 +1,4 @@
-"""The work of a worker: encode and decode one unit of episodes, and count what is seen."""
+"""The work of a worker: encode and decode one segment of episodes, and count what is seen."""
 
 from __future__ import annotations
 
@@ -8,51 +8,51 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from motionpiece.datasets import Episodes, Unit
+from motionpiece.datasets import Episodes, Segment
 from motionpiece.evaluation.tally import (
     SQUARES_SCALE,
-    Candidate,
+    ChunkAddress,
     EpisodeTokens,
-    Mistake,
-    Place,
+    ExampleCandidate,
     Tally,
+    WrongTokenTrial,
 )
-from motionpiece.pipeline.inputs import Block, encoded_blocks
+from motionpiece.pipeline.inputs import EncodedBlock, encoded_blocks
 from motionpiece.quantize.chunks import Indices
 from motionpiece.quantize.variation import mix
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
-Lots = NDArray[np.uint64]
+Draws = NDArray[np.uint64]
 
 
-class Share(NamedTuple):
-    """A unit, with what a worker must know about it."""
+class CountingTask(NamedTuple):
+    """A segment, with what a worker must know about it."""
 
     number: int
     dataset_number: int
-    unit: Unit
+    segment: Segment
     used: tuple[int, ...]  # for each of its columns, the tokenizer's column
 
     def __str__(self) -> str:
-        ids = self.unit.episode_ids
-        return f"{self.unit.dataset}, episodes {ids[0]} to {ids[-1]}"
+        ids = self.segment.episode_ids
+        return f"{self.segment.dataset}, episodes {ids[0]} to {ids[-1]}"
 
 
 @dataclass(frozen=True)
 class Counting:
-    """Turns a share into a tally. The rates are the parts of all chunks that are sampled."""
+    """Turns a task into a tally. The rates are the shares of all chunks that are sampled."""
 
     tokenizer: Tokenizer
     stride: int
-    mistake_rate: float
+    trial_rate: float
     probe_rate: float
 
-    def __call__(self, share: Share) -> Tally:
-        return _UnitCount(self, share, share.unit.read()).run()
+    def __call__(self, task: CountingTask) -> Tally:
+        return _SegmentCount(self, task, task.segment.read()).count()
 
 
 def count_shared(tokens: NDArray[np.int32], lengths: Indices, follows: NDArray[np.bool_]) -> int:
-    """The tokens, with repeats, that each row marked in `follows` shares with the row before."""
+    """How many tokens, with repeats, the rows marked in `follows` share with the row before."""
     if not len(tokens):
         return 0
     width = int(tokens.max()) + 1
@@ -63,61 +63,63 @@ def count_shared(tokens: NDArray[np.int32], lengths: Indices, follows: NDArray[n
     return int(np.minimum(counts, counts[earlier])[found].sum())
 
 
-def _drawn(lots: Lots, rate: float) -> NDArray[np.bool_]:
-    return (lots >> np.uint64(11)) < rate * 2**53
+def _drawn(draws: Draws, rate: float) -> NDArray[np.bool_]:
+    return (draws >> np.uint64(11)) < rate * 2**53
 
 
-class _UnitCount:
-    def __init__(self, counting: Counting, share: Share, episodes: Episodes) -> None:
-        self.counting, self.share, self.episodes = counting, share, episodes
-        self.tokenizer, self.dataset = counting.tokenizer, share.unit.dataset
-        self.used = list(share.used)
+class _SegmentCount:
+    def __init__(self, counting: Counting, task: CountingTask, episodes: Episodes) -> None:
+        self.counting, self.task, self.episodes = counting, task, episodes
+        self.tokenizer, self.dataset = counting.tokenizer, task.segment.dataset
+        self.used = list(task.used)
         self.tolerance = self.tokenizer.tolerance[self.used]
         self.tally = Tally.empty(self.tokenizer.vocab_size, self.tokenizer.action_dim)
         self.last_row = np.zeros(0, np.int32)
         self.sampled: list[tuple[Indices, Indices, NDArray[np.int32]]] = []
 
-    def run(self) -> Tally:
+    def count(self) -> Tally:
         episodes, tally = self.episodes, self.tally
         tally.episodes[self.dataset] = len(episodes.episode_index)
         tally.frames[self.dataset] = len(episodes.actions)
         tally.skipped += episodes.skipped
-        blocks = encoded_blocks(self.tokenizer, episodes, self.share.used, self.counting.stride)
+        blocks = encoded_blocks(self.tokenizer, episodes, self.task.used, self.counting.stride)
         for block in blocks:
             episode = np.searchsorted(episodes.starts, block.first, side="right") - 1
             frame = block.first - episodes.starts[episode]
-            lengths, lots = np.diff(block.offsets), self._lots(episode, frame)
-            self._count_tokens(block, lengths, lots)
+            lengths, draws = np.diff(block.offsets), self._draws(episode, frame)
+            self._count_tokens(block, lengths, draws)
             self._count_errors(block)
             self._count_overlap(block, lengths, frame > 0)
-            self._make_mistakes(block, lengths, mix(lots))
-            kept = _drawn(lots, self.counting.probe_rate)
+            self._try_wrong_tokens(block, lengths, mix(draws))
+            kept = _drawn(draws, self.counting.probe_rate)
             self.sampled.append((episode[kept], lengths[kept], block.tokens[kept.repeat(lengths)]))
         if self.sampled:
             self._group_sample()
         return tally
 
-    def _lots(self, episode: Indices, frame: Indices) -> Lots:
-        """A random number per chunk that depends only on which chunk it is, not on its unit."""
-        lots = mix(np.full(len(frame), self.share.dataset_number + 1, np.uint64))
-        for part in (self.episodes.episode_index[episode], frame):
-            lots = mix(lots + part.astype(np.uint64))
-        return lots
+    def _draws(self, episode: Indices, frame: Indices) -> Draws:
+        """A random number per chunk that depends only on which chunk it is, not on its segment."""
+        draws = mix(np.full(len(frame), self.task.dataset_number + 1, np.uint64))
+        for key in (self.episodes.episode_index[episode], frame):
+            draws = mix(draws + key.astype(np.uint64))
+        return draws
 
-    def _place(self, block: Block, chunk: int) -> Place:
-        return Place(self.share.number, int(block.first[chunk]))
+    def _address(self, block: EncodedBlock, chunk: int) -> ChunkAddress:
+        return ChunkAddress(self.task.number, int(block.first[chunk]))
 
-    def _count_tokens(self, block: Block, lengths: Indices, lots: Lots) -> None:
+    def _count_tokens(self, block: EncodedBlock, lengths: Indices, draws: Draws) -> None:
         self.tally.token_counts += np.bincount(block.tokens, minlength=self.tokenizer.vocab_size)
         padded = block.valid < self.tokenizer.horizon
-        order = np.lexsort((lots, padded, lengths))
+        order = np.lexsort((draws, padded, lengths))
         distinct, firsts, counts = np.unique(lengths[order], return_index=True, return_counts=True)
         for length, chunk, count in zip(distinct.tolist(), order[firsts], counts, strict=True):
             self.tally.lengths[self.dataset, length] += int(count)
-            candidate = Candidate(bool(padded[chunk]), int(lots[chunk]), self._place(block, chunk))
+            candidate = ExampleCandidate(
+                bool(padded[chunk]), int(draws[chunk]), self._address(block, chunk)
+            )
             self.tally.offer(length, candidate)
 
-    def _count_errors(self, block: Block) -> None:
+    def _count_errors(self, block: EncodedBlock) -> None:
         tally = self.tally
         decoded = self.tokenizer.decode_flat(block.tokens, block.offsets, columns=self.used)
         error = self.tokenizer.error(block.chunks, decoded, columns=self.used)
@@ -129,11 +131,13 @@ class _UnitCount:
         tally.squares.update(dict(zip(self.used, scaled.sum(axis=0).tolist(), strict=True)))
         tally.values.update(dict.fromkeys(self.used, len(error) * self.tokenizer.horizon))
         means = scaled.sum(axis=1) // len(self.used)
-        # The last of equals, as `max` chooses among places.
+        # The last of equals, as `max` chooses among addresses.
         chunk = len(means) - 1 - int(means[::-1].argmax())
-        tally.worst = max(tally.worst, (int(means[chunk]), self._place(block, chunk)))
+        tally.worst = max(tally.worst, (int(means[chunk]), self._address(block, chunk)))
 
-    def _count_overlap(self, block: Block, lengths: Indices, follows: NDArray[np.bool_]) -> None:
+    def _count_overlap(
+        self, block: EncodedBlock, lengths: Indices, follows: NDArray[np.bool_]
+    ) -> None:
         # An episode may go on from the block before, so that block's last row is put in front.
         tokens = np.concatenate([self.last_row, block.tokens])
         lengths = np.append(len(self.last_row), lengths)
@@ -141,16 +145,16 @@ class _UnitCount:
         self.tally.shared_tokens += 2 * count_shared(tokens, lengths, np.append(False, follows))
         self.last_row = block.tokens[block.offsets[-2] :]
 
-    def _make_mistakes(self, block: Block, lengths: Indices, lots: Lots) -> None:
+    def _try_wrong_tokens(self, block: EncodedBlock, lengths: Indices, draws: Draws) -> None:
         """Replaces one token of each sampled chunk by any other id."""
         vocab_size = self.tokenizer.vocab_size
-        chosen = np.flatnonzero(_drawn(lots, self.counting.mistake_rate) & (lengths > 0))
+        chosen = np.flatnonzero(_drawn(draws, self.counting.trial_rate) & (lengths > 0))
         if not len(chosen) or vocab_size < 2:
             return
         rows = []
-        for chunk, lot in zip(chosen, mix(lots[chosen]).tolist(), strict=True):
+        for chunk, draw in zip(chosen, mix(draws[chosen]).tolist(), strict=True):
             row = block.tokens[block.offsets[chunk] : block.offsets[chunk + 1]].tolist()
-            shift, position = divmod(lot, len(row))
+            shift, position = divmod(draw, len(row))
             row[position] = (row[position] + 1 + shift % (vocab_size - 1)) % vocab_size
             rows.append(row)
         chunks = block.chunks[chosen]
@@ -159,8 +163,8 @@ class _UnitCount:
             rows, repair=True, columns=self.used, fallback=chunks[:, 0], return_status=True
         )
         error = self.tokenizer.error(chunks, decoded, columns=self.used) / self.tolerance
-        self.tally.mistakes += [
-            Mistake(largest, not status.ok)
+        self.tally.trials += [
+            WrongTokenTrial(largest, not status.ok)
             for largest, status in zip(error.max(axis=(1, 2)).tolist(), statuses, strict=True)
         ]
 

@@ -10,19 +10,19 @@ from motionpiece.cells.arguments import whole
 from motionpiece.cluster import Executor
 from motionpiece.datasets import Dataset, Selection
 from motionpiece.errors import DatasetError, MotionPieceError
-from motionpiece.evaluation import figures, holdout
-from motionpiece.evaluation.counting import Counting, Share
+from motionpiece.evaluation import holdout, metrics
+from motionpiece.evaluation.counting import Counting, CountingTask
 from motionpiece.evaluation.examples import read_example
 from motionpiece.evaluation.results import Evaluation, Example, Probe, TokenizerResult
-from motionpiece.evaluation.tally import Place, Tally
+from motionpiece.evaluation.tally import ChunkAddress, Tally
 from motionpiece.loss.device import resolve_device
 from motionpiece.pipeline.inputs import columns_of, open_for
 from motionpiece.storage import Location
 from motionpiece.tokenizer.fitting import Observer, ignore
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
-_UNITS_PER_WORKER = 4
-_FEWEST_UNIT_FRAMES, _MOST_UNIT_FRAMES = 4096, 200_000
+_SEGMENTS_PER_WORKER = 4
+_FEWEST_SEGMENT_FRAMES, _MOST_SEGMENT_FRAMES = 4096, 200_000
 _WRONG_TOKEN_TRIALS = 2000
 
 
@@ -58,7 +58,7 @@ def evaluate(
     # All are opened first, so that a tokenizer that does not fit stops the job before any work.
     opened = [open_for(tokenizer, wheres, selection) for tokenizer in tokenizers.values()]
     results = [
-        job.run(name, tokenizer, datasets)
+        job.measure(name, tokenizer, datasets)
         for (name, tokenizer), datasets in zip(tokenizers.items(), opened, strict=True)
     ]
     return Evaluation(stride, budget, results)
@@ -78,20 +78,22 @@ class _Job:
     def probes_on_worker(self) -> bool:
         return self.device != "cpu" and self.executor.gpus > 0
 
-    def run(self, name: str, tokenizer: Tokenizer, datasets: Sequence[Dataset]) -> TokenizerResult:
-        shares = self._plan(tokenizer, datasets)
-        tally = self._count(name, tokenizer, shares)
+    def measure(
+        self, name: str, tokenizer: Tokenizer, datasets: Sequence[Dataset]
+    ) -> TokenizerResult:
+        tasks = self._plan(tokenizer, datasets)
+        tally = self._count(name, tokenizer, tasks)
         skipped = {*tally.skipped, *(entry for dataset in datasets for entry in dataset.skipped)}
         left_out = sorted(skipped, key=lambda entry: (entry.file, entry.episode or 0, entry.reason))
         chunks = tally.lengths.total()
         if not chunks:
             raise DatasetError(f"no good episode is left; {left_out[0].file}: {left_out[0].reason}")
 
-        def example(place: Place) -> Example:
-            return read_example(tokenizer, shares[place.unit], place.row)
+        def example(address: ChunkAddress) -> Example:
+            return read_example(tokenizer, tasks[address.segment], address.row)
 
-        lengths = figures.lengths(tally, self.budget)
-        costs = figures.tokens_by_column(tokenizer, tally.token_counts) / chunks
+        lengths = metrics.lengths(tally, self.budget)
+        costs = metrics.tokens_by_column(tokenizer, tally.token_counts) / chunks
         neighbours = tally.neighbour_tokens
         probe = self._probe(name, tokenizer, tally, datasets)
         return TokenizerResult(
@@ -99,46 +101,46 @@ class _Job:
             fingerprint=tokenizer.fingerprint,
             horizon=tokenizer.horizon,
             chunks=chunks,
-            datasets=[figures.dataset_result(tally, dataset) for dataset in datasets],
+            datasets=[metrics.dataset_result(tally, dataset) for dataset in datasets],
             tokens_per_chunk=lengths,
             largest_error_in_tolerances=float((tally.largest_error / tokenizer.tolerance).max()),
-            rms_error_in_tolerances=figures.rms_in_tolerances(tally),
-            columns=figures.column_results(tokenizer, tally, costs),
+            rms_error_in_tolerances=metrics.rms_in_tolerances(tally),
+            columns=metrics.column_results(tokenizer, tally, costs),
             timing_tokens_per_chunk=float(costs[-1]),
-            vocabulary=figures.vocabulary_use(tally.token_counts),
+            vocabulary=metrics.vocabulary_use(tally.token_counts),
             neighbour_overlap=tally.shared_tokens / neighbours if neighbours else None,
-            wrong_token=figures.wrong_token(tally.mistakes),
-            typical=example(tally.by_length[lengths.median].place),
+            wrong_token=metrics.wrong_token(tally.trials),
+            typical=example(tally.by_length[lengths.median].address),
             worst=example(tally.worst[1]),
             probe=None if isinstance(probe, str) else probe,
             probe_note=probe if isinstance(probe, str) else None,
             skipped=left_out,
         )
 
-    def _plan(self, tokenizer: Tokenizer, datasets: Sequence[Dataset]) -> list[Share]:
+    def _plan(self, tokenizer: Tokenizer, datasets: Sequence[Dataset]) -> list[CountingTask]:
         frames = sum(dataset.frame_count for dataset in datasets)
-        even = frames // (_UNITS_PER_WORKER * self.executor.workers)
-        unit_frames = min(max(even, _FEWEST_UNIT_FRAMES), _MOST_UNIT_FRAMES)
-        shares: list[Share] = []
+        even = frames // (_SEGMENTS_PER_WORKER * self.executor.workers)
+        segment_frames = min(max(even, _FEWEST_SEGMENT_FRAMES), _MOST_SEGMENT_FRAMES)
+        tasks: list[CountingTask] = []
         for number, dataset in enumerate(datasets):
             used = columns_of(tokenizer, dataset)
-            for unit in dataset.units(unit_frames):
-                shares.append(Share(len(shares), number, unit, used))
-        return shares
+            for segment in dataset.segments(segment_frames):
+                tasks.append(CountingTask(len(tasks), number, segment, used))
+        return tasks
 
-    def _count(self, name: str, tokenizer: Tokenizer, shares: Sequence[Share]) -> Tally:
+    def _count(self, name: str, tokenizer: Tokenizer, tasks: Sequence[CountingTask]) -> Tally:
         windowing = tokenizer.windowing(self.stride)
-        chunks = sum(windowing.count(share.unit.episode_lengths) for share in shares)
-        values = tokenizer.horizon * max(len(share.used) for share in shares)
+        chunks = sum(windowing.count(task.segment.episode_lengths) for task in tasks)
+        values = tokenizer.horizon * max(len(task.used) for task in tasks)
         probe_rate = holdout.sample_rate(chunks, values) if self.probe else 0.0
         counting = Counting(tokenizer, self.stride, _WRONG_TOKEN_TRIALS / chunks, probe_rate)
 
         tally = Tally.empty(tokenizer.vocab_size, tokenizer.action_dim)
         observe = partial(self.observe, f"Counting {name}")
-        observe(0, len(shares))
-        for done, part in enumerate(self.executor.map(counting, shares), 1):
-            tally.add(part)
-            observe(done, len(shares))
+        observe(0, len(tasks))
+        for done, counted in enumerate(self.executor.map(counting, tasks), 1):
+            tally.add(counted)
+            observe(done, len(tasks))
         return tally
 
     def _probe(

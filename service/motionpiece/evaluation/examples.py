@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from motionpiece.evaluation.counting import Share
+from motionpiece.evaluation.counting import CountingTask
 from motionpiece.evaluation.results import Curve, Example
 from motionpiece.quantize.chunks import Floats, Recording
 from motionpiece.quantize.column import Column
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 
-def read_example(tokenizer: Tokenizer, share: Share, row: int) -> Example:
-    episodes, used = share.unit.read(), share.used
+def read_example(tokenizer: Tokenizer, task: CountingTask, row: int) -> Example:
+    episodes, used = task.segment.read(), task.used
     episode = int(np.searchsorted(episodes.starts, row, side="right")) - 1
     valid = min(int(episodes.starts[episode + 1]) - row, tokenizer.horizon)
     recording = Recording(episodes.actions, episodes.starts, used, episodes.state)
@@ -21,7 +21,7 @@ def read_example(tokenizer: Tokenizer, share: Share, row: int) -> Example:
     decoded = tokenizer.decode([tokens], columns=used)[0]
     error = tokenizer.error(chunk, decoded, columns=used) / tokenizer.tolerance[list(used)]
     return Example(
-        dataset=share.unit.dataset,
+        dataset=task.segment.dataset,
         episode=int(episodes.episode_index[episode]),
         frame=int(episodes.frame_index[row]),
         valid_frames=valid,

@@ -19,7 +19,7 @@ _MOST_VALUES = 2**26
 
 
 def sample_rate(chunks: int, values_per_chunk: int) -> float:
-    """The part of all chunks to gather: more than the probe can read, and no more than fits."""
+    """The share of all chunks to gather: more than the probe can read, and no more than fits."""
     return min(1.0, min(_MOST_CHUNKS, _MOST_VALUES // values_per_chunk) / chunks)
 
 

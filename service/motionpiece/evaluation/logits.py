@@ -22,7 +22,7 @@ _VALUES_PER_BATCH = 2**22
 
 
 @dataclass(frozen=True)
-class Span:
+class FileSlice:
     """Some of a Parquet file's row groups or of an Arrow file's record batches, or all a stream."""
 
     file: Location
@@ -51,39 +51,43 @@ class BadRowError(DatasetError):
         self.row, self.problem = int(row), problem
 
 
-def plan_spans(file: Location, logits: str, target: str, span_bytes: int) -> list[Span]:
-    """Checks the file's columns, and cuts it into spans of about `span_bytes`."""
+def plan_slices(file: Location, logits: str, target: str, slice_bytes: int) -> list[FileSlice]:
+    """Checks the file's columns, and cuts it into slices of about `slice_bytes`."""
     with TableFile(file) as table:
         _check_columns(file, table.schema, logits, target)
         size = table.size
     with _opened(file) as reader:
         if isinstance(reader, pa.ipc.RecordBatchStreamReader):
-            return [Span(file, None)]
+            return [FileSlice(file, None)]
         is_parquet = isinstance(reader, pq.ParquetFile)
         count = reader.num_row_groups if is_parquet else reader.num_record_batches
-    step = max(1, count * span_bytes // size)
-    return [Span(file, range(start, min(start + step, count))) for start in range(0, count, step)]
+    step = max(1, count * slice_bytes // size)
+    return [
+        FileSlice(file, range(start, min(start + step, count))) for start in range(0, count, step)
+    ]
 
 
-def read_batches(span: Span, logits: str, target: str) -> Iterator[Any]:
-    with _opened(span.file) as reader:
+def read_batches(file_slice: FileSlice, logits: str, target: str) -> Iterator[Any]:
+    with _opened(file_slice.file) as reader:
         if isinstance(reader, pq.ParquetFile):
-            for group in span.groups or ():
+            for group in file_slice.groups or ():
                 footer = reader.metadata.row_group(group)
                 values = max(footer.column(i).num_values for i in range(footer.num_columns))
                 size = _rows_per_batch(footer.num_rows, values)
                 yield from reader.iter_batches(size, [group], [logits, target], use_threads=False)
             return
-        for batch in reader if span.groups is None else map(reader.get_batch, span.groups):
+        for batch in (
+            reader if file_slice.groups is None else map(reader.get_batch, file_slice.groups)
+        ):
             size = _rows_per_batch(batch.num_rows, batch[logits].nbytes // 4)
             for start in range(0, batch.num_rows, size):
                 yield batch.slice(start, size)
 
 
-def rows_before(span: Span) -> int:
+def rows_before(file_slice: FileSlice) -> int:
     """Only for an error's message, since an Arrow file's batches must be read to count them."""
-    earlier = range(span.groups.start if span.groups else 0)
-    with _opened(span.file) as reader:
+    earlier = range(file_slice.groups.start if file_slice.groups else 0)
+    with _opened(file_slice.file) as reader:
         if isinstance(reader, pq.ParquetFile):
             return sum(reader.metadata.row_group(group).num_rows for group in earlier)
         return sum(reader.get_batch(group).num_rows for group in earlier)

@@ -11,7 +11,7 @@ import jinja2
 import numpy as np
 
 from motionpiece import __version__
-from motionpiece.evaluation import wording
+from motionpiece.evaluation import formatting
 from motionpiece.evaluation.charts import Axis, Chart
 from motionpiece.evaluation.results import Curve, Evaluation, Example, TokenizerResult
 from motionpiece.storage import Location
@@ -45,7 +45,7 @@ def render_report(evaluation: Evaluation) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        amount=wording.amount, percent=wording.percent, counted=wording.counted
+        amount=formatting.amount, percent=formatting.percent, counted=formatting.counted
     )
     results = evaluation.tokenizers
     return environment.get_template("report.html").render(

@@ -14,13 +14,13 @@ from motionpiece.cluster import Executor
 from motionpiece.datasets.listing import list_dataset
 from motionpiece.errors import DatasetError
 from motionpiece.evaluation import logits as reading
-from motionpiece.evaluation.logits import BadRowError, Predictions, Span
+from motionpiece.evaluation.logits import BadRowError, FileSlice, Predictions
 from motionpiece.loss import cross_entropy, numpy_backend
 from motionpiece.loss.device import Device, resolve_device
 from motionpiece.storage import Location
 from motionpiece.tokenizer.fitting import Observer, ignore
 
-_SPAN_BYTES = 128 << 20
+_SLICE_BYTES = 128 << 20
 # Losses are summed as integers of this many binary places, so that their order does not matter.
 _PLACES = 64
 _LARGEST_LOSS = math.ldexp(sys.float_info.max, -_PLACES)
@@ -88,7 +88,7 @@ def score_logits(
     target_column: str = "target",
     ignore_index: int = -100,
     device: str = "auto",
-    span_bytes: int = _SPAN_BYTES,
+    span_bytes: int = _SLICE_BYTES,
     observe: Observer = ignore,
 ) -> Score:
     """Scores files, folders, globs or URIs. A file that is named twice counts once.
@@ -98,21 +98,21 @@ def score_logits(
         span_bytes: about how much of a file one task reads. It never changes the result.
     """
     files = dict.fromkeys(file for where in wheres for file in list_dataset(where).files)
-    spans = [
-        span
+    slices = [
+        file_slice
         for file in files
-        for span in reading.plan_spans(file, logits_column, target_column, span_bytes)
+        for file_slice in reading.plan_slices(file, logits_column, target_column, span_bytes)
     ]
     scoring = _Scoring(logits_column, target_column, ignore_index, device)
     total = Score()
-    observe("Scoring", 0, len(spans))
+    observe("Scoring", 0, len(slices))
     on_gpus = device != "cpu" and executor.gpus > 0
-    for done, part in enumerate(executor.map(scoring, spans, gpu=on_gpus), 1):
-        total += part
+    for done, score in enumerate(executor.map(scoring, slices, gpu=on_gpus), 1):
+        total += score
         if len(total.classes) > 1:
             counts = " and ".join(map(str, sorted(total.classes)))
             raise DatasetError(f"the lists of logits differ in length: {counts}")
-        observe("Scoring", done, len(spans))
+        observe("Scoring", done, len(slices))
     if not total.tokens:
         cause = f"every target is {ignore_index}" if total.ignored else "the files have no rows"
         raise DatasetError(f"there is nothing to score: {cause}")
@@ -126,16 +126,16 @@ class _Scoring:
     ignore_index: int
     device: str
 
-    def __call__(self, span: Span) -> Score:
+    def __call__(self, file_slice: FileSlice) -> Score:
         device, total, row = resolve_device(self.device), Score(), 0
-        for batch in reading.read_batches(span, self.logits_column, self.target_column):
+        for batch in reading.read_batches(file_slice, self.logits_column, self.target_column):
             try:
                 found = reading.to_predictions(batch[self.logits_column], batch[self.target_column])
                 if len(found.rows):
                     total += self._score(found, device)
             except BadRowError as error:
-                row += reading.rows_before(span) + error.row
-                raise DatasetError(f"{span.file}, row {row}: {error.problem}") from None
+                row += reading.rows_before(file_slice) + error.row
+                raise DatasetError(f"{file_slice.file}, row {row}: {error.problem}") from None
             row += batch.num_rows
         return total
 

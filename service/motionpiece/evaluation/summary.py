@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from motionpiece.evaluation.formatting import amount, counted, percent
 from motionpiece.evaluation.results import Evaluation, TokenizerResult
-from motionpiece.evaluation.wording import amount, counted, percent
 
 _NAMED_COLUMNS = 3
 

@@ -15,22 +15,22 @@ SQUARES_SCALE = 2**32
 """Squared errors, in tolerances, are summed as integers of this resolution."""
 
 
-class Place(NamedTuple):
+class ChunkAddress(NamedTuple):
     """Finds a chunk again, so that a tally need not carry its frames."""
 
-    unit: int
-    row: int  # of the chunk's first frame, within the unit
+    segment: int
+    row: int  # of the chunk's first frame, within the segment
 
 
-class Candidate(NamedTuple):
+class ExampleCandidate(NamedTuple):
     """The least of these stands for the chunks of one length: a full chunk, drawn by lot."""
 
     padded: bool
-    lot: int
-    place: Place
+    draw: int
+    address: ChunkAddress
 
 
-class Mistake(NamedTuple):
+class WrongTokenTrial(NamedTuple):
     """What one wrong token did to one chunk."""
 
     largest_error: float  # in tolerances
@@ -59,9 +59,9 @@ class Tally:
     frames: Counter[str] = field(default_factory=Counter)
     neighbour_tokens: int = 0  # in both chunks of each pair of neighbours
     shared_tokens: int = 0  # those of them that the other chunk has too
-    by_length: dict[int, Candidate] = field(default_factory=dict)
-    worst: tuple[int, Place] = (-1, Place(0, 0))  # with its mean of `squares`
-    mistakes: list[Mistake] = field(default_factory=list)
+    by_length: dict[int, ExampleCandidate] = field(default_factory=dict)
+    worst: tuple[int, ChunkAddress] = (-1, ChunkAddress(0, 0))  # with its mean of `squares`
+    trials: list[WrongTokenTrial] = field(default_factory=list)
     probe_sample: list[EpisodeTokens] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
 
@@ -69,7 +69,7 @@ class Tally:
     def empty(cls, vocab_size: int, columns: int) -> Tally:
         return cls(np.zeros(vocab_size, np.int64), np.zeros(columns))
 
-    def offer(self, length: int, candidate: Candidate) -> None:
+    def offer(self, length: int, candidate: ExampleCandidate) -> None:
         self.by_length[length] = min(candidate, self.by_length.get(length, candidate))
 
     def add(self, other: Tally) -> None:
@@ -86,6 +86,6 @@ class Tally:
         for length, candidate in other.by_length.items():
             self.offer(length, candidate)
         self.worst = max(self.worst, other.worst)
-        self.mistakes += other.mistakes
+        self.trials += other.trials
         self.probe_sample += other.probe_sample
         self.skipped += other.skipped

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from motionpiece.cells.arguments import whole
 from motionpiece.cluster import Executor
-from motionpiece.datasets import Dataset, Selection, Skipped, Unit
+from motionpiece.datasets import Dataset, Segment, Selection, Skipped
 from motionpiece.errors import MotionPieceError, StorageError
 from motionpiece.pipeline import inputs
 from motionpiece.pipeline.folder import OutputFolder
@@ -74,7 +74,7 @@ def encode_datasets(
     _refuse_inside(target, datasets)
     used = {dataset.name: inputs.columns_of(tokenizer, dataset) for dataset in datasets}
     frames = _part_frames(datasets, tokenizer, stride, part_rows)
-    units = inputs.plan_units(datasets, frames)
+    segments = inputs.plan_segments(datasets, frames)
     folder = OutputFolder(
         target,
         {
@@ -88,7 +88,7 @@ def encode_datasets(
             "--stride": stride,
             "--format": file_format,
             "--part-rows": part_rows,
-            "parts": len(units),
+            "parts": len(segments),
         },
     )
 
@@ -106,9 +106,9 @@ def encode_datasets(
 
     parts = folder.fill(
         partial(encode_part, tokenizer, used, stride),
-        units,
+        segments,
         executor,
-        label=lambda unit: inputs.files_of([unit]),
+        label=lambda segment: inputs.files_of([segment]),
         notes=notes,
         reusable=lambda part: selection.skip_bad or not part.skipped,
         overwrite=overwrite,
@@ -124,25 +124,27 @@ def encode_part(
     robots: Mapping[str, tuple[int, ...]],
     stride: int,
     file: Location,
-    unit: Unit,
+    segment: Segment,
 ) -> Receipt:
-    """Encodes a unit, and checks every chunk by decoding it."""
-    episodes, used = unit.read(), robots[unit.dataset]
+    """Encodes a segment, and checks every chunk by decoding it."""
+    episodes, used = segment.read(), robots[segment.dataset]
     errors = np.zeros(len(used))
-    pieces = [
+    blocks = [
         (np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, int))
     ]
     for first, valid, chunks, tokens, offsets in inputs.encoded_blocks(
         tokenizer, episodes, used, stride
     ):
         errors = np.maximum(errors, tokenizer.largest_errors(chunks, tokens, offsets, columns=used))
-        pieces.append((first, valid, tokens, np.diff(offsets)))
+        blocks.append((first, valid, tokens, np.diff(offsets)))
     if not (errors <= tokenizer.tolerance[list(used)]).all():
-        raise AssertionError(f"a chunk of {inputs.files_of([unit])} decodes outside its tolerance")
+        raise AssertionError(
+            f"a chunk of {inputs.files_of([segment])} decodes outside its tolerance"
+        )
 
-    first, valid, tokens, lengths = map(np.concatenate, zip(*pieces, strict=True))
+    first, valid, tokens, lengths = map(np.concatenate, zip(*blocks, strict=True))
     columns = [
-        pa.repeat(unit.dataset, len(first)),
+        pa.repeat(segment.dataset, len(first)),
         np.repeat(episodes.episode_index, np.diff(episodes.starts))[first],
         episodes.frame_index[first],
         valid.astype(np.int32),
@@ -151,7 +153,7 @@ def encode_part(
     size, crc32 = write_table(file, pa.table(columns, schema=SCHEMA))
     return Receipt(
         file.name,
-        unit.dataset,
+        segment.dataset,
         size,
         crc32,
         len(first),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from motionpiece.datasets import Dataset, Episodes, Selection, Unit, open_datasets
+from motionpiece.datasets import Dataset, Episodes, Segment, Selection, open_datasets
 from motionpiece.errors import DatasetError, MotionPieceError, MotionPieceWarning, OutOfReachError
 from motionpiece.quantize.chunks import Floats, Indices, Recording
 from motionpiece.storage import Location
@@ -54,13 +54,13 @@ def columns_of(tokenizer: Tokenizer, dataset: Dataset) -> tuple[int, ...]:
         raise DatasetError(f"{dataset.name}: {error}") from None
 
 
-def plan_units(datasets: Sequence[Dataset], max_frames: int) -> list[Unit]:
-    return [unit for dataset in datasets for unit in dataset.units(max_frames)]
+def plan_segments(datasets: Sequence[Dataset], max_frames: int) -> list[Segment]:
+    return [segment for dataset in datasets for segment in dataset.segments(max_frames)]
 
 
-def files_of(units: Iterable[Unit]) -> str:
-    """The files of some units, short enough for a message."""
-    files = list(dict.fromkeys(file for unit in units for file in unit.files))
+def files_of(segments: Iterable[Segment]) -> str:
+    """The files of some segments, short enough for a message."""
+    files = list(dict.fromkeys(file for segment in segments for file in segment.files))
     return files[0] if len(files) == 1 else f"{files[0]} to {files[-1]} ({len(files)} files)"
 
 
@@ -80,7 +80,7 @@ def recording_of(episodes: Episodes, used: tuple[int, ...]) -> Recording:
     return Recording(episodes.actions, episodes.starts, used, episodes.state)
 
 
-class Block(NamedTuple):
+class EncodedBlock(NamedTuple):
     first: Indices  # each chunk's first row in the episodes
     valid: Indices
     chunks: Floats
@@ -90,11 +90,11 @@ class Block(NamedTuple):
 
 def encoded_blocks(
     tokenizer: Tokenizer, episodes: Episodes, used: tuple[int, ...], stride: int
-) -> Iterator[Block]:
+) -> Iterator[EncodedBlock]:
     for first, valid, chunks in tokenizer.windowing(stride).blocks(recording_of(episodes, used)):
         try:
             tokens, offsets = tokenizer.encode_flat(chunks, columns=used)
         except OutOfReachError as error:
             row = int(first[error.chunk] + min(error.frame, valid[error.chunk] - 1))
             raise DatasetError(f"{episodes.locate(row)}: {error.problem}") from None
-        yield Block(first, valid, chunks, tokens, offsets)
+        yield EncodedBlock(first, valid, chunks, tokens, offsets)

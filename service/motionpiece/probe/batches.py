@@ -1,4 +1,4 @@
-"""Cuts rows into pieces that fit the context, and packs the pieces into rectangles of ids."""
+"""Cuts rows into sequences that fit the context, and packs the sequences into rectangles of ids."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ BATCH_SYMBOLS = 512
 NO_TARGET = -1
 
 
-class Pieces:
-    """Rows as classes. A row longer than the context is cut into pieces of about equal length."""
+class Sequences:
+    """What the model reads: each row's classes, cut evenly if the row exceeds the context."""
 
     def __init__(self, rows: Rows, class_of: Array) -> None:
         self._classes = class_of[rows.symbols]
@@ -28,7 +28,7 @@ class Pieces:
         self.lengths = np.diff(self._starts, append=len(self._classes))
 
     def batches(self, order: Array, symbols: int = BATCH_SYMBOLS) -> Iterator[tuple[Array, Array]]:
-        """`pack` the pieces in this order, about `symbols` at a time."""
+        """`pack` the sequences in this order, about `symbols` at a time."""
         ends = np.cumsum(self.lengths[order])
         count = max(1, round(int(ends[-1]) / symbols))
         cuts = np.searchsorted(ends, ends[-1] * np.arange(1, count) / count, side="right")
@@ -41,14 +41,14 @@ class Pieces:
             for batch, _ in self.batches(rng.permutation(len(self.lengths))):
                 yield batch
 
-    def pack(self, pieces: Array) -> tuple[Array, Array]:
-        """Lay the pieces into lanes as long as the longest, several to a lane where they fit.
+    def pack(self, sequences: Array) -> tuple[Array, Array]:
+        """Lay the sequences into lanes as long as the longest, several to a lane where they fit.
 
         Returns a (4, lanes, length) array of each slot's input, position in its chunk, target and
-        piece, and for each slot the index of its target among the rows' symbols, or -1.
+        sequence, and for each slot the index of its target among the rows' symbols, or -1.
         """
-        pieces = pieces[np.argsort(-self.lengths[pieces], kind="stable")]
-        lengths = self.lengths[pieces]
+        sequences = sequences[np.argsort(-self.lengths[sequences], kind="stable")]
+        lengths = self.lengths[sequences]
         length = int(lengths[0])
         filled: list[int] = []
         first_slots = []
@@ -59,17 +59,17 @@ class Pieces:
             first_slots.append(lane * length + filled[lane])
             filled[lane] += size
 
-        piece = np.repeat(np.arange(len(pieces)), lengths)
-        within = np.arange(len(piece)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-        slots = np.array(first_slots)[piece] + within
-        index = self._starts[pieces][piece] + within
-        position = self._first_positions[pieces][piece] + within
+        sequence = np.repeat(np.arange(len(sequences)), lengths)
+        within = np.arange(len(sequence)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        slots = np.array(first_slots)[sequence] + within
+        index = self._starts[sequences][sequence] + within
+        position = self._first_positions[sequences][sequence] + within
         # The end token doubles as the start token.
         previous = np.where(position > 0, self._classes[index - 1], END_CLASS)
 
         batch = np.empty((4, len(filled) * length), np.int32)
         batch.T[:] = (END_CLASS, 0, NO_TARGET, -1)
-        batch[:, slots] = (previous, position, self._classes[index], piece)
+        batch[:, slots] = (previous, position, self._classes[index], sequence)
         sources = np.full(batch.shape[1], -1)
         sources[slots] = index
         return batch.reshape(4, -1, length), sources

@@ -77,9 +77,9 @@ def attend(xp: ModuleType, qkv: Array, bias: Array, heads: int) -> tuple[Array, 
     where a query may not see a key. Keys come first because NumPy reduces a short last axis slowly.
     """
     lanes, length = bias.shape[0], bias.shape[-1]
-    parts = qkv.reshape(lanes, length, 3, heads, -1).transpose(2, 0, 3, 1, 4)
-    scale = parts.shape[-1] ** -0.5
-    query, key, value = parts[0] * scale, parts[1], parts[2]
+    split = qkv.reshape(lanes, length, 3, heads, -1).transpose(2, 0, 3, 1, 4)
+    scale = split.shape[-1] ** -0.5
+    query, key, value = split[0] * scale, split[1], split[2]
 
     weights = key @ query.swapaxes(2, 3)
     weights += bias
@@ -93,7 +93,7 @@ def attend(xp: ModuleType, qkv: Array, bias: Array, heads: int) -> tuple[Array, 
         to_scores = value @ upstream.swapaxes(2, 3)
         to_scores -= (upstream * out).sum(axis=3)[:, :, None, :]
         to_scores *= weights
-        to_parts = [to_scores.swapaxes(2, 3) @ key * scale, to_scores @ query, weights @ upstream]
-        return xp.stack(to_parts).transpose(1, 3, 0, 2, 4).reshape(qkv.shape)
+        to_split = [to_scores.swapaxes(2, 3) @ key * scale, to_scores @ query, weights @ upstream]
+        return xp.stack(to_split).transpose(1, 3, 0, 2, 4).reshape(qkv.shape)
 
     return out.swapaxes(1, 2).reshape(lanes * length, -1), backward

@@ -90,10 +90,10 @@ class Transformer:
         self.parameters: dict[str, Parameter] = {}
         start = 0
         for name, value in initial.items():
-            span = slice(start, start + value.size)
-            views = (flat[span].reshape(value.shape) for flat in (self.values, self.gradients))
+            own = slice(start, start + value.size)
+            views = (flat[own].reshape(value.shape) for flat in (self.values, self.gradients))
             self.parameters[name] = Parameter(*views)
-            start = span.stop
+            start = own.stop
         # The output bias comes last. It holds the prior, which weight decay must leave alone.
         self.decayed = slice(0, start - len(log_prior))
 
@@ -116,8 +116,8 @@ class Transformer:
 
     def _forward(self, ids: Array, dropout: float) -> tuple[Array, Backward]:
         xp, parameters = self.xp, self.parameters
-        inputs, positions, _, pieces = ids
-        bias = self._attention_bias(pieces)
+        inputs, positions, _, sequences = ids
+        bias = self._attention_bias(sequences)
 
         def dense(name: str) -> Layer:
             weight, offset = parameters[f"{name}.weight"], parameters[f"{name}.bias"]
@@ -149,14 +149,14 @@ class Transformer:
 
         return logits, backward
 
-    def _attention_bias(self, pieces: Array) -> Array:
-        """A slot sees itself and earlier slots of its own piece.
+    def _attention_bias(self, sequences: Array) -> Array:
+        """A slot sees itself and earlier slots of its own sequence.
 
         Each head prefers near slots at a different rate, which a short training could not learn.
         """
         xp, dtype = self.xp, self.values.dtype
-        slots = xp.arange(pieces.shape[1], dtype=dtype)
+        slots = xp.arange(sequences.shape[1], dtype=dtype)
         distance = slots[None, :] - slots[:, None]
         slopes = xp.exp(-math.log(4) * xp.arange(self.shape.heads, dtype=dtype)) / 2
-        visible = (pieces[:, :, None] == pieces[:, None, :]) & (distance >= 0)
+        visible = (sequences[:, :, None] == sequences[:, None, :]) & (distance >= 0)
         return xp.where(visible[:, None], -slopes[:, None, None] * distance, -math.inf)

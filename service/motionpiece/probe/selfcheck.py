@@ -13,7 +13,7 @@ from motionpiece.loss import numpy_backend
 from motionpiece.loss.device import Device, load_cuda_backend, resolve_device
 from motionpiece.loss.problem import Array, Operand, Problem
 from motionpiece.probe import layers
-from motionpiece.probe.batches import Pieces
+from motionpiece.probe.batches import Sequences
 from motionpiece.probe.corpus import Rows
 from motionpiece.probe.model import Shape, Transformer
 from motionpiece.probe.optimizer import Adam
@@ -135,7 +135,7 @@ def _model(xp: ModuleType) -> Transformer:
 
 def _transformer(xp: ModuleType) -> list[Array]:
     rows = Rows(np.arange(100) ** 2 % 97, np.array([0, 40, 41, 60, 75, 100]))
-    batch, _ = Pieces(rows, np.arange(100)).pack(np.arange(len(rows)))
+    batch, _ = Sequences(rows, np.arange(100)).pack(np.arange(len(rows)))
     model = _model(xp)
     return [model.backpropagate(batch), model.gradients]
 

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from motionpiece.errors import MotionPieceError
 from motionpiece.loss.device import Device, resolve_device
 from motionpiece.loss.problem import Array
-from motionpiece.probe.batches import BATCH_SYMBOLS, Pieces
+from motionpiece.probe.batches import BATCH_SYMBOLS, Sequences
 from motionpiece.probe.corpus import SHARED_CLASS, Rows, Vocabulary
 from motionpiece.probe.model import Shape, Transformer
 from motionpiece.probe.optimizer import Adam
@@ -62,8 +62,8 @@ class _Scorer:
         self.unigram_nats = vocabulary.unigram_nats[rows.symbols]
         self.unigram_bits_per_chunk = self.bits_per_chunk(self.unigram_nats)
         self._nats_within_class = vocabulary.nats_within_class[rows.symbols]
-        pieces = Pieces(rows, vocabulary.class_of)
-        self._batches = list(pieces.batches(np.argsort(pieces.lengths, kind="stable")))
+        sequences = Sequences(rows, vocabulary.class_of)
+        self._batches = list(sequences.batches(np.argsort(sequences.lengths, kind="stable")))
 
     def model_nats(self, model: Transformer, device: Device) -> Array:
         losses = device.xp.concatenate([model.losses(batch) for batch, _ in self._batches])
@@ -93,7 +93,7 @@ def _learning_rate(step: int, steps: int) -> float:
 
 
 def _split_off_validation(rows: Rows) -> tuple[Rows, Rows]:
-    """The validation rows are one run, since neighbouring chunks are nearly the same."""
+    """The validation rows are consecutive, since neighbouring chunks are nearly the same."""
     if len(rows) == 1:
         return rows, rows
     cut = len(rows) - math.ceil(_VALIDATION_SHARE * len(rows))
@@ -162,7 +162,7 @@ def _train(
     shape = Shape(positions=min(int(np.diff(known.offsets).max()), _MOST_POSITIONS))
     model = Transformer(where.xp, shape, vocabulary.log_prior, seed)
     optimizer = Adam(model, _WEIGHT_DECAY)
-    batches = Pieces(training, vocabulary.class_of).shuffled_for_ever(seed)
+    batches = Sequences(training, vocabulary.class_of).shuffled_for_ever(seed)
     steps = steps or default_steps(len(training.symbols), len(vocabulary.log_prior))
     checkpoints = {math.ceil(steps * (i + 1) / _CHECKPOINTS) for i in range(_CHECKPOINTS)}
 

@@ -17,7 +17,7 @@ from motionpiece.evaluation.results import (
     VocabularyUse,
     WrongToken,
 )
-from motionpiece.evaluation.tally import SQUARES_SCALE, Mistake, Tally
+from motionpiece.evaluation.tally import SQUARES_SCALE, Tally, WrongTokenTrial
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 _COVERAGE_POINTS = 64
@@ -106,14 +106,14 @@ def vocabulary_use(token_counts: NDArray[np.int64]) -> VocabularyUse:
     )
 
 
-def wrong_token(mistakes: Sequence[Mistake]) -> WrongToken | None:
-    if not mistakes:
+def wrong_token(trials: Sequence[WrongTokenTrial]) -> WrongToken | None:
+    if not trials:
         return None
-    errors = np.array([mistake.largest_error for mistake in mistakes])
+    errors = np.array([trial.largest_error for trial in trials])
     percentiles = np.percentile(errors, np.arange(101), method="inverted_cdf").tolist()
     return WrongToken(
-        trials=len(mistakes),
-        rejected_share=sum(mistake.rejected for mistake in mistakes) / len(mistakes),
+        trials=len(trials),
+        rejected_share=sum(trial.rejected for trial in trials) / len(trials),
         within_tolerance_share=float((errors <= 1).mean()),
         median_error=percentiles[50],
         p90_error=percentiles[90],

@@ -1,4 +1,4 @@
-"""Units of work: whole episodes that any process can read, check and return as arrays."""
+"""Segments: consecutive whole episodes of a dataset, which any process can read in one go."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets import arrays
-from motionpiece.datasets.columns import Source
+from motionpiece.datasets.columns import ColumnSlice
 from motionpiece.datasets.scanning import FRAME
 from motionpiece.datasets.tables import BadFileError, reopen
 from motionpiece.errors import DatasetError
@@ -60,16 +60,16 @@ class DataFile:
 
 @dataclass(frozen=True)
 class Recipe:
-    """How stored rows become actions. It is the same for all units of a dataset."""
+    """How stored rows become actions. It is the same for all segments of a dataset."""
 
-    actions: tuple[Source, ...]
-    state: tuple[Source, ...]
+    actions: tuple[ColumnSlice, ...]
+    state: tuple[ColumnSlice, ...]
     dtype: str
     skip_bad: bool
 
 
-class Piece(NamedTuple):
-    """An episode's share of a file: the rows from `start` to `stop` whose id is `key`."""
+class EpisodeRows(NamedTuple):
+    """The rows that an episode has in one file: those from `start` to `stop` whose id is `key`."""
 
     episode: int
     file: int
@@ -79,7 +79,7 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Unit:
+class Segment:
     """`frames` and `episode_lengths` include episodes that `read` may yet find bad and skip."""
 
     dataset: str
@@ -87,7 +87,7 @@ class Unit:
     episode_ids: tuple[int, ...] = field(repr=False)
     episode_lengths: tuple[int, ...] = field(repr=False)
     data_files: tuple[DataFile, ...] = field(repr=False)
-    pieces: tuple[Piece, ...] = field(repr=False)
+    episode_rows: tuple[EpisodeRows, ...] = field(repr=False)
     recipe: Recipe = field(repr=False)
 
     @property
@@ -98,17 +98,22 @@ class Unit:
     def files(self) -> tuple[str, ...]:
         return tuple(str(file.location) for file in self.data_files)
 
+    @property
+    def pieces(self) -> tuple[EpisodeRows, ...]:
+        """The name of `episode_rows` in release 0.1."""
+        return self.episode_rows
+
     def read(self) -> Episodes:
-        return _Reader(self).read()
+        return _Assembler(self).read()
 
 
-class _Reader:
-    """Copies a unit's rows into arrays as they are stored, then sorts and checks them."""
+class _Assembler:
+    """Copies a segment's rows into arrays as they are stored, then sorts and checks them."""
 
-    def __init__(self, unit: Unit) -> None:
-        self.unit, self.recipe = unit, unit.recipe
-        frames = unit.frames
-        shape = (frames, len(unit.columns))
+    def __init__(self, segment: Segment) -> None:
+        self.segment, self.recipe = segment, segment.recipe
+        frames = segment.frames
+        shape = (frames, len(segment.columns))
         self.rows: dict[str, NDArray[Any]] = {
             "episode": np.empty(frames, np.int32),
             "file": np.empty(frames, np.int32),
@@ -118,28 +123,28 @@ class _Reader:
         if self.recipe.state:
             self.rows["state"] = np.empty(shape, self.recipe.dtype)
         self.filled = 0
-        self.ragged: list[tuple[Source, NDArray[np.intp], NDArray[np.int64]]] = []
+        self.ragged: list[tuple[ColumnSlice, NDArray[np.intp], NDArray[np.int64]]] = []
         self.skipped: dict[int, Skipped] = {}
 
     def read(self) -> Episodes:
         by_file = defaultdict(list)
-        for piece in self.unit.pieces:
-            by_file[piece.file].append(piece)
-        for file, pieces in sorted(by_file.items()):
+        for entry in self.segment.episode_rows:
+            by_file[entry.file].append(entry)
+        for file, entries in sorted(by_file.items()):
             try:
-                self._read_file(file, pieces)
+                self._read_file(file, entries)
             except BadFileError as error:
                 if not self.recipe.skip_bad:
                     raise DatasetError(f"{error}; {SKIP_ADVICE}") from None
-                for piece in pieces:
-                    self._skip(piece.episode, str(error.file), error.reason)
+                for entry in entries:
+                    self._skip(entry.episode, str(error.file), error.reason)
         self._keep(slice(self.filled))
-        if self.filled != self.unit.frames and not self.skipped:
+        if self.filled != self.segment.frames and not self.skipped:
             raise self._changed(0)
         order = self._sort()
         self._check(order)
 
-        good = np.ones(len(self.unit.episode_ids), bool)
+        good = np.ones(len(self.segment.episode_ids), bool)
         good[list(self.skipped)] = False
         if self.skipped:
             self._keep(good[self.rows["episode"]])
@@ -148,24 +153,24 @@ class _Reader:
             actions=self.rows["action"],
             state=self.rows.get("state"),
             starts=np.append(0, np.cumsum(lengths)).astype(np.int64),
-            episode_index=np.array(self.unit.episode_ids, np.int64)[good],
+            episode_index=np.array(self.segment.episode_ids, np.int64)[good],
             frame_index=self.rows["frame"],
             skipped=tuple(self.skipped[episode] for episode in sorted(self.skipped)),
-            files=self.unit.files,
+            files=self.segment.files,
             file_of_row=self.rows["file"],
         )
 
-    def _read_file(self, number: int, pieces: list[Piece]) -> None:
-        file = self.unit.data_files[number]
+    def _read_file(self, number: int, entries: list[EpisodeRows]) -> None:
+        file = self.segment.data_files[number]
         wanted = [source.column for source in (*self.recipe.actions, *self.recipe.state)]
         columns = list(
             dict.fromkeys(filter(None, [file.episode_column, file.sort_column, *wanted]))
         )
-        spans, owners = list(_spans(pieces)), _Owners(pieces)
-        with reopen(file.location, file.signature, columns, spans[0][0]) as table:
-            for start, stop in spans:
+        ranges, finder = list(_row_ranges(entries)), _EpisodeFinder(entries)
+        with reopen(file.location, file.signature, columns, ranges[0][0]) as table:
+            for start, stop in ranges:
                 for row, batch in table.rows(columns, start, stop):
-                    episode = owners.of(arrays.to_integers(batch[file.episode_column]), row)
+                    episode = finder.of(arrays.to_integers(batch[file.episode_column]), row)
                     self._append(number, batch, episode)
 
     def _append(self, file: int, batch: Any, episode: NDArray[np.int64]) -> None:
@@ -175,7 +180,7 @@ class _Reader:
         if target.stop > len(self.rows["episode"]):
             raise self._changed(file)
         self.rows["episode"][target], self.rows["file"][target] = episode, file
-        if sort_column := self.unit.data_files[file].sort_column:
+        if sort_column := self.segment.data_files[file].sort_column:
             self.rows["frame"][target] = arrays.to_integers(batch[sort_column])
         else:
             self.rows["frame"][target] = np.arange(target.start, target.stop)
@@ -206,7 +211,7 @@ class _Reader:
         episode, frame = self.rows["episode"], self.rows["frame"]
         repeats = np.zeros(len(frame), bool)
         repeats[1:] = (episode[1:] == episode[:-1]) & (frame[1:] == frame[:-1])
-        counted = np.array([file.sort_column != FRAME for file in self.unit.data_files])
+        counted = np.array([file.sort_column != FRAME for file in self.segment.data_files])
         if counted.any():
             rows = np.flatnonzero(counted[self.rows["file"]])
             lengths = np.bincount(episode)
@@ -218,13 +223,13 @@ class _Reader:
                 bad |= ~finite.all(axis=1)
         bad_rows = np.flatnonzero(bad)
         for row in bad_rows[np.unique(episode[bad_rows], return_index=True)[1]]:
-            file = self.unit.data_files[self.rows["file"][row]]
+            file = self.segment.data_files[self.rows["file"][row]]
             if repeats[row]:
                 cause = f"two rows have the same {file.sort_column}"
             else:
                 cause = self._bad_value(row, row if order is None else order[row])
             if not self.recipe.skip_bad:
-                where = f"{file.location}, episode {self.unit.episode_ids[episode[row]]}"
+                where = f"{file.location}, episode {self.segment.episode_ids[episode[row]]}"
                 raise DatasetError(f"{where}, frame {frame[row]}: {cause}; {SKIP_ADVICE}")
             self._skip(int(episode[row]), str(file.location), f"frame {frame[row]}: {cause}")
 
@@ -237,21 +242,21 @@ class _Reader:
         name = "state" if np.isfinite(self.rows["action"][row]).all() else "action"
         values = self.rows[name][row]
         place = int(np.argmin(np.isfinite(values)))
-        subject = self.unit.columns[place]
+        subject = self.segment.columns[place]
         fault = "NaN or null" if np.isnan(values[place]) else "infinite"
         return f"{'the state of ' if name == 'state' else ''}{subject} is {fault}"
 
     def _skip(self, episode: int, file: str, reason: str) -> None:
-        entry = Skipped(self.unit.dataset, file, self.unit.episode_ids[episode], reason)
+        entry = Skipped(self.segment.dataset, file, self.segment.episode_ids[episode], reason)
         self.skipped.setdefault(episode, entry)
 
     def _changed(self, file: int) -> DatasetError:
-        return DatasetError(f"{self.unit.files[file]} changed since the dataset was opened")
+        return DatasetError(f"{self.segment.files[file]} changed since the dataset was opened")
 
 
-def _spans(pieces: Sequence[Piece]) -> Iterator[tuple[int, int]]:
-    """Row ranges that cover the pieces, in rising order and without overlap."""
-    ranges = sorted((piece.start, piece.stop) for piece in pieces)
+def _row_ranges(entries: Sequence[EpisodeRows]) -> Iterator[tuple[int, int]]:
+    """Row ranges that cover the episodes' rows, in rising order and without overlap."""
+    ranges = sorted((entry.start, entry.stop) for entry in entries)
     start, stop = ranges[0]
     for low, high in ranges[1:]:
         if low > stop:
@@ -261,21 +266,21 @@ def _spans(pieces: Sequence[Piece]) -> Iterator[tuple[int, int]]:
     yield start, stop
 
 
-class _Owners:
+class _EpisodeFinder:
     """Finds the episode of each row of a file from its id and row number."""
 
-    def __init__(self, pieces: Sequence[Piece]) -> None:
-        table = np.array(sorted(pieces, key=lambda piece: (piece.key, piece.start)), np.int64)
+    def __init__(self, entries: Sequence[EpisodeRows]) -> None:
+        table = np.array(sorted(entries, key=lambda entry: (entry.key, entry.start)), np.int64)
         self.episode, _, self.key, self.start, self.stop = table.T
         self.keys, ranks = np.unique(self.key, return_inverse=True)
-        # Id and row as one number, so that a single search finds the piece.
+        # Id and row as one number, so that a single search finds the entry.
         self.stride = int(self.stop.max())
         self.codes = ranks * self.stride + self.start
 
     def of(self, ids: NDArray[np.int64], first_row: int) -> NDArray[np.int64]:
-        """Each row's episode, or -1 if it belongs to another unit."""
+        """Each row's episode, or -1 if it belongs to another segment."""
         rows = np.arange(first_row, first_row + len(ids))
         codes = np.searchsorted(self.keys, ids) * self.stride + rows
-        piece = np.searchsorted(self.codes, codes, side="right") - 1
-        inside = (self.key[piece] == ids) & (self.start[piece] <= rows) & (rows < self.stop[piece])
-        return np.where(inside, self.episode[piece], -1)
+        entry = np.searchsorted(self.codes, codes, side="right") - 1
+        inside = (self.key[entry] == ids) & (self.start[entry] <= rows) & (rows < self.stop[entry])
+        return np.where(inside, self.episode[entry], -1)
