@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from motionpiece.datasets import open_datasets, tables
+from motionpiece.datasets import open_datasets
+from motionpiece.datasets.readers import stored
 from motionpiece.errors import DatasetError, MotionPieceWarning
 from motionpiece.storage import Location
 from tests.datasets.writing import (
@@ -227,9 +228,9 @@ def test_damaged_action_pages(tmp_path):
     assert_reads(opened(tmp_path, skip_bad=True), expected(LENGTHS)[::2], [0, 2])
 
 
-@pytest.mark.parametrize("small_file_bytes", [tables.SMALL_FILE_BYTES, 0])
+@pytest.mark.parametrize("small_file_bytes", [stored.SMALL_FILE_BYTES, 0])
 def test_changes_are_noticed_and_moves_are_not(tmp_path, monkeypatch, small_file_bytes):
-    monkeypatch.setattr(tables, "SMALL_FILE_BYTES", small_file_bytes)
+    monkeypatch.setattr(stored, "SMALL_FILE_BYTES", small_file_bytes)
     file = write(tmp_path / "one/a.parquet", rows([2000]))
     dataset = opened(file.parent, skip_bad=True)
     os.utime(shutil.copytree(file.parent, tmp_path / "two") / "a.parquet", (0, 0))

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from motionpiece.datasets import arrays
-from motionpiece.datasets.metadata import Metadata
+from motionpiece.datasets.lerobot.metadata import Metadata
+from motionpiece.datasets.readers.protocol import BadFileError
 from motionpiece.datasets.scanning import EPISODE_COLUMNS, FRAME, INDEX, TIMESTAMP, Scan
 from motionpiece.datasets.selection import some
-from motionpiece.datasets.tables import BadFileError, TableFile
+from motionpiece.datasets.tables import TableFile
 from motionpiece.errors import DatasetError
 
 _ACTION_COLUMNS = ("action", "actions")

@@ -13,10 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from motionpiece.datasets import audit, columns
+from motionpiece.datasets import columns
 from motionpiece.datasets.grouping import EpisodeIndex, index_episodes
+from motionpiece.datasets.lerobot import audit
+from motionpiece.datasets.lerobot.metadata import Metadata, read_metadata
 from motionpiece.datasets.listing import Listing, list_dataset
-from motionpiece.datasets.metadata import Metadata, read_metadata
+from motionpiece.datasets.readers.protocol import BadFileError
 from motionpiece.datasets.scanning import EPISODE_COLUMNS, TIMESTAMP, Scan, scan_file
 from motionpiece.datasets.segments import (
     SKIP_ADVICE,
@@ -27,7 +29,6 @@ from motionpiece.datasets.segments import (
     Skipped,
 )
 from motionpiece.datasets.selection import Selection, some
-from motionpiece.datasets.tables import BadFileError
 from motionpiece.errors import DatasetError, MotionPieceWarning
 from motionpiece.storage import Location
 
@@ -310,7 +311,7 @@ class _Opening:
             return f"LeRobot {version}".strip() + (", GR00T" if self.metadata.slices else "")
         if self.listing.is_saved_by_datasets:
             return "Hugging Face datasets"
-        return " and ".join(sorted({scan.kind for scan in scans}))
+        return " and ".join(sorted({scan.format_name for scan in scans}))
 
     def _fingerprint(self, scans: list[Scan]) -> str:
         files = [(self.listing.relative(scan.location), scan.signature) for scan in scans]

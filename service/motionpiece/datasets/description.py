@@ -12,13 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets import arrays
-from motionpiece.datasets.audit import audit_statistics
 from motionpiece.datasets.dataset import Dataset
-from motionpiece.datasets.metadata import read_statistics
+from motionpiece.datasets.lerobot.audit import audit_statistics
+from motionpiece.datasets.lerobot.metadata import read_statistics
+from motionpiece.datasets.readers.protocol import BadFileError
 from motionpiece.datasets.scanning import FRAME, TIMESTAMP
 from motionpiece.datasets.segments import DataFile, Episodes, Skipped
 from motionpiece.datasets.selection import Selection
-from motionpiece.datasets.tables import BATCH_ROWS, BadFileError, TableFile
+from motionpiece.datasets.tables import BATCH_ROWS, TableFile
 from motionpiece.errors import DatasetError
 
 _SEGMENT_FRAMES = 100_000

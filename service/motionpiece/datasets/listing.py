@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from motionpiece.datasets import readers
 from motionpiece.datasets.selection import some
 from motionpiece.errors import DatasetError
 from motionpiece.storage import Entry, Location
 
-_SUFFIXES = (".parquet", ".parq", ".pq", ".arrow", ".arrows", ".feather", ".ipc")
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -50,7 +50,7 @@ def list_dataset(where: str | Location) -> Listing:
         hint = " (or is private: log in with `hf auth login`)" if location.scheme == "hf" else ""
         raise DatasetError(f"{location} does not exist{hint}")
     if not files:
-        raise DatasetError(f"{location} has no Parquet or Arrow files")
+        raise DatasetError(f"{location} has no {readers.format_names()} files")
     files = sorted(set(files), key=_natural_order)
 
     root = _lerobot_root(location, files, walker.lerobot_roots)
@@ -98,12 +98,8 @@ def _lerobot_root(location: Location, files: list[Location], met: set[Location])
     return roots.pop()
 
 
-def _is_table(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES)
-
-
-def _visible(folder: Location) -> list[Entry]:
-    return [entry for entry in folder.list() if not entry.name.startswith(("_", "."))]
+def _visible(entries: list[Entry]) -> list[Entry]:
+    return [entry for entry in entries if not entry.name.startswith(("_", "."))]
 
 
 class _Walker:
@@ -117,7 +113,10 @@ class _Walker:
         if folder.resolved() in self._visited:  # A link back to a folder already read.
             return []
         self._visited.add(folder.resolved())
-        entries = _visible(folder)
+        contents = folder.list()
+        if readers.is_table_folder({entry.name for entry in contents}):
+            return [folder]
+        entries = _visible(contents)
         names = {entry.name for entry in entries}
         if {"meta", "data"} <= names and _has_info(folder):
             self.lerobot_roots.add(folder)
@@ -128,7 +127,7 @@ class _Walker:
         for entry in entries:
             if entry.is_dir:
                 files += self.files_under(folder / entry.name)
-            elif _is_table(entry.name):
+            elif readers.is_table_file(entry.name):
                 files.append(folder / entry.name)
         return files
 
@@ -138,7 +137,7 @@ class _Walker:
             return
         if pattern == "**":
             yield from self.matches(folder, rest or ["*"])
-        for entry in _visible(folder):
+        for entry in _visible(folder.list()):
             child = folder / entry.name
             if pattern == "**":
                 if entry.is_dir and child.resolved() == folder.resolved() / entry.name:
@@ -146,7 +145,7 @@ class _Walker:
             elif entry.name == pattern or fnmatchcase(entry.name, pattern):
                 if entry.is_dir:
                     yield from self.matches(child, rest) if rest else self.files_under(child)
-                elif not rest and _is_table(entry.name):
+                elif not rest and readers.is_table_file(entry.name):
                     yield child
 
     def _saved_files(self, folder: Location) -> list[Location]:

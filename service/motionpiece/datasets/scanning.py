@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets import arrays
-from motionpiece.datasets.tables import BadFileError, TableFile
+from motionpiece.datasets.readers.protocol import BadFileError
+from motionpiece.datasets.tables import TableFile
 from motionpiece.storage import Location
 
 EPISODE_COLUMNS = ("episode_index", "episode_id", "episode_idx", "episode")
@@ -26,7 +27,7 @@ STRETCH = np.dtype([("id", "i8"), ("start", "i8"), ("stop", "i8"), ("first", "f8
 @dataclass(frozen=True, eq=False)
 class Scan:
     location: Location
-    kind: str
+    format_name: str
     signature: str
     types: dict[str, Any]  # Arrow types by column name.
     episode_column: str | None
@@ -65,7 +66,14 @@ def _scan(table: TableFile, wanted: str | None) -> Scan:
         except BadFileError as error:
             problem = error.reason
     return Scan(
-        table.location, table.kind, table.signature, types, episode, order, stretches, problem
+        table.location,
+        table.format.name,
+        table.signature,
+        types,
+        episode,
+        order,
+        stretches,
+        problem,
     )
 
 

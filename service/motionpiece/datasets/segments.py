@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from motionpiece.datasets import arrays
 from motionpiece.datasets.columns import ColumnSlice
+from motionpiece.datasets.readers.protocol import BadFileError
 from motionpiece.datasets.scanning import FRAME
-from motionpiece.datasets.tables import BadFileError, reopen
+from motionpiece.datasets.tables import reopen
 from motionpiece.errors import DatasetError
 from motionpiece.storage import Location
 

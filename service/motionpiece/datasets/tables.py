@@ -1,9 +1,8 @@
-"""Reading row ranges of a Parquet or Arrow IPC file in batches of bounded size."""
+"""Reading ranges of rows from a data file of any format, in batches of bounded size."""
 
 from __future__ import annotations
 
 import atexit
-import hashlib
 import os
 import threading
 from bisect import bisect_right
@@ -13,32 +12,19 @@ from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from motionpiece.datasets.arrays import number_type
+from motionpiece.datasets.readers import open_reader, stored
+from motionpiece.datasets.readers.protocol import BadFileError
 from motionpiece.errors import DatasetError, MotionPieceError, StorageError
 from motionpiece.storage import Location, one_line
 
 BATCH_ROWS = 65_536
-SMALL_FILE_BYTES = 4 << 20  # Fetched in one request and hashed whole.
-_SAMPLES, _SAMPLE_BYTES = 8, 16 << 10
 _NO_END = 1 << 62
 _MAX_PARKED = 4
 
 
-class BadFileError(DatasetError):
-    """A file that no second try will read, so that --skip-bad may leave it out."""
-
-    def __init__(self, file: Location, reason: str) -> None:
-        super().__init__(file, reason)
-        self.file, self.reason = file, reason
-
-    def __str__(self) -> str:
-        return f"{self.file}: {self.reason}"
-
-
 class TableFile:
-    """An open file. `signature` identifies its content; `kind` is "Parquet" or "Arrow"."""
+    """An open file. It remembers how far it has decoded, so rising ranges cost one pass in all."""
 
     def __init__(self, location: Location) -> None:
         self.location = location
@@ -47,12 +33,12 @@ class TableFile:
         self._pending: Any = None  # Rows from `_position` on that are decoded but not handed out.
         self._position = self._end = 0
         with self._reading():
-            self._source = location.open_input()
-            try:
-                self._open()
-            except BaseException:
-                self._source.close()
-                raise
+            self.format, self._reader = open_reader(location)
+        self.schema, self.signature = self._reader.schema, self._reader.signature
+        self.size = self._reader.size
+        # Where the sizes of the groups are unknown, a row can only be found from the file's start.
+        sizes = self._reader.group_rows
+        self._group_starts = [0, _NO_END] if sizes is None else [0, *accumulate(sizes)]
 
     def __enter__(self) -> TableFile:
         return self
@@ -62,7 +48,7 @@ class TableFile:
 
     def close(self) -> None:
         self._batches, self._pending = iter(()), None
-        self._source.close()
+        self._reader.close()
 
     def rows(
         self, columns: Sequence[str], start: int = 0, stop: int = _NO_END
@@ -85,77 +71,11 @@ class TableFile:
                     yield start, batch.slice(start - first, self._position - start)
                     start = self._position
 
-    def _open(self) -> None:
-        self.size: int = self._source.size()
-        if self.size == 0:
-            raise BadFileError(self.location, "the file is empty")
-        if self.size <= SMALL_FILE_BYTES:
-            with self._source as whole:
-                self._source = pa.BufferReader(whole.read_buffer(self.size))
-        head = self._source.read_at(min(self.size, 32), 0)
-        if head.startswith(b"version https://git-lfs"):
-            raise BadFileError(self.location, "a Git LFS pointer, not data; run `git lfs pull`")
-        if not head.startswith((b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")):
-            raise BadFileError(self.location, "not a Parquet or Arrow IPC file")
-        self.kind = "Parquet" if head.startswith(b"PAR1") else "Arrow"
-        self._is_stream = head.startswith(b"\xff")
-        self.signature = self._sign()
-        if self.kind == "Parquet":
-            # Without a buffer size, a row group's whole column is fetched before its first batch.
-            self._parquet = pq.ParquetFile(self._source, buffer_size=1 << 20, pre_buffer=False)
-            self.schema = self._parquet.schema_arrow
-            footer = self._parquet.metadata
-            sizes = (footer.row_group(group).num_rows for group in range(footer.num_row_groups))
-            self._group_starts = [0, *accumulate(sizes)]
-            return
-        if self.location.is_local and self.size > SMALL_FILE_BYTES:
-            # Mapped, a record batch of any size costs only the pages that are touched.
-            self._source.close()
-            self._source = pa.memory_map(self.location.path)
-        self.schema = self._open_arrow(None).schema
-        self._group_starts = [0, _NO_END]
-
-    def _sign(self) -> str:
-        """A hash of a small file, or of a large one's footer and evenly spaced samples."""
-        ranges = [(0, self.size)]
-        if self.size > SMALL_FILE_BYTES:
-            last = self.size - _SAMPLE_BYTES
-            ranges = [(last * i // (_SAMPLES - 1), _SAMPLE_BYTES) for i in range(_SAMPLES)]
-        if self.kind == "Parquet":
-            tail = self._source.read_at(min(self.size, 8), max(self.size - 8, 0))
-            footer = int.from_bytes(tail[:4], "little") + 8
-            if tail[4:] != b"PAR1" or footer > self.size:
-                raise BadFileError(self.location, "the file is truncated: it has no Parquet footer")
-            ranges.append((self.size - footer, footer))
-        digest = hashlib.sha256()
-        for offset, length in ranges:
-            digest.update(self._source.read_at(length, offset))
-        return f"{self.size}-{digest.hexdigest()[:32]}"
-
-    def _open_arrow(self, columns: Sequence[str] | None) -> Any:
-        fields = None if columns is None else sorted(map(self.schema.get_field_index, columns))
-        if fields and not self._is_stream and isinstance(self._source, pa.MemoryMappedFile):
-            # The file reader copies a batch to pick fields from it, which pays only for images.
-            others = (field.type for field in self.schema if field.name not in (columns or ()))
-            fields = None if all(number_type(kind) is not None for kind in others) else fields
-        options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
-        self._source.seek(0)
-        opener = pa.ipc.open_stream if self._is_stream else pa.ipc.open_file
-        return opener(self._source, options=options)
-
-    def _arrow_batches(self, columns: Sequence[str]) -> Iterator[Any]:
-        reader = self._open_arrow(columns)
-        if not self._is_stream:
-            reader = map(reader.get_batch, range(reader.num_record_batches))
-        for batch in reader:
-            for offset in range(0, batch.num_rows, BATCH_ROWS):
-                yield batch.slice(offset, BATCH_ROWS)
-
     def _group_of(self, row: int) -> int:
         return bisect_right(self._group_starts, row) - 1
 
     def _continues_to(self, columns: Sequence[str], row: int) -> bool:
-        """Whether reading on gets to `row` no later than starting again at its row group."""
+        """Whether reading on gets to `row` no later than starting again at its group."""
         if tuple(columns) != self._columns or row >= self._end:
             return False
         return self._group_starts[self._group_of(row)] <= self._position <= row
@@ -164,16 +84,13 @@ class TableFile:
         first, last = self._group_of(start), self._group_of(stop - 1)
         self._columns, self._pending = tuple(columns), None
         self._position, self._end = self._group_starts[first], self._group_starts[last + 1]
-        if self.kind == "Arrow":
-            self._batches = self._arrow_batches(columns)
-        else:
-            self._batches = self._parquet.iter_batches(
-                BATCH_ROWS, range(first, last + 1), list(columns), use_threads=False
-            )
+        known = self._reader.group_rows is not None
+        groups = range(first, last + 1) if known else range(self._reader.group_count)
+        self._batches = self._reader.batches(columns, groups, BATCH_ROWS)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
-        """Tells damage from a store that fails, which must stop the job even with --skip-bad."""
+        """A damaged file raises BadFileError. A failing store must stop even a --skip-bad job."""
         try:
             yield
         except StorageError as error:
@@ -190,8 +107,9 @@ class TableFile:
             raise BadFileError(self.location, f"damaged or truncated ({cause})") from None
 
 
-# A row group or stream can only be decoded from its start. Keeping the reader that stopped
-# midway lets the next segment go on from there, so one huge file is decoded once per process.
+# A group of rows can only be decoded from its start. A large file that was left midway is therefore
+# kept open ("parked"), and the next segment goes on from there. Otherwise a file that is one huge
+# group would be decoded again for every segment.
 _parked: list[tuple[object, TableFile]] = []
 _parked_lock = threading.Lock()
 atexit.register(_parked.clear)
@@ -223,7 +141,7 @@ def reopen(
     except BaseException:
         table.close()
         raise
-    if table.size <= SMALL_FILE_BYTES or table._position >= table._end:
+    if table.size <= stored.SMALL_FILE_BYTES or table._position >= table._end:
         table.close()
         return
     with _parked_lock:

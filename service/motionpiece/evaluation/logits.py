@@ -1,36 +1,36 @@
-"""Reads a model's logits and targets from Parquet or Arrow IPC files, a few megabytes at a time."""
+"""Reads a model's logits and targets from files, a few megabytes at a time."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from motionpiece.datasets import arrays
+from motionpiece.datasets.readers import open_reader
+from motionpiece.datasets.readers.protocol import Reader
 from motionpiece.datasets.selection import some
 from motionpiece.datasets.tables import TableFile
 from motionpiece.errors import DatasetError
 from motionpiece.storage import Location, one_line
 
 _VALUES_PER_BATCH = 2**22
+_ANY_ROWS = 2**62  # Only the values limit a batch.
 
 
 @dataclass(frozen=True)
 class FileSlice:
-    """Some of a Parquet file's row groups or of an Arrow file's record batches, or all a stream."""
+    """The rows of a file that one task scores: some of its groups (see `Reader`)."""
 
     file: Location
-    groups: range | None
+    groups: range
 
     def __str__(self) -> str:
-        if self.groups is None:
-            return str(self.file)
         return f"{self.file}, groups {self.groups[0]} to {self.groups[-1]}"
 
 
@@ -55,42 +55,24 @@ def plan_slices(file: Location, logits: str, target: str, slice_bytes: int) -> l
     """Checks the file's columns, and cuts it into slices of about `slice_bytes`."""
     with TableFile(file) as table:
         _check_columns(file, table.schema, logits, target)
-        size = table.size
     with _opened(file) as reader:
-        if isinstance(reader, pa.ipc.RecordBatchStreamReader):
-            return [FileSlice(file, None)]
-        is_parquet = isinstance(reader, pq.ParquetFile)
-        count = reader.num_row_groups if is_parquet else reader.num_record_batches
+        count, size = reader.group_count, reader.size
     step = max(1, count * slice_bytes // size)
-    return [
-        FileSlice(file, range(start, min(start + step, count))) for start in range(0, count, step)
-    ]
+    return [FileSlice(file, range(n, min(n + step, count))) for n in range(0, count, step)]
 
 
 def read_batches(file_slice: FileSlice, logits: str, target: str) -> Iterator[Any]:
     with _opened(file_slice.file) as reader:
-        if isinstance(reader, pq.ParquetFile):
-            for group in file_slice.groups or ():
-                footer = reader.metadata.row_group(group)
-                values = max(footer.column(i).num_values for i in range(footer.num_columns))
-                size = _rows_per_batch(footer.num_rows, values)
-                yield from reader.iter_batches(size, [group], [logits, target], use_threads=False)
-            return
-        for batch in (
-            reader if file_slice.groups is None else map(reader.get_batch, file_slice.groups)
-        ):
-            size = _rows_per_batch(batch.num_rows, batch[logits].nbytes // 4)
-            for start in range(0, batch.num_rows, size):
-                yield batch.slice(start, size)
+        yield from reader.batches([logits, target], file_slice.groups, _ANY_ROWS, _VALUES_PER_BATCH)
 
 
-def rows_before(file_slice: FileSlice) -> int:
-    """Only for an error's message, since an Arrow file's batches must be read to count them."""
-    earlier = range(file_slice.groups.start if file_slice.groups else 0)
+def rows_before(file_slice: FileSlice, target: str) -> int:
+    """The number of the slice's first row. For errors only: it may read all earlier rows."""
     with _opened(file_slice.file) as reader:
-        if isinstance(reader, pq.ParquetFile):
-            return sum(reader.metadata.row_group(group).num_rows for group in earlier)
-        return sum(reader.get_batch(group).num_rows for group in earlier)
+        earlier = range(file_slice.groups.start)
+        if reader.group_rows is not None:
+            return sum(reader.group_rows[group] for group in earlier)
+        return sum(map(len, reader.batches([target], earlier, _ANY_ROWS, _VALUES_PER_BATCH)))
 
 
 def to_predictions(logits: Any, targets: Any) -> Predictions:
@@ -110,10 +92,6 @@ def to_predictions(logits: Any, targets: Any) -> Predictions:
         problem = f"the target has {weights.shape[1]} weights for {scores.shape[1]} logits"
         raise BadRowError(rows[0], problem)
     return Predictions(scores, weights, rows)
-
-
-def _rows_per_batch(rows: int, values: int) -> int:
-    return max(1, min(rows, _VALUES_PER_BATCH * rows // max(values, 1)))
 
 
 def _depth(kind: Any) -> int:
@@ -170,15 +148,9 @@ def _matrix(column: Any, rows: NDArray[np.intp], name: str) -> NDArray[Any]:
 
 
 @contextmanager
-def _opened(file: Location) -> Iterator[Any]:
+def _opened(file: Location) -> Iterator[Reader]:
     try:
-        # Mapped, an Arrow record batch of any size costs only the pages that are touched.
-        with pa.memory_map(file.path) if file.is_local else file.open_input() as source:
-            head = source.read_at(4, 0)
-            source.seek(0)
-            if head == b"PAR1":
-                yield pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
-            else:
-                yield (pa.ipc.open_file if head == b"ARRO" else pa.ipc.open_stream)(source)
+        with closing(open_reader(file)[1]) as reader:
+            yield reader
     except (OSError, pa.ArrowException) as error:
         raise DatasetError(f"cannot read {file}: {one_line(error)}") from None

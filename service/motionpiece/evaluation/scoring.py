@@ -134,7 +134,7 @@ class _Scoring:
                 if len(found.rows):
                     total += self._score(found, device)
             except BadRowError as error:
-                row += reading.rows_before(file_slice) + error.row
+                row += reading.rows_before(file_slice, self.target_column) + error.row
                 raise DatasetError(f"{file_slice.file}, row {row}: {error.problem}") from None
             row += batch.num_rows
         return total

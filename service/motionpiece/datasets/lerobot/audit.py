@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from motionpiece.datasets.columns import ColumnSlice, stored_types
 from motionpiece.datasets.grouping import EpisodeIndex
-from motionpiece.datasets.metadata import Metadata
+from motionpiece.datasets.lerobot.metadata import Metadata
 from motionpiece.datasets.scanning import Scan
 from motionpiece.datasets.selection import some
 

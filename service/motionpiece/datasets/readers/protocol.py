@@ -1,0 +1,54 @@
+"""What the reader of a file format must provide."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
+
+from motionpiece.errors import DatasetError
+from motionpiece.storage import Location
+
+
+class Reader(Protocol):
+    """An open file, presented as a table with one row per frame.
+
+    A format that stores episodes in another way, such as one array for each, makes up the
+    `episode_index` and `frame_index` columns.
+
+    The rows come in groups: consecutive rows that can be decoded without those before them, like
+    Parquet's row groups. A file that can only be read from its start is one group.
+    """
+
+    schema: Any  # A `pyarrow.Schema`.
+    size: int  # In bytes.
+    signature: str  # Changes with the content, but not when the file is moved or copied.
+    group_count: int
+    group_rows: Sequence[int] | None  # The rows in each group; None if only reading can tell.
+
+    def batches(
+        self, columns: Sequence[str], groups: range, max_rows: int, max_values: int | None = None
+    ) -> Iterator[Any]:
+        """The rows of these groups in order, as `pyarrow.RecordBatch`es with at least `columns`.
+
+        A batch has at most `max_rows` rows. `max_values` is for tables whose rows are very long:
+        it bounds, roughly, the numbers in one column of a batch.
+        """
+
+    def close(self) -> None: ...
+
+
+class BadFileError(DatasetError):
+    """The file itself is at fault, so trying again will not help. --skip-bad may leave it out."""
+
+    def __init__(self, file: Location, reason: str) -> None:
+        super().__init__(file, reason)
+        self.file, self.reason = file, reason
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.reason}"
+
+
+def rows_per_batch(rows: int, values: int, max_rows: int, max_values: int | None) -> int:
+    """The batch size that keeps both limits, for a group of `rows` with `values` numbers in all."""
+    fitting = rows if max_values is None else max_values * rows // max(values, 1)
+    return max(1, min(rows, max_rows, fitting))
