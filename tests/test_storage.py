@@ -112,6 +112,38 @@ def test_unwritable_places(tmp_path):
         Location.of(tmp_path).write_bytes(b"")
 
 
+def test_moving_and_removing(folder):
+    old, new = folder / "sub/old", folder / "sub/new"
+    old.write_bytes(b"moved")
+    new.write_bytes(b"replaced")
+    old.move_to(new)
+    new.parent.delete_if_empty()
+    assert (new.parent.list(), new.read_bytes()) == ([Entry("new", 5, False)], b"moved")
+    new.delete()
+    new.parent.delete_if_empty()
+    assert folder.list() == []
+
+
+def test_local_failures_give_the_cause_once(tmp_path):
+    gone = Location.of(tmp_path / "gone")
+    with pytest.raises(StorageError, match=f"^cannot move {gone}: No such file or directory$"):
+        gone.move_to(gone.with_name("other"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_local_names_that_are_not_utf8(tmp_path):
+    folder = Location.of(tmp_path) / os.fsdecode(b"\xff")
+    folder.make_dirs()
+    (folder / "a").write_bytes(b"data")
+    (folder / "a").move_to(folder / "b")
+    with (folder / "b").open_input() as stream:
+        assert stream.read() == b"data"
+    assert folder.parent.list() == [Entry(folder.name, 0, True)]
+    (folder / "b").delete()
+    folder.delete_if_empty()
+    assert os.listdir(tmp_path) == []
+
+
 def test_local_files_need_no_pyarrow(tmp_path):
     code = (
         "import sys; sys.modules['pyarrow'] = None\n"

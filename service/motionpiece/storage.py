@@ -1,6 +1,12 @@
 """One way to name, read and write a file, on this machine or behind a URI.
 
-Local paths need only the standard library, because robots load tokenizers without pyarrow.
+`pyarrow.fs` does the work, with three exceptions for local files:
+
+- `read_bytes` and `write_bytes` need only the standard library, because robots load and save
+  tokenizers without pyarrow.
+- `write_bytes` writes a temporary file and renames it. pyarrow would write in place.
+- `exists` and `list` ask the operating system. pyarrow leaves out dangling links, which must be
+  reported as unreadable, and fails on names that are not UTF-8.
 """
 
 from __future__ import annotations
@@ -21,7 +27,8 @@ from urllib.parse import quote, unquote
 
 from motionpiece.errors import StorageError
 
-# A secret key may hold a raw "/", so the login runs to the "@" unless the ":" begins a port.
+# pyarrow's own parser connects to the store, and cannot give a URI back without its secrets.
+# A secret key may hold a raw "/", so the login reaches to the "@", unless the ":" begins a port.
 _URI = re.compile(
     r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]+)://(?:(?P<login>[^/:@]*:(?!\d+/)[^@]*)@)?"
     r"(?P<host>[^/?]*)(?P<path>[^?]*)(?:\?(?P<query>.*))?",
@@ -32,7 +39,7 @@ _PUBLIC_OPTIONS = ("region", "scheme", "endpoint_override")
 
 
 def is_temporary(name: str) -> bool:
-    """Whether `name` is that of a file which a killed `write_bytes` left behind."""
+    """Whether `name` is a temporary file of `write_bytes`, as a killed process leaves behind."""
     return _TEMPORARY.fullmatch(name) is not None
 
 
@@ -82,14 +89,14 @@ class Location:
         return replace(self, path=f"{self.path.rstrip('/')}/{name.strip('/')}")
 
     def __str__(self) -> str:
-        # Query options stay out as well: some stores take their token there.
+        # No login, and no query options either: some stores take their token there.
         return self.path if self.is_local else f"{self.scheme}://{self.host}{self.path}"
 
     def __repr__(self) -> str:
         return f"Location({str(self)!r})"
 
     def shareable(self) -> str:
-        """Like `str`, with the query options that find the store and hold no secret."""
+        """Like `str`, plus the region and endpoint that find the store. Safe to print."""
         options = [
             option
             for option in self.query.split("&")
@@ -134,47 +141,31 @@ class Location:
             else:
                 from pyarrow.fs import FileSelector
 
-                filesystem, path = self._remote()
+                filesystem, path = self._filesystem()
                 found = filesystem.get_file_info(FileSelector(path, allow_not_found=True))
                 entries = [_remote_entry(info) for info in found if info.path != path]
         return sorted(entries, key=lambda entry: entry.name)
 
     def delete(self) -> None:
         """Remove this file, if it exists."""
-        with self._failing_to("delete"), suppress(FileNotFoundError):
-            if self.is_local:
-                os.unlink(self.path)
-            else:
-                filesystem, path = self._writable_remote()
-                filesystem.delete_file(path)
+        with self._changing("delete") as (filesystem, path), suppress(FileNotFoundError):
+            filesystem.delete_file(path)
 
     def delete_if_empty(self) -> None:
         """Remove this folder, unless it holds something."""
-        if not self.is_dir() or self.list():
-            return
-        with self._failing_to("delete"):
-            if self.is_local:
-                os.rmdir(self.path)
-            else:
-                filesystem, path = self._writable_remote()
-                filesystem.delete_dir(path)
+        if self.is_dir() and not self.list():
+            with self._changing("delete") as (filesystem, path):
+                # `delete_dir` would also delete a file that has arrived since the check.
+                os.rmdir(path) if self.is_local else filesystem.delete_dir(path)
 
     def move_to(self, target: Location) -> None:
         """Within one store. On an object store this is a copy and a delete, so not atomic."""
-        with self._failing_to("move"):
-            if self.is_local:
-                os.replace(self.path, target.path)
-            else:
-                filesystem, path = self._writable_remote()
-                filesystem.move(path, target._remote()[1])
+        with self._changing("move") as (filesystem, path):
+            filesystem.move(path, target._filesystem()[1])
 
     def make_dirs(self) -> None:
-        with self._failing_to("create"):
-            if self.is_local:
-                os.makedirs(self.path, exist_ok=True)
-            else:
-                filesystem, path = self._writable_remote()
-                filesystem.create_dir(path)
+        with self._changing("create") as (filesystem, path):
+            filesystem.create_dir(path)
 
     def read_bytes(self, limit: int | None = None) -> bytes:
         """The whole file. One of more than `limit` bytes is refused before it is read."""
@@ -208,9 +199,7 @@ class Location:
         import pyarrow as pa
 
         with self._failing_to("read"):
-            if self.is_local:
-                return pa.OSFile(os.fsencode(self.path))
-            filesystem, path = self._remote()
+            filesystem, path = self._filesystem()
             if self.scheme == "hf":
                 # Reading ahead would fetch the images that lie between the wanted columns.
                 return pa.PythonFile(filesystem.handler.fs.open(path, cache_type="none"), "r")
@@ -246,8 +235,10 @@ class Location:
                 os.close(folder)
 
     def _upload(self, data: bytes | bytearray | memoryview) -> None:
-        filesystem, path = self._writable_remote()
-        with filesystem.open_output_stream(path, compression=None) as stream:
+        with (
+            self._changing("write") as (filesystem, path),
+            filesystem.open_output_stream(path, compression=None) as stream,
+        ):
             stream.write(data)
 
     def _entry(self) -> Entry | None:
@@ -261,24 +252,38 @@ class Location:
                 return Entry(self.name, 0 if is_dir else status.st_size, is_dir)
             from pyarrow.fs import FileType
 
-            filesystem, path = self._remote()
+            filesystem, path = self._filesystem()
             info = filesystem.get_file_info(path)
             return None if info.type == FileType.NotFound else _remote_entry(info)
 
-    def _remote(self) -> tuple[Any, str]:
-        """The pyarrow file system, and this location's path within it."""
-        # A client keeps the settings that it was made with, and does not survive a fork.
+    def _filesystem(self) -> tuple[Any, str | bytes]:
+        """The `pyarrow.fs` file system, and this location's path within it."""
+        if self.is_local:
+            from pyarrow.fs import LocalFileSystem
+
+            return LocalFileSystem(), os.fsencode(self.path)  # As bytes, it need not be UTF-8.
+        # A client keeps the settings that it was made with, and does not survive a fork. So both
+        # are in the key that it is cached under.
         settings = [item for item in os.environ.items() if item[0].startswith(("AWS_", "HF_"))]
         filesystem, prefix = _connect(replace(self, path=""), (os.getpid(), *sorted(settings)))
         return filesystem, (prefix + self.path.lstrip("/")).rstrip("/")
 
-    def _writable_remote(self) -> tuple[Any, str]:
-        if self.scheme == "hf":
-            raise OSError("hf:// locations are read-only")
-        return self._remote()
+    @contextmanager
+    def _changing(self, verb: str) -> Iterator[tuple[Any, str | bytes]]:
+        """`_filesystem`, for a call that changes the store."""
+        with self._failing_to(verb):
+            if self.scheme == "hf":
+                raise OSError("hf:// locations are read-only")
+            try:
+                yield self._filesystem()
+            except OSError as error:
+                if self.is_local and error.errno:  # pyarrow's own text repeats the verb and path.
+                    raise OSError(os.strerror(error.errno)) from None
+                raise
 
     @contextmanager
     def _failing_to(self, verb: str) -> Iterator[None]:
+        """Turns any failure into a one-line StorageError that shows no credentials."""
         try:
             yield
         except (StorageError, MemoryError):
@@ -312,5 +317,6 @@ def _connect(store: Location, settings: tuple[object, ...]) -> tuple[Any, str]:
         return fs.PyFileSystem(fs.FSSpecHandler(hub)), f"{store.host}/"
     login = f"{_quoted_login(store.login)}@" if store.login else ""
     query = f"?{store.query}" if store.query else ""
+    # Asking for a made-up file "x" shows what pyarrow puts before a path on this kind of store.
     filesystem, path = fs.FileSystem.from_uri(f"{store.scheme}://{login}{store.host}/x{query}")
     return filesystem, path.removesuffix("x")
