@@ -1,7 +1,8 @@
 """Repeatable tasks as a Ray Data `map_batches`.
 
-The rows are descriptions of work, such as a segment of a dataset, and never frames: Ray Data
-splits and reorders rows freely, which would cut episodes. The pickles pass only within one job.
+Each row of the Ray dataset holds a few pickled items of work, such as segments to read, and never
+frames: Ray Data splits and reorders rows freely, which would cut episodes. The pickles pass only
+between the processes of one job, and are never stored.
 """
 
 from __future__ import annotations
@@ -15,39 +16,16 @@ import pyarrow as pa
 import ray
 import ray.data
 from ray import cloudpickle
-from ray.experimental import internal_kv
 
 from motionpiece.cluster.actors import MAX_ATTEMPTS
 from motionpiece.cluster.build import build_id, require_build
 from motionpiece.cluster.executor import Item, Result
+from motionpiece.cluster.ray_internals import HeadCounters
 from motionpiece.errors import ClusterError, MotionPieceError
 
 _pickle: Any = cloudpickle
 _REPORTED = (MotionPieceError, MemoryError)
 _MOST_ITEMS_IN_A_ROW = 8
-
-
-class _Attempts:
-    """Ray Data retries a crashed worker without limit, and cannot say which row it was on.
-
-    The counts are kept in the head's key-value store, since an actor takes seconds to start.
-    """
-
-    def __init__(self) -> None:
-        self._prefix = f"motionpiece/attempts/{uuid.uuid4().hex}/"
-
-    def begin(self, number: int) -> int:
-        key = f"{self._prefix}{number}"
-        count = int(internal_kv._internal_kv_get(key) or 0) + 1
-        internal_kv._internal_kv_put(key, str(count))
-        return count
-
-    def finish(self, number: int) -> None:
-        internal_kv._internal_kv_del(f"{self._prefix}{number}")
-
-    def forget_all(self) -> None:
-        if ray.is_initialized():  # an abandoned iterator may be closed after Ray is
-            internal_kv._internal_kv_del(self._prefix, del_by_prefix=True)
 
 
 def map_batches(
@@ -60,15 +38,18 @@ def map_batches(
     if not items:
         return
     _keep_quiet()
-    attempts, build = _Attempts(), build_id()
+    # Ray Data retries a crashed worker without limit, and cannot say which item it was on. So each
+    # item counts its own attempts.
+    attempts = HeadCounters(f"motionpiece/attempts/{uuid.uuid4().hex}/")
+    build = build_id()
 
     def run_one(number: int, name: str, item: Item) -> Result:
         require_build(build)
-        if attempts.begin(number) > MAX_ATTEMPTS:
+        if attempts.increment(str(number)) > MAX_ATTEMPTS:
             raise ClusterError(f"the task for {name} crashed {MAX_ATTEMPTS} times")
         result = task(item)
         # If a later item of the row crashes, this one runs again and is not to blame.
-        attempts.finish(number)
+        attempts.forget(str(number))
         return result
 
     def run(batch: Any) -> Any:
@@ -97,11 +78,16 @@ def map_batches(
                     raise result
                 yield result
     finally:
-        attempts.forget_all()
+        if ray.is_initialized():  # an abandoned iterator may be closed after Ray has shut down
+            attempts.forget_all()
 
 
 def _row_slices(count: int, workers: int) -> Iterator[slice]:
-    """A worker idles for about 0.2 s between rows. They start long, and end short to end evenly."""
+    """Which items go in each row.
+
+    A worker idles for about 0.2 s between rows, so early rows hold several items. Later rows hold
+    fewer, so that all workers finish at about the same time.
+    """
     start = 0
     while start < count:
         size = min(_MOST_ITEMS_IN_A_ROW, 1 + (count - start) // (2 * workers + 1))
@@ -110,7 +96,7 @@ def _row_slices(count: int, workers: int) -> Iterator[slice]:
 
 
 def _keep_quiet() -> None:
-    """Jobs show their own progress."""
+    """Turns off Ray Data's progress bars and logs, since our jobs show their own progress."""
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     context.print_on_execution_start = False

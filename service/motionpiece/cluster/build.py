@@ -21,6 +21,6 @@ def build_id() -> str:
 
 
 def require_build(wanted: str) -> None:
-    """For workers on nodes that joined after the job checked them all."""
+    """Each worker checks again, since its node may have joined after the job's first check."""
     if build_id() != wanted:
         raise ClusterError(f"a node runs motionpiece {build_id()}, but the driver runs {wanted}")

@@ -15,7 +15,7 @@ QUIET = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds 127.0.0.1, on Linux too
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or, under `uv run`, Ray uploads the folder
 }
-"""Ray reads some of these when it is imported."""
+"""Set these before importing Ray, which reads some of them only then."""
 
 _TOKEN = secrets.token_hex(32)  # one for each process, since Ray keeps the first that it reads
 
@@ -24,7 +24,7 @@ def head_environment(private_home: Path) -> dict[str, str]:
     """All the variables for a head node, after preparing its home folder.
 
     A head asks the cloud providers' metadata addresses where it runs, even with usage statistics
-    off, unless its home has a bootstrap file. A token of our own keeps Ray from writing one.
+    off, unless its home has a bootstrap file. Given a token of ours, Ray writes no token file.
     """
     (private_home / "ray_bootstrap_config.yaml").write_text("{}\n")
     return {

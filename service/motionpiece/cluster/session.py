@@ -10,9 +10,9 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from unittest import mock
 
 from motionpiece.cluster.quiet import LOCAL, head_environment
+from motionpiece.cluster.ray_internals import binds_loopback_only
 from motionpiece.errors import ClusterError
 from motionpiece.storage import one_line
 
@@ -20,28 +20,41 @@ TOKEN_ADVICE = "set RAY_AUTH_TOKEN or RAY_AUTH_TOKEN_PATH to the cluster's token
 
 
 @contextmanager
+def restoring_environment() -> Iterator[None]:
+    """Undoes every change to `os.environ` made inside. Ray takes some settings only from there."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@contextmanager
 def connected(address: str) -> Iterator[None]:
-    """Ray is connected inside. A connection that the caller had already made is used and kept."""
+    """Connects to Ray for the block. If the caller is already connected, that is used and kept."""
     with ExitStack() as stack:
         real_home = os.path.expanduser("~")
         if address == LOCAL:
             home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="motionpiece-")))
-            stack.enter_context(mock.patch.dict(os.environ, head_environment(home)))
+            stack.enter_context(restoring_environment())
+            os.environ.update(head_environment(home))
         os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
         import ray
 
         if not ray.is_initialized():
             stack.callback(ray.shutdown)
             _start(real_home) if address == LOCAL else _join(address)
-        os.environ["HOME"] = real_home  # storage credentials live there
+        # The private home was only for starting the head. Storage credentials are in the real one.
+        os.environ["HOME"] = real_home
         yield
 
 
 def _start(real_home: str) -> None:
     import ray
-    from ray._private import ray_constants
 
-    if ray_constants.ENABLE_RAY_CLUSTER:
+    if not binds_loopback_only():
         raise ClusterError(
             "Ray was imported before motionpiece could keep it on loopback; import it later, or "
             "start it yourself with ray.init()"

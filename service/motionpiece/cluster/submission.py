@@ -9,13 +9,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from unittest import mock
 
 from aiohttp import ClientError
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobStatus, JobSubmissionClient
 
-from motionpiece.cluster.session import TOKEN_ADVICE
+from motionpiece.cluster.session import TOKEN_ADVICE, restoring_environment
 from motionpiece.errors import ClusterError
 from motionpiece.storage import one_line
 
@@ -33,14 +32,15 @@ class JobsApi:
         self._address = address if "://" in address else f"http://{address}"
         if not self._address.startswith(("http://", "https://")):
             raise ClusterError(f"{address} is not a Jobs address, such as http://HEAD:8265")
-        with self._failing_to("reach the Jobs API"), mock.patch.dict(os.environ):
+        with self._failing_to("reach the Jobs API"), restoring_environment():
             for name in _OVERRIDES:
                 os.environ.pop(name, None)
             self._client = JobSubmissionClient(self._address)
 
     def submit(self, arguments: Sequence[str]) -> str:
         """Starts `motionpiece ARGUMENTS` on the head, and returns the job's id."""
-        # The head gives the line to a shell. `exec` lets a request to stop reach the driver itself.
+        # The head runs the line in a shell. With `exec` the driver takes the shell's place, so that
+        # a request to stop the job reaches the driver itself.
         line = shlex.join(["exec", "python", "-m", "motionpiece", *arguments])
         with self._failing_to("submit"):
             return self._client.submit_job(entrypoint=line)
