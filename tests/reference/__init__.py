@@ -1,1 +1,1 @@
-"""A slow, readable twin of the codec and the trainer: the oracle for property tests."""
+"""Slow, readable twins of the quantizer, codec and trainer: the oracles for property tests."""
