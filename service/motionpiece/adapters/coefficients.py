@@ -1,8 +1,8 @@
-"""A chunk written as FAST's characters, for a host that decodes FAST by itself.
+"""Writes a decoded chunk as the text that FAST's BPE would give, for LeRobot's pi0_fast.
 
-LeRobot's pi0_fast never calls `decode`. It takes `ord` of each character that
-`bpe_tokenizer.decode(ids)` returns, adds `min_token`, reshapes to (frames, columns), divides by
-`scale` and applies an inverse DCT.
+That policy never calls `decode`. It takes `ord` of each character that `bpe_tokenizer.decode(ids)`
+returns, adds `min_token`, reshapes to (frames, columns), divides by `scale` and applies an inverse
+DCT. So we return the characters from which those steps rebuild our chunk.
 """
 
 from __future__ import annotations
@@ -24,8 +24,8 @@ class CoefficientText:
     """Stands in for FAST's `bpe_tokenizer`.
 
     Args:
-        decode: a list of rows of ids to (B, H, D). It must take any ids, because the host answers
-            an exception with zeros.
+        decode: a list of rows of ids to (B, H, D). It must accept any ids, because if it raises,
+            the host silently uses actions of zero.
         frames: how many leading frames the host expects.
         largest: (D,), the largest magnitude that each column must carry.
     """
@@ -37,7 +37,8 @@ class CoefficientText:
             np.pi * order * (time + 0.5) / frames
         )
         # An orthonormal DCT keeps a column's norm, so no coefficient exceeds largest * √frames.
-        # The scale is by column because a host's epsilon can make one 1e8 times the next.
+        # Each column has its own scale: a host that normalizes a constant column divides by its
+        # epsilon, which can make that column 1e8 times as large as the others.
         self.scale: Actions = -MIN_TOKEN / (largest * np.sqrt(frames))
 
     def rounding(self, place: int, summed: bool) -> float:

@@ -1,4 +1,7 @@
-"""Folds a host's normalization and padding into a folder that stands in for FAST's."""
+"""Writes a folder that a host (LeRobot or openpi) loads in place of the FAST tokenizer.
+
+The host passes normalized and perhaps padded actions, so the folder records how to undo both.
+"""
 
 from __future__ import annotations
 
@@ -54,6 +57,7 @@ def export(
 
 
 def _doubts(processor: MotionPieceProcessor) -> Iterator[str]:
+    """Warnings about statistics that do not suit the tokenizer, and about added rounding."""
     normalization = processor.normalization
     identity = normalization == Normalization.identity(normalization.width)
     foreign, blurred = [], []

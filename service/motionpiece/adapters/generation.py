@@ -1,4 +1,4 @@
-"""Keeps Hugging Face `generate` to sequences that decode."""
+"""Restricts Hugging Face `generate` to token sequences that decode to a chunk."""
 
 from __future__ import annotations
 
@@ -73,13 +73,14 @@ class ActionLogitsProcessor:
         allowed[:, span.start : span.stop] = choices[:, :-1]
         allowed[:, end_id] = choices[:, -1]
 
-        # Earlier processors, such as a minimum length, can ban every legal id. The chunk wins.
+        # Earlier processors, such as a minimum length, can ban every id that we allow. Their ban
+        # is then lifted, because the chunk must stay decodable.
         masked = scores.masked_fill(~allowed, -math.inf)
         stuck = masked.isneginf().all(dim=-1, keepdim=True)
         return masked.masked_fill_(stuck & allowed, 0)
 
     def _follow(self, input_ids: torch.Tensor) -> list[Stream | None]:
-        """Each row's stream."""
+        """The stream of each row after its ids so far, or None for a row that has ended."""
         rows = [tuple(row) for row in input_ids[:, self._start :].tolist()]
         if self._fixed_start or self._extends_last_step(input_ids, rows):
             self._streams = {row: self._stream(row) for row in set(rows)}

@@ -149,7 +149,7 @@ class MotionPieceProcessor:
 
     @property
     def scale(self) -> Actions:
-        """(D,), where FAST has one number."""
+        """FAST's `scale`, but with one value for each column: shape (D,)."""
         return self.bpe_tokenizer.scale
 
     def save_pretrained(self, save_directory: Where) -> None:

@@ -15,7 +15,7 @@ _SECONDS_BETWEEN_LINES = 5.0
 
 
 def printable(text: object) -> str:
-    """One line, in which a control character from a name cannot drive the terminal."""
+    """Escapes control characters, so a file name cannot add lines or send terminal commands."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 

@@ -1,4 +1,4 @@
-"""motionpiece demo"""
+"""`motionpiece demo`: every step, from simulated data to a report."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from motionpiece import Tokenizer
 from motionpiece.cli import console, summary
 from motionpiece.cli.fit import show_fit
 
-_PROBE_STEPS = 150  # a taste; `motionpiece evaluate` trains it in full
+_PROBE_STEPS = 150  # few, to keep the demo short; `motionpiece evaluate` trains in full
 
 
 @click.command()

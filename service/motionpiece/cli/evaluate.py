@@ -113,7 +113,7 @@ def evaluate(
 
 
 def _short_names(files: Sequence[Location]) -> list[str]:
-    """The shortest tails of the paths that tell them all apart."""
+    """A name for each tokenizer: the shortest ending of its path that tells them all apart."""
     paths = [str(file).split("/") for file in files]
     for depth in range(1, max(map(len, paths)) + 1):
         names = ["/".join(path[-depth:]) for path in paths]

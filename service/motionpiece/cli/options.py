@@ -33,7 +33,7 @@ executor_options = _with(
         help="Threads when running in this process. [default: one per CPU]",
     ),
 )
-"""Passes `address` and `threads`."""
+"""Adds the options that a command receives as `address` and `threads`."""
 
 datasets_argument = click.argument("datasets", nargs=-1, required=True, metavar="DATASET...")
 tokenizer_option = click.option(
@@ -49,7 +49,7 @@ stride_option = click.option(
 
 
 def selection_options(command: Command) -> Command:
-    """Passes `selection`, a `datasets.Selection`."""
+    """Adds the options that choose what to read. The command receives them as `selection`."""
 
     @_with(
         click.option(

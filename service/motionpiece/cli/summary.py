@@ -1,4 +1,4 @@
-"""The lines with which the jobs end."""
+"""The summary lines that the commands print when they finish."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _MOST_SKIPPED_LINES = 50
 
 
 def largest_error(tokenizer: Tokenizer, errors: Sequence[float]) -> str:
-    """In the column that came nearest to its tolerance."""
+    """Describes the largest error of the column that came nearest to its tolerance."""
     error, column = max(
         zip(errors, tokenizer.columns, strict=True), key=lambda pair: pair[0] / pair[1].tolerance
     )

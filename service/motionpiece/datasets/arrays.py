@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-# Text ids are compared by a hash, which lies below this and so below any numeric id.
+# An episode id that is text is replaced by a hash below this, so it cannot equal a numeric id.
 TEXT_ID_CEILING = -(1 << 62)
-NULL_ROW = -1
+NULL_ROW = -1  # The length that `row_lengths` gives a null.
 
 
 def plain_type(kind: Any) -> Any:
@@ -76,13 +76,16 @@ def to_matrix(array: Any, width: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
 
 
 def _scalars(array: Any) -> Any:
-    """Some writers store a feature of shape [1] as a list of one."""
+    """Unwraps lists of one value, which is how some writers store a feature of shape [1]."""
     array = _plain(array)
     return array.flatten() if is_list(array.type) and (row_lengths(array) == 1).all() else array
 
 
 def to_integers(array: Any, first_row: int = 0) -> NDArray[np.int64]:
-    """Episode ids or frame numbers. Raises a ValueError that ends the sentence "column X ..."."""
+    """A column of episode ids or frame numbers as integers.
+
+    A ValueError's message is worded to follow the column's name, as in "is null in row 3".
+    """
     array = _scalars(array)
     if array.null_count:
         raise ValueError(f"is null in row {first_row + pc.index(array.is_null(), True).as_py()}")

@@ -26,7 +26,7 @@ _VOTING_FILES, _VOTING_ROWS = 9, 4096
 
 @dataclass(frozen=True)
 class ColumnRequest:
-    """A --column value, taken apart."""
+    """A parsed --column value, such as "action[0:6]". Its bounds may still be negative or None."""
 
     text: str
     column: str
@@ -45,7 +45,10 @@ class ColumnSlice:
 
 
 def default_columns(types: dict[str, Any], dataset: str) -> tuple[tuple[str, ...], list[str]]:
-    """The action, or all `action.*` columns where the dataset has only those; and warnings."""
+    """The columns to read when none is chosen, and warnings.
+
+    That is `action` or `actions`, or failing those every `action.*` column.
+    """
     for name in _ACTION_COLUMNS:
         if name in types:
             return (name,), []
@@ -96,7 +99,7 @@ def _missing(name: str, types: dict[str, Any], metadata: Metadata, dataset: str)
 
 def _resolve_bounds(request: ColumnRequest, width: int, dataset: str) -> tuple[int, int]:
     start, stop, _ = slice(request.start, request.stop).indices(width)
-    # Python would shorten a slice that is too long, and so hide a mistake about the robot.
+    # Python would shorten action[0:7] to fit 6 values, and so hide the user's mistake.
     if start >= stop or any(abs(bound or 0) > width for bound in (request.start, request.stop)):
         raise DatasetError(
             f"{dataset}: {request.text} is empty or outside {request.column!r}, "
@@ -129,7 +132,10 @@ def resolve_sources(
 
 
 def _width(column: str, scans: Sequence[Scan], metadata: Metadata, dataset: str) -> int:
-    """The commonest row length in a sample, so that it is the odd row that gets reported."""
+    """The number of values in a row of this column: the commonest length in a sample of files.
+
+    The first row is not trusted, since if it were the faulty one, all others would be reported.
+    """
     votes: Counter[int] = Counter()
     damage = []
     for offset in range(stride := -(-len(scans) // _VOTING_FILES)):
@@ -172,7 +178,7 @@ def name_columns(
 ) -> tuple[tuple[str, ...], bool, list[str]]:
     """A unique name for each value, whether the names come from the dataset, and warnings."""
     widths = {source.column: source.width for source in sources}
-    # With several stored columns, their names say what each value is even if nothing else does.
+    # Values from several stored columns count as named: each takes its column's name.
     named, warnings, names_of = len(widths) > 1, [], {}
     for column, width in widths.items():
         stated = metadata.names(column)

@@ -38,9 +38,10 @@ _LOCAL_THREADS, _REMOTE_THREADS = 4, 16
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Where a dataset's episodes lie. It holds no actions: `segments` read those.
+    """An opened dataset: where its episodes lie. It holds no actions; its `segments` read them.
 
-    The counts and `skipped` cover what opening can see. Bad values show only in `Segment.read`.
+    Opening does not check the action values. So the counts still include, and `skipped` does not
+    yet list, episodes that `Segment.read` will find bad.
     """
 
     name: str
@@ -48,13 +49,13 @@ class Dataset:
     layout: str
     fps: float | None  # As the metadata states it.
     columns: tuple[str, ...]
-    named: bool
+    named: bool  # Whether the dataset names its columns. If not, they are numbered.
     episode_count: int
     frame_count: int
     warnings: tuple[str, ...]
     disagreements: tuple[str, ...]  # Those of the warnings that are about wrong metadata.
     skipped: tuple[Skipped, ...]
-    fingerprint: str  # Of the data files, whatever the selection.
+    fingerprint: str  # A hash of the data files. It does not depend on which episodes are chosen.
     selection: Selection
     listing: Listing = field(repr=False)
     data_files: tuple[DataFile, ...] = field(repr=False)
@@ -119,9 +120,11 @@ def open_datasets(
 
 
 def _refuse_overlap(listings: Sequence[Listing]) -> None:
+    """Refuses two datasets that have a file in common, whose episodes would count twice."""
     owners: dict[tuple[Location, str], Listing] = {}
     for listing in listings if len(listings) > 1 else ():
-        # Only folders are resolved: a download cache links equal files of two datasets to one blob.
+        # Links are followed for folders, but not for files: a download cache stores equal files of
+        # two datasets once, and links both to that copy.
         folders = {folder: folder.resolved() for folder in {file.parent for file in listing.files}}
         for file in listing.files:
             owner = owners.setdefault((folders[file.parent], file.name), listing)
@@ -133,7 +136,7 @@ def _refuse_overlap(listings: Sequence[Listing]) -> None:
 
 
 def _unique_names(listings: Sequence[Listing]) -> list[str]:
-    """The shortest tail of each path that no other dataset has."""
+    """A name for each dataset: the shortest ending of its path that no other one has."""
     labels = Counter(listing.label for listing in listings)
     paths = [
         str(listing.label if labels[listing.label] == 1 else listing.location).strip("/").split("/")
@@ -206,7 +209,8 @@ class _Opening:
     def _requests(
         self, scans: list[Scan]
     ) -> tuple[list[columns.ColumnRequest], list[columns.ColumnRequest]]:
-        # Files with episodes speak for the dataset, so that a stray file cannot change the default.
+        """The stored columns to read for the action, and those for the state."""
+        # Only files with an episode column count, so a stray file cannot change the default action.
         types: dict[str, Any] = {}
         for scan in [scan for scan in scans if scan.episode_column] or scans:
             types.update(scan.types)

@@ -45,7 +45,7 @@ class ColumnSummary:
 
 @dataclass(frozen=True)
 class Description:
-    """`dataclasses.asdict` makes it ready for JSON."""
+    """What `inspect` reports about one dataset. `dataclasses.asdict` makes it ready for JSON."""
 
     name: str
     location: str
@@ -187,7 +187,10 @@ def _summarize(
 
 
 def _period(own: dict[str, float], tally: _Tally, place: int) -> float | None:
-    """An angle that wraps stays within one turn, and crosses nearly all of it in one frame."""
+    """2 pi or 360 if the column is an angle that wraps, else None.
+
+    Such a column stays within one turn, and somewhere jumps by nearly a whole turn in one frame.
+    """
     for period in _PERIODS:
         slack = period / 1000
         within = any(
@@ -200,9 +203,10 @@ def _period(own: dict[str, float], tally: _Tally, place: int) -> float | None:
 
 
 def _moves_like_a_delta(own: dict[str, float], tally: _Tally, place: int) -> bool:
-    """Deltas centre on zero and change much between frames.
+    """Whether the values centre on zero and change much between frames, as deltas do.
 
-    A smooth one looks like a position and is called one: a wrong --delta would do more harm.
+    A smooth delta fails this test and is called a position. That is the safer mistake: a wrong
+    --delta does more harm than a missing one.
     """
     if not own["min"] < 0 < own["max"] or max(abs(own["mean"]), abs(own["q50"])) > own["std"] / 2:
         return False

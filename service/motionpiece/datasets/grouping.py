@@ -1,4 +1,4 @@
-"""From stretches of rows to episodes.
+"""Works out which stretches of rows (see `scanning`) make up each episode.
 
 An id with one stretch is an episode. An id with several was continued in the next file, was stored
 out of order, or is used again in a merged dataset. The order column tells which. Where it cannot,
@@ -19,6 +19,7 @@ from motionpiece.datasets.scanning import FRAME, INDEX, STRETCH, Scan, goes_back
 from motionpiece.datasets.selection import some
 
 # `position` counts rows through all files, which shows whether two stretches are neighbours.
+# `number` is the episode id as the user sees it. It differs from `id` only where ids are text.
 _PLACED_STRETCH = np.dtype([*STRETCH.descr, ("file", "i8"), ("position", "i8"), ("number", "i8")])
 
 # The rows that an episode has in one file: those from `start` to `stop` whose episode id is `key`.
@@ -27,6 +28,8 @@ EPISODE_ROWS = np.dtype([(name, "i8") for name in ("episode", "file", "key", "st
 
 @dataclass(frozen=True)
 class Ambiguity:
+    """An episode id whose rows cannot be safely put in order or divided into episodes."""
+
     file: int
     episode: int
     frame: int | None
@@ -35,6 +38,8 @@ class Ambiguity:
 
 @dataclass(frozen=True, eq=False)
 class EpisodeIndex:
+    """A dataset's episodes in reading order, and where the rows of each lie."""
+
     ids: NDArray[np.int64]
     lengths: NDArray[np.int64]
     episode_rows: NDArray[np.void]  # Sorted by episode, then by file.
@@ -45,7 +50,11 @@ class EpisodeIndex:
 def index_episodes(
     scans: Sequence[Scan], after_gap: Sequence[bool], ranges: list[tuple[int, int]] | None
 ) -> EpisodeIndex:
-    """`after_gap` marks files that follow a skipped one, and so continue no episode."""
+    """Finds the episodes whose ids lie in `ranges`, or all of them for None.
+
+    `after_gap` marks each file that follows a skipped file. Its first rows are not taken to
+    continue an episode of the file before.
+    """
     stretches, warnings = _place_stretches(scans, after_gap)
     if ranges is not None:
         stretches, absent = _select(stretches, ranges)
@@ -95,7 +104,8 @@ def index_episodes(
     framed = np.array([scan.order_column == FRAME for scan in scans])[stretches["file"]]
     if gaps := _episodes_with_gaps(stretches[framed], begins[framed]):
         warnings.append(f"{FRAME} has gaps, which chunks will span, in episodes {some(gaps)}")
-    # Stored order keeps a segment's rows together. Shuffled rows have none worth keeping.
+    # Episodes stay in stored order, so that a segment's rows lie together in the files. Where the
+    # rows are shuffled that gains nothing, and episodes are sorted by id.
     by_id = bool(unordered) and not (uses > 1).any()
     return EpisodeIndex(*_tabulate(stretches, begins, by_id), tuple(ambiguities), tuple(warnings))
 
@@ -103,6 +113,7 @@ def index_episodes(
 def _place_stretches(
     scans: Sequence[Scan], after_gap: Sequence[bool]
 ) -> tuple[NDArray[np.void], list[str]]:
+    """The stretches of all files in one array, and warnings."""
     counts = [len(scan.stretches) for scan in scans]
     stretches = np.empty(sum(counts), _PLACED_STRETCH)
     for field in STRETCH.names or ():
@@ -148,11 +159,12 @@ def _touches(stretches: NDArray[np.void]) -> NDArray[np.bool_]:
 
 
 def _continues(stretches: NDArray[np.void], order: str | None) -> NDArray[np.bool_]:
+    """For each stretch but the first, whether it simply goes on from the one before."""
     return _touches(stretches) & ~goes_back(stretches["last"][:-1], stretches["first"][1:], order)
 
 
 def _is_unbroken(stretches: NDArray[np.void]) -> bool:
-    """Whether the row count is that of one gapless count from the lowest value to the highest."""
+    """Whether there are as many rows as order values from the lowest to the highest."""
     lowest = stretches["first"].min()
     once = (stretches["first"] == lowest).sum() == 1
     return bool(once and _sizes(stretches).sum() == stretches["last"].max() - lowest + 1)
@@ -169,7 +181,10 @@ def _fills_files(stretches: NDArray[np.void], scans: Sequence[Scan]) -> bool:
 
 
 def _split_by_frames(stretches: NDArray[np.void]) -> NDArray[np.bool_] | Ambiguity:
-    """Which of one id's stretches begin an episode: one for each time its first frame occurs."""
+    """Marks the stretches of one id that begin an episode, using their frame numbers.
+
+    A new episode begins each time that the id's lowest frame number occurs.
+    """
     opening = np.asarray(stretches["first"] == stretches["first"].min())
     if opening.sum() == 1:  # Reading sorts the rows, and refuses any frame that repeats.
         return _as_one(stretches)
@@ -190,7 +205,10 @@ def _split_by_frames(stretches: NDArray[np.void]) -> NDArray[np.bool_] | Ambigui
 def _split_as_stored(
     stretches: NDArray[np.void], order: str | None
 ) -> NDArray[np.bool_] | Ambiguity:
-    """The same without frame numbers, when only neighbouring rows are known to belong together."""
+    """Marks the stretches of one id that begin an episode, in files without frame numbers.
+
+    Only rows that are stored next to each other are then known to belong together.
+    """
     if order == INDEX and _is_unbroken(stretches):
         return _as_one(stretches)
     begins = np.append(True, ~_continues(stretches, order))
@@ -219,6 +237,7 @@ def _episodes_with_gaps(stretches: NDArray[np.void], begins: NDArray[np.bool_]) 
 def _tabulate(
     stretches: NDArray[np.void], begins: NDArray[np.bool_], by_id: bool
 ) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.void]]:
+    """The `ids`, `lengths` and `episode_rows` of an `EpisodeIndex`."""
     starts = np.flatnonzero(begins)
     order = np.argsort(stretches["number" if by_id else "position"][starts], kind="stable")
     episode = np.argsort(order)[np.cumsum(begins) - 1]

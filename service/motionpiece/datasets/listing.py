@@ -24,8 +24,8 @@ class Listing:
     label: Location  # The path that the dataset is named after.
     files: tuple[Location, ...]
     is_lerobot: bool  # Then `base` holds the meta folder.
-    is_whole: bool  # False for some files out of a LeRobot dataset, whose totals cannot match.
-    is_saved_by_datasets: bool
+    is_whole: bool  # False for a subset of a LeRobot dataset, which cannot match its totals.
+    is_saved_by_datasets: bool  # Written by Hugging Face's `save_to_disk`.
     warnings: tuple[str, ...]
 
     def relative(self, file: Location) -> str:
@@ -83,7 +83,8 @@ def _lerobot_root(location: Location, files: list[Location], met: set[Location])
     roots: set[Location | None] = set()
     for folder in {file.parent for file in files}:
         root = next((one for one in met if f"{folder}/".startswith(f"{one / 'data'}/")), None)
-        # Only a path in LeRobot's own form is reason to look above what the user gave.
+        # Look for a meta folder above the given path only if the files lie in data/ or
+        # data/chunk-N/, as LeRobot's do.
         data = folder.parent if folder.name.startswith("chunk-") else folder
         if root is None and data.name == "data" and _has_info(data.parent):
             root = data.parent

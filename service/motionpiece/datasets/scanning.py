@@ -26,12 +26,14 @@ STRETCH = np.dtype([("id", "i8"), ("start", "i8"), ("stop", "i8"), ("first", "f8
 
 @dataclass(frozen=True, eq=False)
 class Scan:
+    """What one pass over a file found, without reading any actions."""
+
     location: Location
     format_name: str
     signature: str
     types: dict[str, Any]  # Arrow types by column name.
     episode_column: str | None
-    order_column: str | None  # The best evidence of the order of frames that the file has.
+    order_column: str | None  # The first of FRAME, INDEX and TIMESTAMP that can order the rows.
     stretches: NDArray[np.void]
     problem: str | None  # Why there are no stretches. It matters only if the file holds actions.
 
@@ -41,7 +43,10 @@ class Scan:
 
 
 def scan_file(location: Location, episode_column: str | None) -> Scan | BadFileError:
-    """Damage is returned, not raised, so that the file reported does not depend on timing."""
+    """Scans a file, or returns the error for a damaged one.
+
+    Files are scanned in parallel. If errors were raised, timing would decide which is reported.
+    """
     try:
         with TableFile(location) as table:
             return _scan(table, episode_column)
@@ -80,7 +85,7 @@ def _scan(table: TableFile, wanted: str | None) -> Scan:
 def _can_order(name: str, types: dict[str, Any]) -> bool:
     if name != INDEX:
         return name in types
-    # Outside LeRobot, "index" may be any label that a data frame had.
+    # LeRobot counts rows in "index". Elsewhere it may hold any labels, so only integers are used.
     number = arrays.number_type(types[name]) if name in types else None
     return number is not None and number.kind in "iu"
 
@@ -116,7 +121,10 @@ def _find_stretches(table: TableFile, episode: str, order: str | None) -> NDArra
 
 
 def goes_back(before: NDArray[Any], after: NDArray[Any], order: str | None) -> NDArray[np.bool_]:
-    """Where `after` cannot follow `before` in one episode. Clocks may repeat, counters may not."""
+    """Where the order value `after` cannot follow `before` within one episode.
+
+    A timestamp may repeat, but a frame or row counter must rise.
+    """
     return after <= before if order in (FRAME, INDEX) else after < before
 
 

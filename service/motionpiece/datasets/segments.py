@@ -42,7 +42,7 @@ class Episodes:
     frame_index: NDArray[np.int64]  # (N,), as stored, else counted from 0.
     skipped: tuple[Skipped, ...]
     files: tuple[str, ...]
-    file_of_row: NDArray[np.int32]  # (N,), places in `files`.
+    file_of_row: NDArray[np.int32]  # (N,), an index into `files`.
 
     def locate(self, row: int) -> str:
         """Where a row came from: "FILE, episode 7, frame 12"."""
@@ -53,6 +53,8 @@ class Episodes:
 
 @dataclass(frozen=True)
 class DataFile:
+    """A data file as it was found on opening, and the columns that put its rows in order."""
+
     location: Location
     signature: str
     episode_column: str
@@ -70,18 +72,21 @@ class Recipe:
 
 
 class EpisodeRows(NamedTuple):
-    """The rows that an episode has in one file: those from `start` to `stop` whose id is `key`."""
+    """Where one episode's rows lie in one file. Rows of other episodes may lie among them."""
 
-    episode: int
-    file: int
-    key: int
-    start: int
-    stop: int
+    episode: int  # Its position in the segment.
+    file: int  # A position in `Segment.data_files`.
+    key: int  # The value that its rows have in the episode column.
+    start: int  # Its first row in the file.
+    stop: int  # One past its last.
 
 
 @dataclass(frozen=True)
 class Segment:
-    """`frames` and `episode_lengths` include episodes that `read` may yet find bad and skip."""
+    """Consecutive whole episodes of one dataset. It pickles, so any process can `read` it.
+
+    `frames` and `episode_lengths` include episodes that `read` may yet find bad and skip.
+    """
 
     dataset: str
     columns: tuple[str, ...]
@@ -209,6 +214,11 @@ class _Assembler:
         return order
 
     def _check(self, order: NDArray[np.intp] | None) -> None:
+        """Finds repeated frames and values that are not finite, and refuses or skips the episode.
+
+        It also numbers the frames from 0 where a file has no frame numbers. `order` is what `_sort`
+        returned.
+        """
         episode, frame = self.rows["episode"], self.rows["frame"]
         repeats = np.zeros(len(frame), bool)
         repeats[1:] = (episode[1:] == episode[:-1]) & (frame[1:] == frame[:-1])
@@ -235,6 +245,7 @@ class _Assembler:
             self._skip(int(episode[row]), str(file.location), f"frame {frame[row]}: {cause}")
 
     def _bad_value(self, row: int, row_as_read: int) -> str:
+        """Says what is wrong with a row, given its number after sorting and before."""
         for source, rows, lengths in self.ragged:
             for length in lengths[rows == row_as_read]:
                 if length == arrays.NULL_ROW:
@@ -274,7 +285,7 @@ class _EpisodeFinder:
         table = np.array(sorted(entries, key=lambda entry: (entry.key, entry.start)), np.int64)
         self.episode, _, self.key, self.start, self.stop = table.T
         self.keys, ranks = np.unique(self.key, return_inverse=True)
-        # Id and row as one number, so that a single search finds the entry.
+        # Id and first row are packed into one number, so one binary search finds a row's entry.
         self.stride = int(self.stop.max())
         self.codes = ranks * self.stride + self.start
 

@@ -75,7 +75,7 @@ class TableFile:
         return bisect_right(self._group_starts, row) - 1
 
     def _continues_to(self, columns: Sequence[str], row: int) -> bool:
-        """Whether reading on gets to `row` no later than starting again at its group."""
+        """Whether to reach `row` by decoding on from here, and not from the start of its group."""
         if tuple(columns) != self._columns or row >= self._end:
             return False
         return self._group_starts[self._group_of(row)] <= self._position <= row
@@ -120,7 +120,7 @@ os.register_at_fork(after_in_child=_parked.clear)
 def reopen(
     location: Location, signature: str, columns: Sequence[str], start: int
 ) -> Iterator[TableFile]:
-    """The file, ready to read from row `start`, provided that it is still what was scanned."""
+    """Opens a scanned file again, to read from row `start`. Refuses it if it has changed."""
     changed = f"{location} changed since the dataset was opened"
     try:
         table = TableFile(location)

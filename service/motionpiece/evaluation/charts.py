@@ -58,7 +58,7 @@ class Axis:
 
 @dataclass
 class Chart:
-    """Marks are SVG paths, each with the style classes that the page gives a look."""
+    """One plot. Each mark is an SVG path, with the CSS classes that style it."""
 
     x: Axis
     y: Axis

@@ -40,12 +40,12 @@ class CountingTask(NamedTuple):
 
 @dataclass(frozen=True)
 class Counting:
-    """Turns a task into a tally. The rates are the shares of all chunks that are sampled."""
+    """The function that workers run: it turns a task into a tally."""
 
     tokenizer: Tokenizer
     stride: int
-    trial_rate: float
-    probe_rate: float
+    trial_rate: float  # the share of chunks that get a wrong-token trial
+    probe_rate: float  # the share of chunks that are kept for the probe
 
     def __call__(self, task: CountingTask) -> Tally:
         return _SegmentCount(self, task, task.segment.read()).count()
@@ -64,6 +64,7 @@ def count_shared(tokens: NDArray[np.int32], lengths: Indices, follows: NDArray[n
 
 
 def _drawn(draws: Draws, rate: float) -> NDArray[np.bool_]:
+    """Selects about the share `rate` of the chunks, by their random numbers."""
     return (draws >> np.uint64(11)) < rate * 2**53
 
 
@@ -98,7 +99,10 @@ class _SegmentCount:
         return tally
 
     def _draws(self, episode: Indices, frame: Indices) -> Draws:
-        """A random number per chunk that depends only on which chunk it is, not on its segment."""
+        """A random number for each chunk, hashed from its dataset, episode and frame.
+
+        Samples are chosen by it, so they are the same however the data is cut into segments.
+        """
         draws = mix(np.full(len(frame), self.task.dataset_number + 1, np.uint64))
         for key in (self.episodes.episode_index[episode], frame):
             draws = mix(draws + key.astype(np.uint64))
@@ -131,7 +135,7 @@ class _SegmentCount:
         tally.squares.update(dict(zip(self.used, scaled.sum(axis=0).tolist(), strict=True)))
         tally.values.update(dict.fromkeys(self.used, len(error) * self.tokenizer.horizon))
         means = scaled.sum(axis=1) // len(self.used)
-        # The last of equals, as `max` chooses among addresses.
+        # A tie goes to the last chunk, as it does when `max` compares blocks and segments below.
         chunk = len(means) - 1 - int(means[::-1].argmax())
         tally.worst = max(tally.worst, (int(means[chunk]), self._address(block, chunk)))
 
@@ -169,6 +173,7 @@ class _SegmentCount:
         ]
 
     def _group_sample(self) -> None:
+        """Sorts the chunks that were sampled for the probe into their episodes."""
         episode, lengths, tokens = map(np.concatenate, zip(*self.sampled, strict=True))
         offsets = np.append(0, np.cumsum(lengths))
         numbers, starts, counts = np.unique(episode, return_index=True, return_counts=True)

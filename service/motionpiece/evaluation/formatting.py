@@ -4,12 +4,12 @@ from __future__ import annotations
 
 
 def amount(value: float) -> str:
-    """Three significant digits, or all that come before the point."""
+    """Three significant digits, but from 100 to a billion the whole number: 0.0123, 12,345."""
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value + 0.0:.3g}"
 
 
 def percent(share: float) -> str:
-    """Never "0%" for some or "100%" for nearly all."""
+    """A share as a percentage. Rounding never turns a few into "0%" or nearly all into "100%"."""
     if 0 < share < 0.001:
         return "<0.1%"
     if 0.999 < share < 1:

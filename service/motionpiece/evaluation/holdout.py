@@ -19,7 +19,7 @@ _MOST_VALUES = 2**26
 
 
 def sample_rate(chunks: int, values_per_chunk: int) -> float:
-    """The share of all chunks to gather: more than the probe can read, and no more than fits."""
+    """The share of chunks to keep for the probe: more than it can train on, within memory."""
     return min(1.0, min(_MOST_CHUNKS, _MOST_VALUES // values_per_chunk) / chunks)
 
 
@@ -36,7 +36,11 @@ class Split:
 
     @classmethod
     def of(cls, sample: Sequence[EpisodeTokens], datasets: Sequence[Dataset]) -> Split:
-        """Datasets are interleaved, so that the last tenth, which validates, has some of each."""
+        """Splits the sample, with the episodes of all datasets interleaved.
+
+        The probe validates on the last tenth of its training chunks, which so has some of each
+        dataset.
+        """
         placed = []
         for number, dataset in enumerate(datasets):
             sampled = {entry.episode: entry for entry in sample if entry.dataset == dataset.name}

@@ -44,7 +44,7 @@ class Predictions:
 
 
 class BadRowError(DatasetError):
-    """A row of a batch. Whoever catches it knows the file, and where in it the batch lies."""
+    """A bad row, numbered within its batch. The caller adds the file and the row's place in it."""
 
     def __init__(self, row: int, problem: str) -> None:
         super().__init__(row, problem)

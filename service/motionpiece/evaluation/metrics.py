@@ -1,4 +1,4 @@
-"""From counts to the figures that are reported."""
+"""Computes the reported results from a tally."""
 
 from __future__ import annotations
 
@@ -58,7 +58,11 @@ def rms_in_tolerances(tally: Tally) -> float:
 
 
 def tokens_by_column(tokenizer: Tokenizer, token_counts: NDArray[np.int64]) -> NDArray[np.float64]:
-    """Divides each token equally among its atoms. The last entry has those that only end frames."""
+    """How many of the tokens each column costs.
+
+    A token is made of atoms, each of which sets or changes one column, and its count is divided
+    equally among them. The extra, last entry counts the tokens that only end frames.
+    """
     slots = [column.slot_count for column in tokenizer.columns]
     column_of_slot = np.repeat(np.arange(len(slots)), slots).tolist()
     totals = np.zeros(len(slots) + 1)

@@ -136,7 +136,10 @@ def _wrong_token_chart(results: Results) -> Chart | None:
 
 
 def _panels(example: Example) -> tuple[list[Panel], list[Panel]]:
-    """The columns with most to see, and those that are folded away, in the dataset's order."""
+    """A plot for each column: those shown at once, and those folded away.
+
+    Columns that have an error come first for showing, and among them those that move most.
+    """
     stillness = [-np.ptp(curve.original) / curve.tolerance for curve in example.curves]
     exact = [curve.original == curve.decoded for curve in example.curves]
     shown = set(np.lexsort((stillness, exact))[:_OPEN_PANELS].tolist())

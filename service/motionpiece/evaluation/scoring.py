@@ -21,20 +21,20 @@ from motionpiece.storage import Location
 from motionpiece.tokenizer.fitting import Observer, ignore
 
 _SLICE_BYTES = 128 << 20
-# Losses are summed as integers of this many binary places, so that their order does not matter.
+# Each loss is scaled by 2**_PLACES and summed as an integer, so the order of tasks does not matter.
 _PLACES = 64
 _LARGEST_LOSS = math.ldexp(sys.float_info.max, -_PLACES)
 
 
 @dataclass(frozen=True)
 class Score:
-    """Sums over predicted tokens. Adding scores is exact."""
+    """Totals over predicted tokens. They are integers, so adding scores loses nothing."""
 
     tokens: int = 0
     ignored: int = 0
     correct: int = 0  # the largest logit is the target, or has the largest weight
     impossible: int = 0  # the model gives the target no probability at all
-    scaled_nats: int = 0  # of the others
+    scaled_nats: int = 0  # the summed loss of all but the impossible tokens, times 2**_PLACES
     classes: frozenset[int] = frozenset()
     devices: frozenset[str] = frozenset()
 
@@ -63,7 +63,7 @@ class Score:
         return self.correct / self.tokens
 
     def to_json(self) -> dict[str, Any]:
-        """JSON has no infinity, so null stands for it."""
+        """The score for JSON, with null in place of infinity."""
         means = {
             "loss": self.loss,
             "bits_per_token": self.loss / math.log(2),
@@ -165,7 +165,7 @@ class _Scoring:
         )
 
     def _check_targets(self, found: Predictions) -> None:
-        """`cross_entropy` checks the same, but can name only the row of a batch."""
+        """Refuses bad targets here, since `cross_entropy` could not name their row in the file."""
         targets, classes = found.targets, found.logits.shape[1]
         if targets.ndim == 2:
             bad = numpy_backend.bad_weights(targets.astype(np.float64)).any(axis=1)

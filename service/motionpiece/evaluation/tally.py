@@ -1,4 +1,4 @@
-"""Counts over chunks that add up to the same totals in any order and under any split."""
+"""Counts over chunks. Their totals do not depend on how the work was divided or ordered."""
 
 from __future__ import annotations
 
@@ -12,18 +12,21 @@ from numpy.typing import NDArray
 from motionpiece.datasets import Skipped
 
 SQUARES_SCALE = 2**32
-"""Squared errors, in tolerances, are summed as integers of this resolution."""
+"""Squared errors, in tolerances, are scaled by this and rounded: integers add up in any order."""
 
 
 class ChunkAddress(NamedTuple):
-    """Finds a chunk again, so that a tally need not carry its frames."""
+    """Where a chunk is, so that it can be read again and a tally need not carry its frames."""
 
     segment: int
     row: int  # of the chunk's first frame, within the segment
 
 
 class ExampleCandidate(NamedTuple):
-    """The least of these stands for the chunks of one length: a full chunk, drawn by lot."""
+    """A chunk that the report may show as the example for its number of tokens.
+
+    The smallest tuple wins: a chunk without padding if there is one, and among those a random one.
+    """
 
     padded: bool
     draw: int
@@ -48,19 +51,20 @@ class EpisodeTokens(NamedTuple):
 
 @dataclass(eq=False)
 class Tally:
-    """Its size depends on the tokenizer and the sample sizes, not on the amount of data."""
+    """What was counted in some segments. Its size does not grow with the amount of data."""
 
     token_counts: NDArray[np.int64]
     largest_error: NDArray[np.float64]  # by the tokenizer's column, in its units
-    squares: Counter[int] = field(default_factory=Counter)  # by column; see SQUARES_SCALE
-    values: Counter[int] = field(default_factory=Counter)  # by column
+    squares: Counter[int] = field(default_factory=Counter)  # scaled squared errors, by column
+    values: Counter[int] = field(default_factory=Counter)  # how many were summed, by column
     lengths: Counter[tuple[str, int]] = field(default_factory=Counter)  # by dataset and length
     episodes: Counter[str] = field(default_factory=Counter)
     frames: Counter[str] = field(default_factory=Counter)
-    neighbour_tokens: int = 0  # in both chunks of each pair of neighbours
-    shared_tokens: int = 0  # those of them that the other chunk has too
+    neighbour_tokens: int = 0  # all tokens of all pairs of consecutive chunks
+    shared_tokens: int = 0  # those of them that the other chunk of the pair has too
     by_length: dict[int, ExampleCandidate] = field(default_factory=dict)
-    worst: tuple[int, ChunkAddress] = (-1, ChunkAddress(0, 0))  # with its mean of `squares`
+    # The chunk with the largest RMS error: its scaled squared error per column, and where it is.
+    worst: tuple[int, ChunkAddress] = (-1, ChunkAddress(0, 0))
     trials: list[WrongTokenTrial] = field(default_factory=list)
     probe_sample: list[EpisodeTokens] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
@@ -73,7 +77,7 @@ class Tally:
         self.by_length[length] = min(candidate, self.by_length.get(length, candidate))
 
     def add(self, other: Tally) -> None:
-        """The lists end up in the order of arrival. Whoever reads them sorts them."""
+        """Adds another tally. The lists end up in order of arrival, so their readers must sort."""
         self.token_counts += other.token_counts
         np.maximum(self.largest_error, other.largest_error, out=self.largest_error)
         self.squares.update(other.squares)

@@ -69,9 +69,9 @@ def empty(like: Array, shape: tuple[int, ...], element: str | None = None) -> Ar
 
 
 def hand_back(result: Array, written: Array) -> Array:
-    """`result`, once its library's stream waits for all that CuPy has queued.
+    """Returns `result` so that the caller's CUDA stream waits for CuPy to finish writing it.
 
-    `written` is the view through which the back end filled it.
+    `written` is the CuPy view through which the back end filled `result`.
     """
     if is_torch(result) and result.is_cuda:
         return sys.modules["torch"].from_dlpack(written)

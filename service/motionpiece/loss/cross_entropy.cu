@@ -1,15 +1,15 @@
 // Fused cross-entropy over rows of logits, with an optional gradient.
 //
-// A warp or a block owns a row. Each thread folds its share of the row into a running Summary,
+// A warp or a block owns a row. Each thread folds its columns of the row into a running Summary,
 // the threads merge their summaries, and the loss follows from the result. For the gradient, each
-// thread also parks what it read in shared memory, as far as that reaches.
+// thread also keeps ("parks") the logits that it read in shared memory, as many as fit.
 //
 // NVRTC compiles this file without any header. launch.py appends the entry point.
 
 struct Half { unsigned short bits; };
 struct BFloat { unsigned short bits; };
 
-// The unit of memory traffic: one 128-bit access.
+// What one 128-bit load or store moves.
 struct alignas(16) Packet { unsigned x, y, z, w; };
 
 // All that needs a GPU. The CPU harness of the tests brings its own versions.
@@ -94,7 +94,8 @@ __device__ float warp_max(float value) {
   return value;
 }
 
-// sum(t) and sum(t * (top - x)). No term is negative, so nothing cancels however large x is.
+// A logit's gap is top - x, its distance below the largest logit. With target weights t, `mass` is
+// sum(t) and `total` is sum(t * gap). No term is negative, so nothing cancels however large x is.
 struct Gap {
   float mass, total;
 
@@ -116,7 +117,7 @@ struct Summary {
   float sum;  // of exp(x - top)
   Gap target, uniform;
 
-  // A finite top means that -inf - -inf never arises.
+  // `top` starts finite, so that a row of -inf does not give -inf - -inf, which is NaN.
   __device__ static Summary empty() { return {-kLargestFloat, 0, {0, 0}, {0, 0}}; }
 
   __device__ void raise_top(float higher) {
@@ -149,22 +150,22 @@ struct Summary {
 
 // N neighbouring elements of a row.
 template <class T, int N>
-struct Span {
+struct Values {
   static constexpr int kPackets = sizeof(T) * N / sizeof(Packet);
   T at[N];
 
-  __device__ static Span unpack(const Packet* packets) {
-    Span span;
-    memcpy(span.at, packets, sizeof(span));
-    return span;
+  __device__ static Values unpack(const Packet* packets) {
+    Values group;
+    memcpy(group.at, packets, sizeof(group));
+    return group;
   }
 
-  // Spans are cut to suit the logits, so in another array they may be unaligned.
+  // Packets are aligned in the logits. The same columns of another array may not be.
   __device__ static bool fits_packets(const T* address) {
     return kPackets > 0 && reinterpret_cast<unsigned long long>(address) % sizeof(Packet) == 0;
   }
 
-  __device__ static Span read(const T* address) {
+  __device__ static Values read(const T* address) {
     if constexpr (kPackets > 0) {
       if (fits_packets(address)) {
         Packet packets[kPackets];
@@ -175,10 +176,10 @@ struct Span {
         return unpack(packets);
       }
     }
-    Span span;
+    Values group;
 #pragma unroll
-    for (int i = 0; i < N; ++i) span.at[i] = load(address + i);
-    return span;
+    for (int i = 0; i < N; ++i) group.at[i] = load(address + i);
+    return group;
   }
 
   __device__ void write(T* address) const {
@@ -230,12 +231,12 @@ struct Row {
   }
 
   template <int N>
-  __device__ void absorb(int column, const Span<Logit, N>& span) {
+  __device__ void absorb(int column, const Values<Logit, N>& group) {
     const unsigned allowed = allowed_bits<N>(column);
     float values[N], top = summary.top;
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      values[i] = allowed >> i & 1 ? widen(span.at[i]) : -infinity();
+      values[i] = allowed >> i & 1 ? widen(group.at[i]) : -infinity();
       top = fmaxf(top, values[i]);
     }
     summary.raise_top(top);
@@ -247,7 +248,7 @@ struct Row {
     }
     summary.sum += sum;
     if constexpr (kWeights) {
-      const auto weights = Span<Target, N>::read(targets + column);
+      const auto weights = Values<Target, N>::read(targets + column);
 #pragma unroll
       for (int i = 0; i < N; ++i) {
         const float weight = widen(weights.at[i]);
@@ -258,15 +259,15 @@ struct Row {
   }
 
   template <int N>
-  __device__ void write_gradient(int column, const Span<Logit, N>& span) const {
+  __device__ void write_gradient(int column, const Values<Logit, N>& group) const {
     const unsigned allowed = allowed_bits<N>(column);
     const float confidence = kSmooth ? 1 - args.smoothing : 1;
-    Span<Target, N> weights;
-    if constexpr (kWeights) weights = Span<Target, N>::read(targets + column);
-    Span<Logit, N> out;
+    Values<Target, N> weights;
+    if constexpr (kWeights) weights = Values<Target, N>::read(targets + column);
+    Values<Logit, N> out;
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      float slope = softmax_scale * __expf(widen(span.at[i]) - summary.top) - uniform_share;
+      float slope = softmax_scale * __expf(widen(group.at[i]) - summary.top) - uniform_share;
       if constexpr (kWeights) {
         slope -= confidence * widen(weights.at[i]);
       } else if (target_id - column == i) {
@@ -297,11 +298,11 @@ struct Row {
         const int packet = first + i * threads;
         if (packet >= packets) break;
         if (kGradient && packet < args.parked_packets) parked()[packet] = loaded[i];
-        absorb(head + packet * kWidth, Span<Logit, kWidth>::unpack(&loaded[i]));
+        absorb(head + packet * kWidth, Values<Logit, kWidth>::unpack(&loaded[i]));
       }
     }
     for (int i = thread; i < edge_columns(); i += threads) {
-      absorb(edge_column(i), Span<Logit, 1>::read(logits + edge_column(i)));
+      absorb(edge_column(i), Values<Logit, 1>::read(logits + edge_column(i)));
     }
     summary.merge_row();
   }
@@ -310,7 +311,7 @@ struct Row {
   // A thread meets only packets that it parked itself, so no barrier is needed.
   __device__ void differentiate() const {
     for (int i = thread; i < edge_columns(); i += threads) {
-      write_gradient(edge_column(i), Span<Logit, 1>::read(logits + edge_column(i)));
+      write_gradient(edge_column(i), Values<Logit, 1>::read(logits + edge_column(i)));
     }
     if (thread >= packets) return;
     int last = thread + (packets - 1 - thread) / threads * threads;
@@ -329,7 +330,7 @@ struct Row {
       for (int i = 0; i < kLoadsInFlight; ++i) {
         const int packet = last - i * threads;
         if (packet < 0) break;
-        write_gradient(head + packet * kWidth, Span<Logit, kWidth>::unpack(&loaded[i]));
+        write_gradient(head + packet * kWidth, Values<Logit, kWidth>::unpack(&loaded[i]));
       }
     }
   }

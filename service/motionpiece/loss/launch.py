@@ -23,7 +23,7 @@ _C_TYPES = {
     "int64": "long long",
 }
 _WARP = 32
-_PACKET_BYTES = 16
+_PACKET_BYTES = 16  # A packet is one 128-bit load.
 _STATIC_SHARED_BYTES = 1024
 
 
@@ -54,6 +54,8 @@ class Variant(NamedTuple):
 
 
 class Geometry(NamedTuple):
+    """How a launch divides the rows among threads and blocks."""
+
     threads_per_row: int
     rows_per_block: int
     parked_packets: int  # how much of each row waits in shared memory for the gradient
@@ -71,7 +73,10 @@ def kernel_source() -> str:
 
 
 def parking_bytes(shared_limit: int) -> int:
-    """The dynamic shared memory left to a block on a GPU that allows it `shared_limit` in all."""
+    """The shared memory that a block has for keeping logits until it computes their gradient.
+
+    `shared_limit` is the most that the GPU allows a block in all.
+    """
     return shared_limit - _STATIC_SHARED_BYTES
 
 

@@ -66,11 +66,11 @@ def _run_block(problem: Problem, block: slice, loss_out: Array, gradient_out: Ar
     if allowed is not None:
         logits = np.where(allowed, logits, -np.inf)
 
-    # A finite top means that -inf - -inf never arises.
+    # The maximum is kept finite, so that a row of -inf does not give -inf - -inf, which is NaN.
     shifted = logits - logits.max(axis=1, keepdims=True, initial=np.finfo(dtype).min)
     powers = np.exp(shifted)
     total = powers.sum(axis=1)
-    # The total is zero where no class is possible. The gaps are infinite then, and so is the loss.
+    # The total is zero where no class is possible. `shifted` is -inf there, so the loss is inf.
     total[total == 0] = 1
     log_total = np.log(total)
 

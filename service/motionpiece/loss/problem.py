@@ -27,9 +27,11 @@ class Operand(NamedTuple):
 
 @dataclass
 class Problem:
+    """The arguments of one call, as views of the caller's arrays."""
+
     logits: Operand  # (N, V)
     targets: Operand  # (N,) ids or (N, V) weights
-    allowed: Array | None  # (N, ceil(V / 32)) words
+    allowed: Array | None  # (N, ceil(V / 32)) int32, with one bit for each class
     ignore_index: int
     smoothing: float
     check_targets: bool

@@ -67,7 +67,7 @@ def decode_folder(
 
 
 def _robots(source: Location, manifest: Manifest, tokenizer: Tokenizer) -> dict[str, list[int]]:
-    """Each dataset's columns, once the tokenizer is known to be the one that encoded them."""
+    """For each dataset, the tokenizer's columns that it uses. Refuses the wrong tokenizer."""
     with documents.blaming(source / MANIFEST):
         job = manifest.job
         command, fingerprint = job["command"], str(job["tokenizer"])

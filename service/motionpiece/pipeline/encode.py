@@ -23,7 +23,7 @@ from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
 MAX_PART_ROWS = 500_000
 _MOST_FRAMES, _FEWEST_FRAMES, _WANTED_PARTS = 250_000, 20_000, 64
-_MOST_VALUES = 2**25  # in the chunks of one part, which decoding holds at once
+_MOST_VALUES = 2**25  # `decode` holds all of a part's action values in memory, so they are limited
 
 SCHEMA = pa.schema(
     {
@@ -38,6 +38,8 @@ SCHEMA = pa.schema(
 
 @dataclass(frozen=True)
 class FolderResult:
+    """What an encode or a decode wrote."""
+
     parts: list[Receipt]
     reused: int  # parts that an earlier run had finished
     largest_errors: list[float]  # by column of the tokenizer, as measured while encoding
@@ -126,7 +128,10 @@ def encode_part(
     file: Location,
     segment: Segment,
 ) -> Receipt:
-    """Encodes a segment, and checks every chunk by decoding it."""
+    """Encodes a segment into `file`, and checks every chunk by decoding it.
+
+    `robots` gives, for each dataset, the tokenizer's column for each of the dataset's columns.
+    """
     episodes, used = segment.read(), robots[segment.dataset]
     errors = np.zeros(len(used))
     blocks = [
@@ -167,6 +172,7 @@ def encode_part(
 def largest_errors(
     tokenizer: Tokenizer, robots: Mapping[str, Sequence[int]], parts: Sequence[Receipt]
 ) -> list[float]:
+    """The largest error over all parts, for each column of the tokenizer."""
     errors = [0.0] * tokenizer.action_dim
     for part in parts:
         for column, error in zip(robots.get(part.dataset, ()), part.largest_errors, strict=False):
@@ -177,7 +183,7 @@ def largest_errors(
 def _part_frames(
     datasets: Sequence[Dataset], tokenizer: Tokenizer, stride: int, part_rows: int | None
 ) -> int:
-    """The frames in a part. It never depends on the workers, so any cluster can resume a folder."""
+    """The most frames in a part. Workers have no say, so any cluster can resume a folder."""
     if part_rows is not None:
         return whole("part_rows", part_rows, 1, MAX_PART_ROWS)  # a frame starts at most one chunk
     even = sum(dataset.frame_count for dataset in datasets) // _WANTED_PARTS + 1

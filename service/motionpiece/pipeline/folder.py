@@ -65,7 +65,10 @@ def _checked_job(job: documents.Document) -> documents.Document:
 
 class OutputFolder:
     def __init__(self, location: Location, job: documents.Document) -> None:
-        """`job` is all that the parts depend on, with "parts", their number, and "--format"."""
+        """`job` lists all that the parts' bytes depend on, and so tells one job from another.
+
+        It must include "parts", the number of parts, and "--format".
+        """
         self.location, self.job = location, json.loads(json.dumps(job))
         self.reused = 0
 
@@ -81,7 +84,11 @@ class OutputFolder:
         overwrite: bool,
         observe: Observer,
     ) -> Manifest:
-        """Writes the part of each item that has none yet, and then the manifest with `notes`."""
+        """Writes one part for each item, keeping finished ones, and then the manifest.
+
+        `label` names an item in error messages. `notes` gives more fields for the manifest.
+        `reusable` says whether a part from an earlier run may be kept.
+        """
         work = self
         if not self._claim(overwrite):
             # The old result stays whole until all of the new one exists beside it.
@@ -121,7 +128,10 @@ class OutputFolder:
         return read_manifest(self.location).job if (self.location / MANIFEST).exists() else None
 
     def _claim(self, overwrite: bool) -> bool:
-        """Makes the folder this job's. False if it holds results that are to be replaced."""
+        """Takes the folder for this job, or refuses it if it holds someone else's files.
+
+        Returns False, and changes nothing, if it holds results that --overwrite is to replace.
+        """
         if self.location.exists() and not self.location.is_dir():
             raise StorageError(f"{self.location} is a file; name a folder to write")
         stored = self._stored_job()
@@ -147,7 +157,7 @@ class OutputFolder:
         return True
 
     def _is_resumable(self) -> bool:
-        """Unfinished, and not damaged."""
+        """Whether the folder is unfinished and its receipts can be read."""
         try:
             self._receipts()
         except FormatError:
@@ -155,7 +165,7 @@ class OutputFolder:
         return not (self.location / MANIFEST).exists()
 
     def _receipts(self) -> dict[int, Receipt]:
-        """Of the parts that are finished and still there."""
+        """The receipts, by part number, of the parts that are still there at the recorded size."""
         sizes = {entry.name: entry.size for entry in self.location.list()}
         receipts = {}
         if MANIFEST in sizes:
@@ -175,14 +185,18 @@ class OutputFolder:
         }
 
     def _reopen(self, done: dict[int, Receipt]) -> None:
-        """A part has gone missing, so the folder stops claiming to be complete."""
+        """Marks a complete folder as unfinished, because a part must be written again."""
         for number, receipt in done.items():
             _write_receipt(self.location, number, receipt)
         _write_json(self.location / JOB, JOB_FORMAT, {"job": self.job})
         (self.location / MANIFEST).delete()
 
     def _clear(self) -> None:
-        """Deletes what we wrote: the manifest first, and last the job that names the parts."""
+        """Deletes what we wrote, in an order that is safe to interrupt.
+
+        The manifest goes first, so that the folder is no longer complete. The job file goes last,
+        because it tells which parts are ours.
+        """
         if (stored := self._stored_job()) is None:
             return
         _write_json(self.location / JOB, JOB_FORMAT, {"job": stored})
@@ -212,6 +226,7 @@ def _is_part(name: str, job: documents.Document | None) -> bool:
 
 
 def _is_scrap(name: str) -> bool:
+    """Whether a file is only needed while the job runs: a temporary file or a receipt."""
     return is_temporary(name) or _RECEIPT.fullmatch(name) is not None
 
 

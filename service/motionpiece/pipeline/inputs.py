@@ -48,6 +48,7 @@ def open_for(tokenizer: Tokenizer, wheres: Wheres, selection: Selection) -> list
 
 
 def columns_of(tokenizer: Tokenizer, dataset: Dataset) -> tuple[int, ...]:
+    """For each of the dataset's columns, the number of the tokenizer's column that encodes it."""
     try:
         return tokenizer.match_columns(dataset.columns, dataset.named)
     except MotionPieceError as error:
@@ -65,7 +66,7 @@ def files_of(segments: Iterable[Segment]) -> str:
 
 
 def identify(dataset: Dataset) -> dict[str, Any]:
-    """What tells this input from another, wherever it lies."""
+    """What a job records of an input, to recognize it on resuming even if it has been moved."""
     return {
         "data": dataset.fingerprint,
         "columns": list(dataset.columns),
@@ -81,8 +82,10 @@ def recording_of(episodes: Episodes, used: tuple[int, ...]) -> Recording:
 
 
 class EncodedBlock(NamedTuple):
+    """A batch of chunks with their tokens. Chunk `i` has `tokens[offsets[i]:offsets[i + 1]]`."""
+
     first: Indices  # each chunk's first row in the episodes
-    valid: Indices
+    valid: Indices  # each chunk's frames that lie within its episode; the rest are padding
     chunks: Floats
     tokens: NDArray[np.int32]
     offsets: Indices

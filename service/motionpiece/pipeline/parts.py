@@ -1,4 +1,4 @@
-"""One file of an output folder, and the receipt that describes it."""
+"""A part, which is one file of an encoded folder, and the receipt that describes it."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ FILE_FORMATS = ("parquet", "arrow")
 
 @dataclass(frozen=True)
 class Receipt:
+    """The record of a finished part: enough to check the file, and to report without reading it."""
+
     name: str
     dataset: str
     bytes: int
@@ -47,7 +49,7 @@ def part_name(number: int, file_format: str) -> str:
 
 
 def write_table(file: Location, table: Any) -> tuple[int, int]:
-    """Writes in the format that the name ends with. Returns the size and the CRC-32."""
+    """Writes Parquet or Arrow, by the file's ending. Returns the size and the CRC-32."""
     sink = pa.BufferOutputStream()
     if file.name.endswith(".arrow"):
         with pa.ipc.new_file(sink, table.schema) as writer:

@@ -1,4 +1,4 @@
-"""Cuts rows into sequences that fit the context, and packs the sequences into rectangles of ids."""
+"""Packs chunks of tokens into the fixed-size batches that the transformer takes."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ NO_TARGET = -1
 
 
 class Sequences:
-    """What the model reads: each row's classes, cut evenly if the row exceeds the context."""
+    """The model's inputs: one sequence of classes per chunk, or several for a long chunk.
+
+    A chunk longer than the context is cut into sequences of about equal length.
+    """
 
     def __init__(self, rows: Rows, class_of: Array) -> None:
         self._classes = class_of[rows.symbols]
@@ -42,10 +45,14 @@ class Sequences:
                 yield batch
 
     def pack(self, sequences: Array) -> tuple[Array, Array]:
-        """Lay the sequences into lanes as long as the longest, several to a lane where they fit.
+        """Packs these sequences into one batch.
 
-        Returns a (4, lanes, length) array of each slot's input, position in its chunk, target and
-        sequence, and for each slot the index of its target among the rows' symbols, or -1.
+        A lane is one row of the batch, as long as the longest sequence, and a slot is one place in
+        a lane. Short sequences are put in the same lane where they fit.
+
+        Returns two arrays. The first is (4, lanes, length): each slot's input class, position in
+        its chunk, target class and sequence number. The second gives, for each slot, the index of
+        its target among the rows' symbols, or -1 for padding.
         """
         sequences = sequences[np.argsort(-self.lengths[sequences], kind="stable")]
         lengths = self.lengths[sequences]

@@ -63,11 +63,12 @@ class Rows:
 
 
 class Vocabulary:
-    """The unigram model of the training rows, and each symbol's class.
+    """The unigram model of the training rows, and the class that stands for each symbol.
 
-    The end token and each frequent token have a class of their own. The others, seen in training
-    or not, share one, and divide its probability as the unigram model would. So any distribution
-    over the classes is one over the whole vocabulary.
+    The transformer predicts classes, to keep its output layer small. The end token and each
+    frequent token have a class of their own. All other tokens, seen in training or not, fall in one
+    shared class, whose probability is divided among them as the unigram model would. So a
+    prediction over classes gives a probability to every token.
     """
 
     def __init__(self, rows: Rows, vocab_size: int) -> None:

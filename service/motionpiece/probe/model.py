@@ -48,7 +48,7 @@ def _initial_values(shape: Shape, log_prior: Array, seed: int) -> dict[str, Arra
             spread = 0.01 if name in ("mix", "contract") else size[1] ** -0.5
             values[f"{block}.{name}.weight"] = rng.normal(0, spread, size)
             values[f"{block}.{name}.bias"] = np.zeros(size[0])
-    # The untrained model is exactly the prior.
+    # With zero weights and this bias, the untrained model is exactly the unigram model.
     values["output.weight"] = np.zeros((classes, width))
     values["output.bias"] = log_prior
     return values
@@ -77,7 +77,7 @@ def _residual(steps: list[Layer]) -> Layer:
 
 
 class Transformer:
-    """Its methods take a batch from `batches.pack`, which is the only thing they upload."""
+    """Its methods take a batch from `Sequences.pack`. Nothing else is copied to the GPU."""
 
     def __init__(
         self, xp: ModuleType, shape: Shape, log_prior: Array, seed: int, dtype: str = "float32"
@@ -150,9 +150,10 @@ class Transformer:
         return logits, backward
 
     def _attention_bias(self, sequences: Array) -> Array:
-        """A slot sees itself and earlier slots of its own sequence.
+        """Added to attention scores, so a slot sees only itself and earlier slots of its sequence.
 
-        Each head prefers near slots at a different rate, which a short training could not learn.
+        It also makes each head prefer near slots, each to a different degree. The training is too
+        short to learn that preference.
         """
         xp, dtype = self.xp, self.values.dtype
         slots = xp.arange(sequences.shape[1], dtype=dtype)

@@ -33,7 +33,8 @@ _CHECKPOINT_SYMBOLS = 5_000
 _FINAL_SYMBOLS = 150_000
 
 _VALIDATION_SHARE = 0.1
-# Never zero: some unigram in the mixture bounds what a surprising token can cost.
+# The weights tried for the unigram model in its mixture with the transformer. None is zero, which
+# limits the loss on a token that the transformer thought impossible.
 _UNIGRAM_SHARES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
 
@@ -82,7 +83,7 @@ class _Scorer:
 
 
 def default_steps(training_symbols: int, classes: int) -> int:
-    """A few passes over small data. Fewer steps where a wide output layer makes each dearer."""
+    """Enough steps for a few passes over small data, and fewer when many classes slow each step."""
     affordable = _MOST_STEPS * 4096 // (2048 + max(classes, 2048))
     return min(affordable, max(_FEWEST_STEPS, _MOST_EPOCHS * training_symbols // BATCH_SYMBOLS))
 
@@ -93,7 +94,7 @@ def _learning_rate(step: int, steps: int) -> float:
 
 
 def _split_off_validation(rows: Rows) -> tuple[Rows, Rows]:
-    """The validation rows are consecutive, since neighbouring chunks are nearly the same."""
+    """Keeps back the last rows. A random choice would leak, as neighbouring chunks overlap."""
     if len(rows) == 1:
         return rows, rows
     cut = len(rows) - math.ceil(_VALIDATION_SHARE * len(rows))
@@ -136,7 +137,7 @@ def run_probe(
     # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each step
     # hands its arrays back to the system, and a quarter of the time goes to page faults.
     np.empty(_LARGE_BLOCK_BYTES, np.uint8)
-    # The products are too small to gain much from threads, and on a busy machine, threads that wait
+    # The matrices are too small to gain much from threads, and on a busy machine, threads that wait
     # for each other make them many times slower.
     with threadpool_limits(limits=1, user_api="blas"):
         return _train(known, held, Vocabulary(known, vocab_size), where, seed, steps, progress)
@@ -156,7 +157,8 @@ def _train(
     validation = _Scorer(validation_rows.thinned(_CHECKPOINT_SYMBOLS), vocabulary)
     sample = _Scorer(held.thinned(_CHECKPOINT_SYMBOLS), vocabulary)
     final = _Scorer(held, vocabulary)
-    # The unigram model shows how much dearer or cheaper the sample is than all held-out chunks.
+    # The curve is measured on a sample. This ratio corrects for a sample that is easier or harder
+    # than the held-out chunks as a whole.
     sample_to_all = final.unigram_bits_per_chunk / sample.unigram_bits_per_chunk
 
     shape = Shape(positions=min(int(np.diff(known.offsets).max()), _MOST_POSITIONS))

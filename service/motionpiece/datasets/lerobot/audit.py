@@ -41,7 +41,10 @@ def audit_features(
 
 
 def audit_counts(metadata: Metadata, index: EpisodeIndex, files: set[str]) -> Iterator[str]:
-    """Holds only for a whole dataset. `files` are the data files, relative to its root."""
+    """Compares the stated totals, episodes and paths with those found. For whole datasets only.
+
+    `files` are the data files, relative to the dataset's root.
+    """
     for noun, actual in (("episodes", len(index.ids)), ("frames", int(index.lengths.sum()))):
         stated = metadata.info.get(f"total_{noun}")
         if stated not in (None, actual, str(actual)):
@@ -82,7 +85,7 @@ def _audit_paths(
 
 
 def _fill(template: str, fields: dict[str, int]) -> str:
-    """`str.format` for whole numbers alone, since the template comes from a downloaded file."""
+    """Fills in a path template. `str.format` is not safe on a template from a downloaded file."""
     return _TEMPLATE_FIELD.sub(
         lambda match: format(fields[match[1]], match[2] or "") if match[1] in fields else match[0],
         template,
@@ -95,7 +98,7 @@ def audit_statistics(
     sources: Sequence[ColumnSlice],
     names: Sequence[str],
 ) -> Iterator[str]:
-    """`measured` has one value per selected column for each statistic."""
+    """Compares stored statistics with `measured`, which has one value per selected column."""
     spread = measured["q99"] - measured["q01"]
     spread = np.where(spread > 0, spread, measured["max"] - measured["min"])
     for statistic, slack in _SLACK.items():

@@ -65,7 +65,8 @@ def _read(file: Location, parse: Callable[[Location], _T], warnings: list[str]) 
         return parse(file)
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
         if isinstance(error, StorageError) and not file.is_local:
-            raise  # A store that fails now and then must not rename the columns.
+            # Going on without metadata would let a network fault change the columns' names.
+            raise
         cause = f"it has no {error}" if isinstance(error, KeyError) else one_line(error)
         warnings.append(f"meta/{file.name} cannot be read and is ignored: {cause}")
         return None
