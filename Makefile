@@ -1,25 +1,39 @@
 PYTHON ?= python3
 BIN = .venv/bin
 NATIVE = $(filter-out native/fuzz/%,$(wildcard native/*/*.h native/*/*.cpp)) native/CMakeLists.txt
-INSTALL = $(BIN)/python -m pip install --quiet -C build-dir=build/native
+FLOORS ?= build/floors
+PIP_INSTALL = -m pip install --quiet --no-compile
+INSTALL = MAKEFLAGS= $(BIN)/python $(PIP_INSTALL) -C build-dir=build/native
+# Most of the cluster tests' time is waiting, so the others run beside them.
+PYTEST = pytest -q --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test lint sanitize fuzz gpu-check clean
+# pip would spend minutes compiling modules that nothing imports. Python compiles the others on
+# first use, and has to keep the result, or every Ray process would compile them again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test pytest test-floors lint sanitize fuzz gpu-check clean
 
 demo: .venv/installed
 	$(BIN)/motionpiece demo
 
-# Most of the cluster tests' time is waiting, so the others run beside them.
-test: lint
-	$(BIN)/pytest -q --numprocesses 2 --dist loadgroup
-	$(MAKE) sanitize
+# The sanitizers need no Python and run while pip installs. Lint then runs beside pytest.
+test:
+	$(MAKE) --no-print-directory -j2 pytest lint sanitize
+
+pytest: .venv/installed-for-tests
+	$(BIN)/$(PYTEST)
+
+test-floors: $(FLOORS)/installed
+	$(FLOORS)/bin/$(PYTEST)
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# One job at a time, or it would take the core that pip needs.
 sanitize:
-	$(MAKE) -s -j2 -C native/fuzz check
+	MAKEFLAGS= $(MAKE) -s -C native/fuzz check
 
 fuzz:
 	$(MAKE) -s -j3 -C native/fuzz fuzz
@@ -27,9 +41,10 @@ fuzz:
 gpu-check:
 	PYTHON=$(PYTHON) jobs/gpu_check.sh
 
+# A new pip works out what to install in half the time of the one that comes with Python.
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet 'pip>=23.1'
+	$(BIN)/python $(PIP_INSTALL) --upgrade 'pip>=23.1'
 
 .venv/installed: pyproject.toml $(NATIVE) | $(BIN)/pip
 	$(INSTALL) --editable .
@@ -38,6 +53,17 @@ $(BIN)/pip:
 .venv/installed-for-tests: pyproject.toml $(NATIVE) | $(BIN)/pip
 	$(INSTALL) -C cmake.define.MOTIONPIECE_WERROR=ON --editable '.[test]' $(TEST_EXTRAS)
 	touch $@ .venv/installed
+
+# Each "name>=version" of pyproject.toml becomes "name==version", for the build's tools too.
+$(FLOORS)/installed: pyproject.toml $(NATIVE)
+	$(PYTHON) -m venv $(FLOORS)
+	grep -oE '"[A-Za-z][][A-Za-z0-9_,.-]*>=[0-9.]+' pyproject.toml \
+		| sed -E 's/"//; s/\[.*\]//; s/>=/==/' >$(FLOORS)/floors.txt
+	$(FLOORS)/bin/python $(PIP_INSTALL) -c $(FLOORS)/floors.txt 'pip>=23.1' \
+		scikit-build-core pybind11 cmake ninja
+	$(FLOORS)/bin/python $(PIP_INSTALL) -c $(FLOORS)/floors.txt --no-build-isolation \
+		-C build-dir=$(FLOORS)/native --editable '.[test]'
+	touch $@
 
 clean:
 	rm -rf .venv build dist motionpiece-demo

@@ -15,15 +15,21 @@ os.environ.pop("RAY_ADDRESS", None)
 COMMAND = str(Path(sys.executable).with_name("motionpiece"))
 
 
+def starts_ray(item):
+    by_place = item.path.parent.name == "cluster" or item.path.name == "test_first_run.py"
+    return by_place or "ray_address" in item.fixturenames
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that start Ray share one pytest worker, so that no two clusters run at once."""
+    """Tests that start Ray share one pytest worker, so that no two clusters run at once.
+
+    They take longest, so they go first and the other worker gets through the rest meanwhile.
+    """
+    items.sort(key=lambda item: not starts_ray(item))
     for item in items:
-        starts_ray = item.path.parent.name == "cluster" or item.path.name == "test_first_run.py"
-        if starts_ray or "ray_address" in item.fixturenames:
-            item.add_marker(pytest.mark.xdist_group("ray"))
-        else:
-            item.add_marker(pytest.mark.xdist_group(str(item.path.parent.name)))
+        group = "ray" if starts_ray(item) else item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")

@@ -93,11 +93,13 @@ def test_no_room_to_write_leaves_earlier_results_whole(
     encode = ["encode", demo_dataset, "-t", demo_tokenizer, "-o", tmp_path / "out"]
     run_cli(*encode)
     before = snapshot(tmp_path)
+    # Python would not notice that the limit cut a .pyc short, and would leave it for later tests.
+    limited = {"preexec_fn": no_room, "env": {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}}
     for command in (
         [*encode, "--stride", 2, "--overwrite"],
         ["fit", demo_dataset, "-o", tmp_path / "t.json"],
     ):
-        assert "cannot write" in run_cli(*command, ok=False, preexec_fn=no_room).stderr
+        assert "cannot write" in run_cli(*command, ok=False, **limited).stderr
     assert before.items() <= snapshot(tmp_path).items()
 
 
