@@ -16,7 +16,7 @@ import click
 
 from motionpiece.cli import main
 from motionpiece.datasets import open_dataset
-from motionpiece.pipeline.memory import fit_bytes
+from motionpiece.fit.memory import fit_bytes
 
 
 def run(*arguments: object) -> str:

@@ -24,8 +24,8 @@ from motionpiece import Tokenizer
 from motionpiece.cli import main
 from motionpiece.cluster import Executor, InProcess, ShardSpec, open_executor
 from motionpiece.datasets import Segment, open_dataset, simulate
+from motionpiece.datasets.for_jobs import recording_of
 from motionpiece.pipeline import FitRequest, encode_datasets, fit_datasets
-from motionpiece.pipeline.inputs import recording_of
 from motionpiece.storage import Location
 
 COLUMNS, HORIZON = 8, 15
@@ -90,9 +90,11 @@ class Bench:
         }
 
     def round_trip(self, actors: int) -> float:
-        with self.executor.shards([ShardSpec(list, "nothing")] * actors, lambda past: []) as group:
+        with self.executor.shards(
+            [ShardSpec(list[int], "nothing")] * actors, lambda past: []
+        ) as group:
             for _ in range(200):
-                group.call("clear")
+                group.run(list.clear)
         return float(np.median([entry.wall_seconds for entry in group.log.rounds]))
 
 

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import click
 from benchlib.corpus import TOLERANCE, Split, load_split
 
 from motionpiece import Tokenizer
 from motionpiece.cells.trainer import ONE_PER_ROUND, Schedule
 from motionpiece.cli import main
-from motionpiece.quantize.rules import resolve_rules
-from motionpiece.tokenizer.episodes import EpisodeList
-from motionpiece.tokenizer.fitting import FitOptions
-from motionpiece.tokenizer.robots import Roster
+from motionpiece.fit.from_arrays import EpisodeList
+from motionpiece.fit.options import FitRequest
 
 
 def held_out_tokens(split: Split, schedule: Schedule) -> float:
     episodes = EpisodeList(split.train, None, None)
-    roster = Roster.of(episodes.robots)
-    rules = resolve_rules(roster.names, TOLERANCE)
-    options = FitOptions(roster, rules, split.horizon, stride=split.horizon, schedule=schedule)
-    tokenizer = Tokenizer(episodes.fit(options, shards=1, threads=1).model)
+    plan = episodes.plan(FitRequest(split.horizon, TOLERANCE, stride=split.horizon))
+    tokenizer = Tokenizer(episodes.fit(replace(plan, schedule=schedule), 1, 1).model)
     return len(tokenizer.encode_flat(split.held)[0]) / len(split.held)
 
 

@@ -17,7 +17,7 @@ from benchlib.corpus import Split, StepCells, load_split
 
 from motionpiece import Tokenizer, cells, fill_masks
 from motionpiece.cells.shards import local_shards
-from motionpiece.cells.trainer import TrainingPlan, cell_shards, learn_merges
+from motionpiece.cells.trainer import CellShard, TrainingPlan, cell_shards, learn_merges
 from motionpiece.cli import main
 from motionpiece.datasets.simulate import varied_motion
 
@@ -65,7 +65,7 @@ def race_lossless(corpus: StepCells) -> str:
     )
     plan = TrainingPlan(corpus.bins, corpus.zero, VOCABULARY)
     with local_shards(cell_shards(plan, corpus.train, 1), 1) as shards:
-        shards.call("load")
+        shards.run(CellShard.load)
         codec = learn_merges(shards, plan)
 
     count, horizon, _ = corpus.held.shape

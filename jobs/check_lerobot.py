@@ -29,7 +29,8 @@ from motionpiece import Tokenizer
 from motionpiece.adapters import Normalization, export
 from motionpiece.adapters.normalization import MODES
 from motionpiece.datasets import Episodes, Selection, open_dataset
-from motionpiece.quantize.chunks import Floats, Recording
+from motionpiece.quantize.arrays import Floats
+from motionpiece.quantize.chunks import Recording
 
 ACTION, STATE, NAME, FPS = "action", "observation.state", "local/copy", 30
 FLOAT32_SLACK = 1e-3  # as a share of the tolerance

@@ -1,12 +1,14 @@
 """Imports run one way, and the heavy libraries each stay in their own place."""
 
 import ast
+from graphlib import TopologicalSorter
 
 from tests.shared_data import ROOT
 
 PACKAGE = ROOT / "service" / "motionpiece"
-ORDER = """errors _native storage documents cells quantize tokenizer datasets cluster pipeline loss
-probe evaluation adapters cli __main__"""
+ORDER = """errors progress _native storage documents cells quantize tokenizer datasets cluster fit
+pipeline loss probe evaluation adapters cli __main__"""
+FITS_ITSELF = PACKAGE / "tokenizer" / "tokenizer.py"  # `Tokenizer.fit` calls on a later stage
 HOMES = {"ray": "cluster", "cupy": "loss"}
 
 
@@ -24,5 +26,25 @@ def test_each_stage_imports_only_earlier_ones():
         stage = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for top, *rest in imports(file):
             assert HOMES.get(top, stage) == stage, f"{file} imports {top}"
-            if top == "motionpiece" and rest:
+            if top == "motionpiece" and rest and (file, rest[0]) != (FITS_ITSELF, "fit"):
                 assert rank.get(rest[0], 0) <= rank[stage], f"{file} imports {rest[0]}"
+
+
+def test_no_module_imports_itself_through_others():
+    names = {
+        file: ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        )
+        for file in PACKAGE.rglob("*.py")
+    }
+    del names[PACKAGE / "__init__.py"]  # `from motionpiece import _native` names it
+    modules = set(names.values())
+
+    def module_of(parts):
+        return ".".join(parts) if ".".join(parts) in modules else ".".join(parts[:-1])
+
+    graph = {
+        name: {module_of(parts) for parts in imports(file)} & modules
+        for file, name in names.items()
+    }
+    assert set(TopologicalSorter(graph).static_order()) == modules

@@ -98,16 +98,20 @@ def plain_lines_tokens(split: Split, vocab_size: int = 2048) -> float:
     each column searched alone. Merges are learned on the chunks as they are.
     """
     from motionpiece.cells import train
-    from motionpiece.quantize.column import LINES, native_quantizer
-    from motionpiece.quantize.design import outline_column
+    from motionpiece.fit.outline import outline_column
+    from motionpiece.quantize.bases.time.column import LINES
+    from motionpiece.quantize.bases.time.design import plain_column
+    from motionpiece.quantize.kinds import Position
     from motionpiece.quantize.rules import ColumnRule
-    from motionpiece.quantize.statistics import ColumnStatistics
+    from motionpiece.quantize.summary import ColumnStatistics
+    from motionpiece.tokenizer.formats.version_1 import CONSTANTS, VERSION_1
 
     chunks = np.concatenate([split.train, split.held])
     found = ColumnStatistics(chunks.min(), chunks.max(), -1, 0, 1, 2, ())
-    column = outline_column(ColumnRule("", TOLERANCE, False, False, 0), found, split.horizon, False)
-    column = replace(column, scheme=LINES, bases=(17,) * 6, change_prices=(32,) * 49)
-    quantizer = native_quantizer([column], split.horizon)
+    rule = ColumnRule("", TOLERANCE, False, Position())
+    column = plain_column(CONSTANTS, outline_column(rule, found, split.horizon, False), LINES)
+    column = replace(column, bases=(17,) * 6, change_prices=(32,) * 49)
+    quantizer = VERSION_1.basis.quantizer([column], split.horizon)
 
     slots = []
     for values in np.moveaxis(chunks, 2, 0):

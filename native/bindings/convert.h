@@ -21,6 +21,7 @@ using Array = py::array_t<T, py::array::c_style>;
 void bind_codec(py::module_& module);
 void bind_training(py::module_& module);
 void bind_quantizing(py::module_& module);
+void bind_columns(py::module_& module);
 
 // Hands a vector's memory to NumPy.
 template <typename T>

@@ -14,4 +14,5 @@ PYBIND11_MODULE(_native, module) {
   bindings::bind_codec(module);
   bindings::bind_training(module);
   bindings::bind_quantizing(module);
+  bindings::bind_columns(module);
 }

@@ -32,34 +32,31 @@ void add_to_shard(const Quantizer& quantizer, Shard& shard, const Array<Value>& 
   if (!(shard.layout() == quantizer.layout())) fail("the shard was not made for this quantizer");
   const Batch<Value> batch(quantizer, array, columns);
   without_gil([&] {
-    Quantizer::Scratch scratch(batch.frames);
+    const auto scratch = quantizer.make_scratch();
     for (size_t chunk = 0; chunk < batch.chunks; ++chunk) {
-      quantizer.quantize(batch.chunk(chunk), batch.frames, batch.uses, chunk, scratch);
+      quantizer.quantize(batch.chunk(chunk), batch.frames, batch.uses, chunk, *scratch);
       shard.begin_chunk();
-      for (const auto& [frame, atom] : scratch.atoms) shard.add_atom(frame, atom);
+      for (const auto& [tier, atom] : scratch->atoms) shard.add_atom(tier, atom);
       shard.end_chunk();
     }
   });
 }
 
-// The paths, (columns, chunks, frames), and each column's squared error in 1/256 of a step squared.
-// A discrete column's are meaningless.
+// The whole numbers that approximate each column, (columns, chunks, tiers), and its squared error.
 py::tuple trace(const Quantizer& quantizer, const Array<double>& array, const Columns& columns) {
   const Batch<double> batch(quantizer, array, columns);
-  Array<int64_t> paths({batch.uses.size(), batch.chunks, size_t(batch.frames)});
+  Array<int64_t> paths({batch.uses.size(), batch.chunks, size_t(quantizer.tiers())});
   std::vector<int64_t> errors(batch.uses.size());
   int64_t* out = paths.mutable_data();
   without_gil([&] {
-    Quantizer::Scratch scratch(batch.frames);
+    const auto scratch = quantizer.make_scratch();
     for (size_t chunk = 0; chunk < batch.chunks; ++chunk) {
       const auto record = [&](const ColumnUse& use) {
-        for (int t = 0; t < batch.frames; ++t) {
-          const double miss = double(scratch.path[t]) - scratch.targets[t];
-          errors[use.input] += int64_t(std::min(miss * miss, 4.0) * 256);
-          out[(use.input * batch.chunks + chunk) * batch.frames + t] = scratch.path[t];
-        }
+        errors[use.input] += quantizer.squared_error(batch.frames, *scratch);
+        std::copy(scratch->path.begin(), scratch->path.end(),
+                  out + (use.input * batch.chunks + chunk) * quantizer.tiers());
       };
-      quantizer.quantize(batch.chunk(chunk), batch.frames, batch.uses, chunk, scratch, record);
+      quantizer.quantize(batch.chunk(chunk), batch.frames, batch.uses, chunk, *scratch, record);
     }
   });
   return py::make_tuple(paths, to_array(std::move(errors)));
@@ -112,10 +109,8 @@ py::tuple decode(const ActionCodec& codec, const Array<int64_t>& tokens,
 }  // namespace
 
 void bind_quantizing(py::module_& module) {
-  module.attr("GRID_PER_TOLERANCE") = kGridPerTolerance;
   module.attr("MAX_GRID_STEPS") = kMaxGridSteps;
   module.attr("MAX_MAGNITUDE_STEPS") = kMaxMagnitudeSteps;
-  module.attr("PRICED_CHANGES") = kPricedChanges;
 
   static const py::handle out_of_reach =
       py::exception<OutOfReach>(module, "OutOfReach", module.attr("InputError")).release();
@@ -128,18 +123,8 @@ void bind_quantizing(py::module_& module) {
     }
   });
 
-  py::class_<Column>(module, "Column")
-      .def(py::init([](int32_t scheme, double tolerance, double origin, double lowest,
-                       double highest, bool delta, double period, double wrap_from,
-                       std::vector<double> levels, std::vector<int64_t> bases,
-                       std::vector<int32_t> level_prices, std::vector<int32_t> change_prices) {
-        return Column{Scheme(scheme), tolerance, origin, lowest, highest,      delta,
-                      period,         wrap_from, levels, bases,  level_prices, change_prices};
-      }))
-      .def("largest_change", &Column::largest_change);
-
   py::class_<Quantizer, std::shared_ptr<Quantizer>>(module, "Quantizer")
-      .def(py::init<std::vector<Column>, int64_t>())
+      .def_property_readonly("tiers", &Quantizer::tiers)
       .def_property_readonly("slots",
                              [](const Quantizer& self) {
                                std::vector<int> bins, zero;

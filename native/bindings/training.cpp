@@ -1,5 +1,5 @@
 #include "bindings/convert.h"
-#include "train/ledger.h"
+#include "train/pair_counts.h"
 #include "train/shard.h"
 
 namespace motionpiece::bindings {
@@ -37,7 +37,7 @@ void add_cells(Shard& shard, const Array<Cell>& cells, size_t first_chunk) {
 
 }  // namespace
 
-// A shard or a ledger has one user at a time; the Python trainer sees to that.
+// A Shard or a PairCounts has one user at a time; the Python trainer sees to that.
 void bind_training(py::module_& module) {
   py::class_<Shard>(module, "Shard")
       .def(py::init<Layout, int64_t, int64_t>())
@@ -57,24 +57,24 @@ void bind_training(py::module_& module) {
            })
       .def("length_counts", [](const Shard& self) { return to_array(self.length_counts()); });
 
-  py::class_<Ledger>(module, "Ledger")
+  py::class_<PairCounts>(module, "PairCounts")
       .def(py::init<Layout, int64_t, int64_t, int64_t>())
-      .def("adopt", [](Ledger& self, const Triples& merges) { self.adopt(to_merges(merges)); })
-      .def("read_census", [](Ledger& self, const std::vector<Array<uint8_t>>& reports,
+      .def("adopt", [](PairCounts& self, const Triples& merges) { self.adopt(to_merges(merges)); })
+      .def("read_census", [](PairCounts& self, const std::vector<Array<uint8_t>>& reports,
                              int64_t span) { self.read_census(to_readers(reports), span); })
       .def("read_changes",
-           [](Ledger& self, const std::vector<Array<uint8_t>>& reports) {
+           [](PairCounts& self, const std::vector<Array<uint8_t>>& reports) {
              self.read_changes(to_readers(reports));
            })
-      .def("needs_census", &Ledger::needs_census)
+      .def("needs_census", &PairCounts::needs_census)
       .def("pick",
-           [](Ledger& self, size_t limit, double share, double overlap) {
+           [](PairCounts& self, size_t limit, double share, double overlap) {
              std::vector<std::tuple<int, int, int>> triples;
              for (const Merge merge : self.pick(limit, share, overlap))
                triples.emplace_back(merge.left, merge.right, merge.offset);
              return triples;
            })
-      .def_property_readonly("token_count", &Ledger::token_count);
+      .def_property_readonly("token_count", &PairCounts::token_count);
 }
 
 }  // namespace motionpiece::bindings

@@ -8,7 +8,10 @@
 #include <cstring>
 #include <memory>
 
+#include "kinds/angle.h"
+#include "kinds/delta.h"
 #include "quantize/action_codec.h"
+#include "time_basis/time_quantizer.h"
 
 #define REQUIRE(condition)                                               \
   if (!(condition)) {                                                    \
@@ -82,25 +85,33 @@ inline std::vector<int32_t> make_cells(Bytes& bytes, const Layout& layout, int f
   return cells;
 }
 
-inline Column make_column(Bytes& bytes) {
+inline Column make_column(Bytes& bytes, double steps_per_tolerance) {
   Column column{};
-  column.scheme = Scheme(bytes.below(4));
   column.tolerance = bytes.mostly(0.004 * (1 + bytes.below(200)));
-  column.origin = bytes.mostly(0);
-  column.lowest = bytes.mostly(-1 - bytes.below(40));
-  column.highest = bytes.mostly(1 + bytes.below(40));
-  column.delta = bytes.below(6) == 5;
-  column.period = bytes.mostly(bytes.below(6) == 5 ? 6.25 : 0);
-  column.wrap_from = bytes.mostly(-column.period / 2);
-  for (int count = 1 + bytes.below(3), level = -1; count > 0; --count, ++level) {
+  column.step = column.tolerance / steps_per_tolerance * (1 - 1.0 / 1024);
+  column.reach = {bytes.mostly(-1 - bytes.below(40)), bytes.mostly(1 + bytes.below(40)),
+                  bytes.mostly(0)};
+  const int kind = bytes.below(6);
+  column.kind = std::make_shared<Kind>();
+  column.discrete = kind == 3;
+  if (kind == 4) column.kind = std::make_shared<Delta>();
+  if (kind == 5) column.kind = std::make_shared<Angle>(bytes.mostly(6.25), bytes.mostly(-3.125));
+  for (int count = 1 + bytes.below(3), level = -1; count > 0; --count, ++level)
     column.levels.push_back(bytes.mostly(level));
-    column.level_prices.push_back(bytes.below(100));
-  }
+  column.states_level = kind != 4 && !(column.discrete && column.levels.size() == 1);
   for (int count = 12 - bytes.below(8); count > 0; --count)
     column.bases.push_back(bytes.below(200) == 199 ? bytes.mostly_below(9)
                                                    : 3 + 2 * bytes.below(4));
-  column.change_prices.assign(2 * kPricedChanges + 1, bytes.below(100));
   return column;
+}
+
+inline std::shared_ptr<Quantizer> make_time_quantizer(Bytes& bytes) {
+  const Column column = make_column(bytes, 2);
+  const TimeColumn timed(column, column.discrete ? Scheme::kDiscrete : Scheme(bytes.below(3)),
+                         std::vector<int32_t>(column.levels.size(), bytes.below(100)),
+                         std::vector<int32_t>(2 * kPricedChanges + 1, bytes.below(100)));
+  return std::make_shared<TimeQuantizer>(std::vector{timed}, bytes.mostly_below(40),
+                                         SearchWeights{4, 1, 16, 4, 0.8f});
 }
 
 // One row, as the decoders take it.

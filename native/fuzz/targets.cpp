@@ -68,25 +68,22 @@ void fuzz_vocabulary(Bytes& bytes) {
     CellCodec(Vocabulary(layout, spatial, bytes.mostly_below(34), temporal)).mask_tables();
     return;
   }
-  const Column column = make_column(bytes);
-  const auto quantizer = std::make_shared<Quantizer>(std::vector{column}, bytes.mostly_below(40));
+  const auto quantizer = make_time_quantizer(bytes);
+  const Column& column = quantizer->column(0);
   const auto vocabulary = make_codec(bytes, quantizer->layout());
   const ActionCodec codec(quantizer, vocabulary);
   const auto uses = quantizer->use({0});
   std::vector<double> values(quantizer->horizon()), back(values.size());
   for (double& value : values) {
     const double share = bytes.below(2) ? bytes.below(2) : bytes.below(4096) / 4096.0;
-    value = bytes.mostly(column.lowest * (1 - share) + column.highest * share);
+    value = bytes.mostly(column.reach.lowest * (1 - share) + column.reach.highest * share);
   }
   try {
     const Row row(codec.encode(values.data(), 1, int(values.size()), uses, 1).tokens);
     REQUIRE(accepts([&] { codec.decode(row.view(), uses, back.data(), nullptr, 1); }));
-    double error = 0;
-    for (size_t t = 0; t < values.size(); ++t) {
-      error = (column.delta ? error : 0) + back[t] - values[t];
-      REQUIRE(std::abs(column.period > 0 ? std::remainder(error, column.period) : error) <=
-              column.tolerance);
-    }
+    for (size_t t = 0; t < values.size(); ++t) back[t] -= values[t];
+    column.kind->to_error(back.data(), back.size(), 1);
+    for (const double error : back) REQUIRE(std::abs(error) <= column.tolerance);
   } catch (const OutOfReach&) {
   }
   std::vector<int64_t> wild(bytes.below(40));

@@ -5,7 +5,7 @@
 
 #include "codec/stream.h"
 #include "fuzz/cases.h"
-#include "train/ledger.h"
+#include "train/pair_counts.h"
 #include "train/shard.h"
 
 using namespace motionpiece;
@@ -32,21 +32,21 @@ std::shared_ptr<CellCodec> train(const Quantizer& quantizer, const std::vector<d
   side_by_side([&](int index) {
     auto& shard = shards[index] =
         std::make_unique<Shard>(quantizer.layout(), kVocabulary, kLookahead);
-    Quantizer::Scratch scratch(kHorizon);
+    const auto scratch = quantizer.make_scratch();
     for (int chunk = index; chunk < kChunks; chunk += kCallers) {
-      quantizer.quantize(&values[chunk * kHorizon], kHorizon, quantizer.use({0}), chunk, scratch);
+      quantizer.quantize(&values[chunk * kHorizon], kHorizon, quantizer.use({0}), chunk, *scratch);
       shard->begin_chunk();
-      for (const auto& [frame, atom] : scratch.atoms) shard->add_atom(frame, atom);
+      for (const auto& [frame, atom] : scratch->atoms) shard->add_atom(frame, atom);
       shard->end_chunk();
     }
     reports[index] = shard->census(kLookahead);
   });
-  Ledger ledger(quantizer.layout(), kVocabulary, kLookahead, 2);
-  ledger.read_census(readers(), kLookahead);
+  PairCounts counts(quantizer.layout(), kVocabulary, kLookahead, 2);
+  counts.read_census(readers(), kLookahead);
   std::vector<std::array<int64_t, 3>> merges;
-  for (std::vector<Merge> picked; !(picked = ledger.pick(8, 0.8, 0.1)).empty();) {
+  for (std::vector<Merge> picked; !(picked = counts.pick(8, 0.8, 0.1)).empty();) {
     side_by_side([&](int index) { reports[index] = shards[index]->apply(picked); });
-    ledger.read_changes(readers());
+    counts.read_changes(readers());
     for (const Merge merge : picked) merges.push_back({merge.left, merge.right, merge.offset});
   }
   REQUIRE(!merges.empty());
@@ -56,19 +56,12 @@ std::shared_ptr<CellCodec> train(const Quantizer& quantizer, const std::vector<d
 }  // namespace
 
 int main() {
-  const Column column{Scheme::kLines,
-                      0.1,
-                      0,
-                      -20,
-                      20,
-                      false,
-                      0,
-                      0,
-                      {0},
-                      {9, 9, 9, 9},
-                      {0},
-                      std::vector<int32_t>(2 * kPricedChanges + 1, 8)};
-  const auto quantizer = std::make_shared<Quantizer>(std::vector{column}, kHorizon);
+  const Column column{
+      std::make_shared<Kind>(), 0.1, 0.049, {-20, 20, 0}, false, true, {0}, {9, 9, 9, 9}};
+  const TimeColumn timed(column, Scheme::kLines, {0},
+                         std::vector<int32_t>(2 * kPricedChanges + 1, 8));
+  const auto quantizer = std::make_shared<TimeQuantizer>(std::vector{timed}, kHorizon,
+                                                         SearchWeights{4, 1, 16, 4, 0.8f});
   std::mt19937 random(1);
   std::vector<double> values(kChunks * kHorizon);
   for (double& value : values) value = double(random() % 40) / 100;

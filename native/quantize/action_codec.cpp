@@ -20,12 +20,12 @@ void ActionCodec::decode(const RowsView& rows, const std::vector<ColumnUse>& use
   const int horizon = quantizer_->horizon();
   const std::vector<uint8_t> active = quantizer_->active_slots(uses);
   for_each_block(rows.rows, threads, [&](size_t, size_t first, size_t end) {
-    Placer placer(codec_->vocabulary(), horizon, active);
-    std::vector<Quantizer::Statement> statements(quantizer_->column_count() * horizon);
+    Placer placer(codec_->vocabulary(), quantizer_->tiers(), active);
+    Quantizer::Reading reading(*quantizer_);
     for (size_t row = first; row < end; ++row) {
       const auto tokens = rows[row];
-      const Outcome outcome = placer.read(tokens, [&](int frame, const Vocabulary::Atom& atom) {
-        quantizer_->note(frame, atom.id, statements.data());
+      const Outcome outcome = placer.read(tokens, [&](int tier, const Vocabulary::Atom& atom) {
+        quantizer_->note(tier, atom.id, reading);
       });
       if (outcomes) {
         outcomes[3 * row] = int64_t(outcome.rejection);
@@ -34,7 +34,7 @@ void ActionCodec::decode(const RowsView& rows, const std::vector<ColumnUse>& use
       } else if (outcome.rejection != Rejection::kNone) {
         reject(row, tokens, outcome);
       }
-      quantizer_->restore(statements.data(), uses, values + row * horizon * uses.size());
+      quantizer_->restore(reading, uses, values + row * horizon * uses.size());
     }
   });
 }
@@ -44,26 +44,20 @@ std::vector<double> ActionCodec::largest_errors(const Value* values, const RowsV
                                                 const std::vector<ColumnUse>& uses) const {
   const int horizon = quantizer_->horizon();
   const size_t width = uses.size(), size = horizon * width;
-  Placer placer(codec_->vocabulary(), horizon, quantizer_->active_slots(uses));
-  std::vector<Quantizer::Statement> statements(quantizer_->column_count() * horizon);
+  Placer placer(codec_->vocabulary(), quantizer_->tiers(), quantizer_->active_slots(uses));
+  Quantizer::Reading reading(*quantizer_);
   // A maximum for each value of a chunk lets the loops below use vector instructions.
   std::vector<double> errors(size), largest(size);
   for (size_t row = 0; row < rows.rows; ++row, values += size) {
     const auto tokens = rows[row];
-    const Outcome outcome = placer.read(tokens, [&](int frame, const Vocabulary::Atom& atom) {
-      quantizer_->note(frame, atom.id, statements.data());
+    const Outcome outcome = placer.read(tokens, [&](int tier, const Vocabulary::Atom& atom) {
+      quantizer_->note(tier, atom.id, reading);
     });
     if (outcome.rejection != Rejection::kNone) reject(row, tokens, outcome);
-    quantizer_->restore(statements.data(), uses, errors.data());
+    quantizer_->restore(reading, uses, errors.data());
     for (size_t i = 0; i < size; ++i) errors[i] -= values[i];
-    for (const ColumnUse& use : uses) {
-      const Column& column = quantizer_->column(use.column);
-      if (column.delta)
-        for (size_t i = use.input + width; i < size; i += width) errors[i] += errors[i - width];
-      if (column.period > 0)
-        for (size_t i = use.input; i < size; i += width)
-          errors[i] -= column.period * std::nearbyint(errors[i] / column.period);
-    }
+    for (const ColumnUse& use : uses)
+      quantizer_->column(use.column).kind->to_error(&errors[use.input], horizon, width);
     for (size_t i = 0; i < size; ++i) largest[i] = larger(largest[i], std::abs(errors[i]));
   }
   for (size_t i = width; i < size; ++i) largest[i % width] = larger(largest[i % width], largest[i]);

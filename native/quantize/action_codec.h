@@ -22,8 +22,8 @@ class ActionCodec {
         chunks, threads, workers_, [&] { return std::make_unique<Worker>(*this); },
         [&](Worker& worker, size_t chunk, std::vector<int32_t>& tokens) {
           quantizer_->quantize(values + chunk * frames * uses.size(), frames, uses, chunk,
-                               worker.scratch);
-          for (const auto& [frame, atom] : worker.scratch.atoms) worker.encoder.add(frame, atom);
+                               *worker.scratch);
+          for (const auto& [tier, atom] : worker.scratch->atoms) worker.encoder.add(tier, atom);
           worker.encoder.finish(tokens);
         });
   }
@@ -42,10 +42,10 @@ class ActionCodec {
  private:
   struct Worker {
     explicit Worker(const ActionCodec& owner)
-        : scratch(owner.quantizer_->horizon()), encoder(owner.codec_->vocabulary()) {
-      encoder.set_horizon(owner.quantizer_->horizon());
+        : scratch(owner.quantizer_->make_scratch()), encoder(owner.codec_->vocabulary()) {
+      encoder.set_horizon(owner.quantizer_->tiers());
     }
-    Quantizer::Scratch scratch;
+    std::unique_ptr<Quantizer::Scratch> scratch;
     Encoder encoder;
   };
 

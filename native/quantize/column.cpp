@@ -15,62 +15,54 @@ size_t Column::nearest_level(double position) const {
   return levels[above] - position < position - levels[below] ? above : below;
 }
 
-// How far from the origin a position can lie, in steps. Deltas and turns add up over a chunk.
-double Column::grid_extent(int horizon) const {
-  if (period > 0) return (std::abs(wrap_from - origin) + period * (1 + horizon / 2.0)) / step();
-  return std::max(highest - origin, origin - lowest) * (delta ? horizon : 1) / step();
-}
-
-int64_t Column::largest_change(int horizon) const {
-  const double span = (period > 0 ? period : highest - lowest) / step();
-  double largest = span;
-  if (scheme == Scheme::kLines && !delta && period == 0) largest = 2 * span;
-  if (scheme == Scheme::kHeld) largest = 2 * (period > 0 ? 2 * grid_extent(horizon) : span);
-  if (scheme == Scheme::kDiscrete) largest = 2 * span;
-  if (!(largest >= 0 && largest <= 8 * kMaxGridSteps)) fail("the tolerance is too fine");
-  return int64_t(largest) + 16;  // each position may lie two steps from its value
-}
-
-void Column::check(int horizon) const {
-  if (scheme < Scheme::kHeld || scheme > Scheme::kDiscrete) fail("unknown scheme");
-  for (const double number : {tolerance, origin, lowest, highest, period, wrap_from})
+Reach Column::check(int horizon) const {
+  for (const double number : {tolerance, reach.origin, reach.lowest, reach.highest})
     if (!(std::abs(number) < 1e200)) fail("a column's numbers must be finite and below 1e200");
-  if (!(tolerance > 1e-200) || period < 0) fail("a tolerance and a period must be above 0");
-  if (period > 0 && period * 0x1p20 < tolerance) fail("a period is far below its tolerance");
-  if (period == 0 && !(lowest <= origin && origin <= highest))
+  if (!(tolerance > 1e-200)) fail("a tolerance must be above 0");
+  const Reach starts = kind->checked_starts(reach, tolerance);
+  if (!(starts.lowest <= reach.origin && reach.origin <= starts.highest))
     fail("the origin must be within reach");
-  if (period > 0 && (origin < wrap_from || origin > wrap_from + period))
-    fail("the origin of an angle must be within its turn");
-  if (grid_extent(horizon) > kMaxGridSteps ||
-      std::max({-lowest, highest, std::abs(origin)}) > kMaxMagnitudeSteps * step())
+  if (!(kind->extent(reach, horizon).distance / step <= kMaxGridSteps) ||
+      std::max({-reach.lowest, reach.highest, std::abs(reach.origin)}) > kMaxMagnitudeSteps * step)
     fail("the tolerance is too fine for the column's reach");
-  const bool moves_by_changes = scheme == Scheme::kSteps || scheme == Scheme::kLines;
-  if (delta && (!moves_by_changes || period > 0 || origin != 0))
-    fail("a delta column is steps or lines from 0, and no angle");
-  if (period > 0 && scheme == Scheme::kDiscrete) fail("an angle cannot be discrete");
 
-  if (levels.empty() || level_prices.size() != levels.size() ||
-      change_prices.size() != 2 * kPricedChanges + 1)
-    fail("a column needs a level, and one price for each level and small change");
-  const double first = period > 0 ? wrap_from : lowest;
-  const double last = period > 0 ? wrap_from + period : highest;
+  if (levels.empty()) fail("a column needs a level");
   for (size_t i = 0; i < levels.size(); ++i) {
-    const bool on_grid = scheme == Scheme::kDiscrete || levels[i] == std::floor(levels[i]);
-    const double value = level_value(i);
-    if (!on_grid || !(value >= first - tolerance && value <= last + tolerance) ||
-        (i && levels[i] <= levels[i - 1]))
-      fail("levels must increase, lie within reach and, unless discrete, be whole numbers");
+    if (!(discrete || levels[i] == std::floor(levels[i])) || (i && !(levels[i] > levels[i - 1])))
+      fail("levels must increase and, unless discrete, be whole numbers");
+    if (discrete &&
+        !(levels[i] >= reach.lowest - tolerance && levels[i] <= reach.highest + tolerance))
+      fail("levels must lie within reach");
   }
-  for (const auto* prices : {&level_prices, &change_prices})
-    for (const int32_t price : *prices)
-      if (price < 0 || price > 1024) fail("a price must be from 0 to 1024");
+  return starts;
+}
 
+void Column::check_digits(int64_t largest) const {
   int64_t capacity = 1;
   for (const int64_t base : bases) {
     if (base < 3 || base >= kMaxVocabulary || base % 2 == 0) fail("bases must be odd and above 1");
     if ((capacity *= base) > int64_t{1} << 42) fail("a column has too many digits");
   }
-  if (capacity / 2 < largest_change(horizon)) fail("a column has too few digits for its reach");
+  if (capacity / 2 < largest) fail("a column has too few digits for its reach");
+}
+
+void follow_discrete(const Column& column, const double* values, int frames, double slack,
+                     int32_t* levels, int64_t* offsets) {
+  for (int t = 0; t < frames; ++t) {
+    if (t && values[t] == values[t - 1]) {
+      levels[t] = levels[t - 1], offsets[t] = offsets[t - 1];
+      continue;
+    }
+    const auto steps_from = [&](size_t level) {
+      return (values[t] - column.levels[level]) / column.step;
+    };
+    const size_t level = column.nearest_level(values[t]);
+    if (values[t] != column.levels[level] && t &&
+        std::abs(steps_from(levels[t - 1]) - double(offsets[t - 1])) <= slack)
+      levels[t] = levels[t - 1], offsets[t] = offsets[t - 1];
+    else
+      levels[t] = int32_t(level), offsets[t] = std::llround(steps_from(level));
+  }
 }
 
 }  // namespace motionpiece

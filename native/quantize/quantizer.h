@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "codec/layout.h"
-#include "quantize/trellis.h"
+#include "quantize/column.h"
 
 namespace motionpiece {
 
@@ -24,35 +24,52 @@ struct ColumnUse {
   size_t column, input;
 };
 
-// Actions to atoms and back. Each column has a held slot for its level and a motion slot for each
-// digit of its changes. Most of those cells are empty, so they are never written out.
+// Actions to atoms and back. Each basis is a subclass.
+//
+// A chunk becomes a sequence of tiers, which the lossless codec takes for its frames. On a tier,
+// each column has a held slot for its level and a motion slot for each digit of a number. Most of
+// those cells are empty, so they are never written out.
 class Quantizer {
  public:
+  // Room for quantizing one chunk after another. A basis may add its own.
   struct Scratch {
-    explicit Scratch(int horizon)
-        : trellis(horizon), targets(horizon), path(horizon), levels(horizon), shared(horizon) {}
-    Trellis trellis;
-    std::vector<double> targets;
-    std::vector<int64_t> path;
+    Scratch(int horizon, int tiers) : targets(horizon), path(tiers), levels(horizon) {}
+    virtual ~Scratch() = default;
+    virtual void begin_chunk() {}
+
+    std::vector<double> targets;  // the column's values, and then its path
+    std::vector<int64_t> path;    // the whole numbers that approximate it
     std::vector<int32_t> levels;
-    std::vector<uint8_t> shared;
-    std::vector<std::pair<int, int>> atoms;  // (frame, atom) of the last chunk
+    std::vector<std::pair<int, int>> atoms;  // (tier, atom) of the last chunk
   };
 
-  // What the atoms of a chunk state, by column and frame.
+  // What the atoms of a column state on one tier.
   struct Statement {
-    int64_t change = 0;
+    int64_t number = 0;
     int32_t level = -1;
   };
 
-  Quantizer(std::vector<Column> columns, int64_t horizon);
+  // Room for restoring one chunk after another.
+  struct Reading {
+    explicit Reading(const Quantizer& owner)
+        : statements(owner.column_count() * owner.tiers()),
+          anchors(owner.horizon()),
+          path(owner.horizon()) {}
+    std::vector<Statement> statements;  // (columns, tiers)
+    std::vector<double> anchors, path;  // of one column, as Kind::from_path takes them
+  };
+
+  virtual ~Quantizer() = default;
 
   int horizon() const { return horizon_; }
+  int tiers() const { return tiers_; }
   size_t column_count() const { return columns_.size(); }
   const Column& column(size_t index) const { return columns_[index]; }
   const Layout& layout() const { return layout_; }
   std::vector<ColumnUse> use(const std::vector<int64_t>& columns) const;
   std::vector<uint8_t> active_slots(const std::vector<ColumnUse>& uses) const;
+
+  virtual std::unique_ptr<Scratch> make_scratch() const = 0;
 
   // Leaves the atoms of a (frames, uses) chunk in `scratch`. After each column it calls
   // seen(use), with that column's targets and path in `scratch`.
@@ -60,12 +77,12 @@ class Quantizer {
   void quantize(const Value* values, int frames, const std::vector<ColumnUse>& uses, size_t chunk,
                 Scratch& scratch, Seen seen) const {
     scratch.atoms.clear();
-    std::fill_n(scratch.shared.begin(), frames, 0);
+    scratch.begin_chunk();
     for (const ColumnUse& use : uses) {
-      const Column& column = columns_[use.column];
+      const Reach& reach = columns_[use.column].reach;
       for (int frame = 0; frame < frames; ++frame) {
         const double value = scratch.targets[frame] = values[frame * uses.size() + use.input];
-        if (!(value >= column.lowest && value <= column.highest))
+        if (!(value >= reach.lowest && value <= reach.highest))
           throw OutOfReach(chunk, frame, use.input);
       }
       quantize_column(use.column, frames, scratch);
@@ -79,31 +96,71 @@ class Quantizer {
     quantize(values, frames, uses, chunk, scratch, [](const ColumnUse&) {});
   }
 
-  // `statements` is (columns, horizon).
-  void note(int frame, int atom, Statement* statements) const {
+  // How far the column that was just quantized is from its targets: the sum of the squares, in
+  // 1/256 of a grid step squared. A discrete column's is meaningless.
+  virtual int64_t squared_error(int frames, const Scratch& scratch) const = 0;
+
+  void note(int tier, int atom, Reading& reading) const {
     const Meaning& meaning = meanings_[atom];
-    Statement& statement = statements[meaning.column * horizon_ + frame];
-    statement.change += meaning.change;
+    Statement& statement = reading.statements[meaning.column * tiers_ + tier];
+    statement.number += meaning.number;
     statement.level = std::max(statement.level, meaning.level);
   }
 
-  // Writes the (horizon, uses) chunk, and clears the statements.
-  void restore(Statement* statements, const std::vector<ColumnUse>& uses, double* values) const;
+  // Writes the (horizon, uses) chunk that the noted atoms describe, and forgets them.
+  void restore(Reading& reading, const std::vector<ColumnUse>& uses, double* values) const;
+
+ protected:
+  enum class Digits { kLowestFirst, kHighestFirst };  // the order of their slots
+
+  // What the constructor takes, from a basis's own columns.
+  template <typename BasisColumn>
+  static std::vector<Column> checked_columns(const std::vector<BasisColumn>& columns, int horizon) {
+    for (const BasisColumn& column : columns) column.check(horizon);
+    return {columns.begin(), columns.end()};
+  }
+
+  Quantizer(std::vector<Column> columns, int horizon, int tiers, Digits order);
+
+  // Approximates `scratch.targets`, and states the result.
+  virtual void quantize_column(size_t index, int frames, Scratch& scratch) const = 0;
+
+  // Fills `reading.anchors` and `reading.path` from the column's statement for each tier.
+  virtual void restore_column(size_t index, const Statement* stated, Reading& reading) const = 0;
+
+  void state_level(size_t index, int tier, size_t level, Scratch& scratch) const {
+    if (columns_[index].states_level)
+      scratch.atoms.emplace_back(tier, layout_.slot(first_slot_[index]).atom(int32_t(level)));
+  }
+
+  void state_number(size_t index, int tier, int64_t number, Scratch& scratch) const {
+    for (int place = lowest_digit_[index]; number; place += next_digit_) {
+      const Layout::Slot& slot = layout_.slot(place);
+      int64_t digit = number;
+      if (std::abs(number) <= slot.zero) {
+        number = 0;  // the usual case, which needs no division
+      } else {
+        digit = ((number + slot.zero) % slot.bins + slot.bins) % slot.bins - slot.zero;
+        number = (number - digit) / slot.bins;
+      }
+      if (digit) scratch.atoms.emplace_back(tier, slot.atom(int32_t(digit) + slot.zero));
+    }
+  }
 
  private:
   struct Meaning {
-    int64_t change;
+    int64_t number;
     int32_t level, column;
   };
 
-  void quantize_column(size_t index, int frames, Scratch& scratch) const;
-  void write_atoms(size_t index, int frames, Scratch& scratch) const;
+  static Layout slots_of(const std::vector<Column>& columns, Digits order);
 
-  int horizon_;
+  int horizon_, tiers_;
   std::vector<Column> columns_;
   Layout layout_;
-  std::vector<PriceList> prices_;
+  int next_digit_;                 // from a digit's slot to the next higher digit's
   std::vector<int> first_slot_;    // [column], and the slot count last
+  std::vector<int> lowest_digit_;  // [column]: a slot
   std::vector<Meaning> meanings_;  // [atom]
 };
 

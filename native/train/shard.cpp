@@ -139,7 +139,7 @@ std::vector<uint8_t> Shard::apply(const std::vector<Merge>& merges) {
 }
 
 void Shard::replay(const std::vector<Merge>& merges) {
-  set_span(lookahead_);
+  if (span_ != lookahead_) set_span(lookahead_);
   for (const Merge merge : merges) apply({merge});
 }
 

@@ -13,7 +13,6 @@ MAX_HORIZON: int
 MAX_VOCABULARY: int
 MAX_GRID_STEPS: float
 MAX_MAGNITUDE_STEPS: float
-GRID_PER_TOLERANCE: float
 PRICED_CHANGES: int
 SOURCE_DIGEST: str
 
@@ -74,7 +73,7 @@ class Shard:
     def replay(self, merges: Sequence[Sequence[int]], /) -> None: ...
     def length_counts(self) -> NDArray[np.int64]: ...
 
-class Ledger:
+class PairCounts:
     def __init__(
         self, layout: Layout, vocab_size: int, lookahead: int, min_count: int, /
     ) -> None: ...
@@ -86,27 +85,33 @@ class Ledger:
     @property
     def token_count(self) -> int: ...
 
+class Kind:
+    def errors(self, differences: NDArray[np.float64], /) -> NDArray[np.float64]: ...
+
+class Delta(Kind): ...
+
+class Angle(Kind):
+    def __init__(self, period: float, wrap_from: float, /) -> None: ...
+
 class Column:
     def __init__(
         self,
-        scheme: int,
+        kind: Kind,
         tolerance: float,
-        origin: float,
+        step: float,
         lowest: float,
         highest: float,
-        delta: bool,
-        period: float,
-        wrap_from: float,
+        origin: float,
+        discrete: bool,
+        states_level: bool,
         levels: Sequence[float],
         bases: Sequence[int],
-        level_prices: Sequence[int],
-        change_prices: Sequence[int],
         /,
     ) -> None: ...
-    def largest_change(self, horizon: int, /) -> int: ...
 
 class Quantizer:
-    def __init__(self, columns: Sequence[Column], horizon: int, /) -> None: ...
+    @property
+    def tiers(self) -> int: ...
     @property
     def slots(self) -> tuple[list[int], list[int]]: ...
     def active_slots(self, columns: Sequence[int], /) -> list[int]: ...
@@ -116,6 +121,32 @@ class Quantizer:
     def trace(
         self, chunks: NDArray[Any], columns: Sequence[int], /
     ) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
+
+class SearchWeights:
+    def __init__(
+        self,
+        timing: float,
+        shared_timing: float,
+        large_change: float,
+        correction: float,
+        error: float,
+    ) -> None: ...
+
+class TimeColumn:
+    def __init__(
+        self,
+        column: Column,
+        scheme: int,
+        level_prices: Sequence[int],
+        change_prices: Sequence[int],
+        /,
+    ) -> None: ...
+    def largest_change(self, horizon: int, /) -> int: ...
+
+class TimeQuantizer(Quantizer):
+    def __init__(
+        self, columns: Sequence[TimeColumn], horizon: int, weights: SearchWeights, /
+    ) -> None: ...
 
 class ActionCodec:
     def __init__(self, quantizer: Quantizer, codec: CellCodec) -> None: ...

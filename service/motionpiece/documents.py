@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -46,7 +46,9 @@ def blaming(source: object) -> Iterator[None]:
 
 
 @contextmanager
-def parsing(data: bytes, source: object, kind: str, version: int) -> Iterator[Document]:
+def parsing(
+    data: bytes, source: object, kind: str, versions: Collection[int]
+) -> Iterator[Document]:
     with blaming(source):
         document = json.loads(data)
         if not isinstance(document, dict) or document.get("format") != kind:
@@ -54,17 +56,17 @@ def parsing(data: bytes, source: object, kind: str, version: int) -> Iterator[Do
         found = document["format_version"]
         if not isinstance(found, (int, float)):
             raise ValueError(f"format_version must be a number, not {found!r:.20}")
-        if found != version:
+        if found not in versions:
             raise FormatError(
-                f"{source} has format version {found!r:.20}, and this release reads {version}; "
-                "upgrade motionpiece"
+                f"{source} has format version {found!r:.20}, and this release reads "
+                f"{' and '.join(map(str, versions))}; upgrade motionpiece"
             )
         yield document
 
 
 @contextmanager
-def reading(location: Location, kind: str, version: int) -> Iterator[Document]:
-    with parsing(location.read_bytes(MAX_BYTES), location, kind, version) as document:
+def reading(location: Location, kind: str, versions: Collection[int]) -> Iterator[Document]:
+    with parsing(location.read_bytes(MAX_BYTES), location, kind, versions) as document:
         yield document
 
 

@@ -9,7 +9,7 @@ from functools import partial
 
 from ray import cloudpickle
 
-from motionpiece.tokenizer.shard import FitShard
+from motionpiece.fit.episode_shard import EpisodeShard
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])  # workers cannot import the tests
 
@@ -40,7 +40,7 @@ def stall(file):
         time.sleep(0.1)
 
 
-class WatchedShard(FitShard):
+class WatchedShard(EpisodeShard):
     """Notes each start and each `apply`."""
 
     def __init__(self, folder, *arguments):

@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from motionpiece.cli import main
-from motionpiece.pipeline import checkpoint, encode
+from motionpiece.fit import checkpoint
+from motionpiece.pipeline import encode
 from tests.cluster import faults
 
 STALLED_PART = "part-00005.parquet"

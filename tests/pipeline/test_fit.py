@@ -9,7 +9,8 @@ from motionpiece import Tokenizer
 from motionpiece.cluster import InProcess
 from motionpiece.datasets import Selection
 from motionpiece.errors import FormatError, StorageError
-from motionpiece.pipeline import FitRequest, checkpoint, fit_datasets
+from motionpiece.fit import checkpoint
+from motionpiece.pipeline import FitRequest, fit_datasets
 from tests.motions import file_bytes, smooth_episodes
 from tests.pipeline.conftest import write_episodes
 

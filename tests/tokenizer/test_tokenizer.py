@@ -9,7 +9,7 @@ import pytest
 
 from motionpiece import Tokenizer, documents, pad_rows, unpad_rows
 from motionpiece.errors import FormatError
-from motionpiece.tokenizer.robots import Robot, Roster
+from motionpiece.tokenizer.robots import ColumnNames, Robot
 from tests.motions import file_bytes
 
 
@@ -133,7 +133,7 @@ def test_padding_round_trips_and_never_truncates():
 
 def test_unnamed_columns_match_by_count_or_by_position_in_one_layout():
     arm, six, seven = Robot(("a", "b")), Robot.unnamed(6), Robot.unnamed(7)
-    several = Roster.of([six, arm, seven, Robot.unnamed(2)])
+    several = ColumnNames.of([six, arm, seven, Robot.unnamed(2)])
     assert [len({*several.match(robot)} & {0, 1}) for robot in (arm, six, Robot.unnamed(2))] == [
         2,
         0,
@@ -141,16 +141,16 @@ def test_unnamed_columns_match_by_count_or_by_position_in_one_layout():
     ]
     assert not {*several.match(six)} & {*several.match(seven)}
     assert (
-        Roster.of([arm]).match(Robot.unnamed(2))
-        == Roster.of([Robot.unnamed(2)]).match(arm)
+        ColumnNames.of([arm]).match(Robot.unnamed(2))
+        == ColumnNames.of([Robot.unnamed(2)]).match(arm)
         == (0, 1)
     )
-    assert Roster.of([arm]).match(Robot(("b", "a"))) == (1, 0)
-    for roster, robot in [
+    assert ColumnNames.of([arm]).match(Robot(("b", "a"))) == (1, 0)
+    for robots, robot in [
         ([arm], Robot(("a", "c"))),
         ([arm], six),
         ([seven], six),
         ([six, seven], arm),
     ]:
         with pytest.raises(ValueError, match="tokenizer"):
-            Roster.of(roster).match(robot)
+            ColumnNames.of(robots).match(robot)

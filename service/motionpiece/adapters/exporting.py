@@ -63,7 +63,7 @@ def _doubts(processor: MotionPieceProcessor) -> Iterator[str]:
     foreign, blurred = [], []
     for place, column in enumerate(processor.columns):
         centre, spread = normalization.centre[place], normalization.spread[place]
-        rounding = processor.bpe_tokenizer.rounding(place, column.delta) * spread
+        rounding = processor.bpe_tokenizer.rounding(place, column.kind.from_zero) * spread
         if not identity and not column.lowest <= centre <= column.highest:
             foreign.append(column.name)
         if rounding > _ROUNDING_WORTH_A_WARNING * column.tolerance:

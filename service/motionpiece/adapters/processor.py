@@ -16,9 +16,8 @@ from motionpiece.adapters.coefficients import MIN_TOKEN, CoefficientText
 from motionpiece.adapters.normalization import Normalization
 from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
-from motionpiece.quantize.column import Column
+from motionpiece.quantize.arrays import float_array
 from motionpiece.storage import Location
-from motionpiece.tokenizer.episodes import float_array
 from motionpiece.tokenizer.repair import RowStatus
 from motionpiece.tokenizer.tokenizer import Actions, Tokenizer, Where
 
@@ -142,7 +141,7 @@ class MotionPieceProcessor:
     @functools.cached_property
     def bpe_tokenizer(self) -> CoefficientText:
         """With `scale` and `min_token`, what LeRobot's pi0_fast reads instead of `decode`."""
-        edges = [_decoded_range(column) for column in self.columns]
+        edges = [c.kind.decoded_range(c.reach, c.tolerance) for c in self.columns]
         largest = np.abs(self._unpadded.normalize(np.transpose(edges))).max(axis=0)
         largest = np.append(largest, np.abs(self._padding) + 1)
         return CoefficientText(self.decode, self.action_steps, largest)
@@ -180,7 +179,7 @@ class MotionPieceProcessor:
             Location.of(cached_file(name_or_path, name, **hub))
             for name in (CONFIG_FILE, TOKENIZER_FILE)
         )
-        with documents.reading(config_file, FORMAT, VERSION) as config:
+        with documents.reading(config_file, FORMAT, [VERSION]) as config:
             tokenizer = Tokenizer.load(tokenizer_file)
             if config["tokenizer_fingerprint"] != tokenizer.fingerprint:
                 raise ValueError(f"it was exported with another {TOKENIZER_FILE}; export again")
@@ -206,12 +205,6 @@ class MotionPieceProcessor:
             raise MotionPieceError(
                 f"the host's chunks have {width} columns, not {self.action_dim}{advice}"
             )
-
-
-def _decoded_range(column: Column) -> tuple[float, float]:
-    if column.period:
-        return column.wrap_from, column.wrap_from + column.period
-    return column.lowest - 2 * column.tolerance, column.highest + 2 * column.tolerance
 
 
 def _warn_of_repair(row: int, status: RowStatus) -> None:

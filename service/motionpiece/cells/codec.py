@@ -158,7 +158,7 @@ class CellCodec:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> CellCodec:
         """Reads what `save` or ActionCodec2Sparse wrote."""
-        with documents.reading(_sparse_bpe_file(path), _SPARSE_BPE_FORMAT, 1) as document:
+        with documents.reading(_sparse_bpe_file(path), _SPARSE_BPE_FORMAT, [1]) as document:
             return cls(
                 document["layout"]["bins"],
                 document["layout"]["zero"],

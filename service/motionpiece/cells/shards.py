@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -43,13 +44,66 @@ def _array_bytes(value: Any) -> int:
     return value.nbytes if isinstance(value, np.ndarray) else 0
 
 
-class Shards(Protocol):
+Shard = TypeVar("Shard", covariant=True)
+Arguments = ParamSpec("Arguments")
+Reply = TypeVar("Reply")
+Step = TypeVar("Step", bound=Callable[..., Any])
+Call = tuple[str, tuple[Any, ...]]
+"""The name of a step, and its arguments."""
+
+
+class Shards(ABC, Generic[Shard]):
     """Objects that each own whole chunks of one corpus, here or on a cluster."""
 
     log: RoundLog
 
+    def run(
+        self,
+        step: Callable[Concatenate[Shard, Arguments], Reply],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> list[Reply]:
+        """One round: takes a step of the shards' Protocol on each. The replies are in order."""
+        assert not kwargs, "a step takes its arguments by position"
+        return self.call(step.__name__, *args)
+
+    @abstractmethod
     def call(self, method: str, *args: Any) -> list[Any]:
-        """One round: calls the method once on every shard, and returns the replies in order."""
+        """Delivers a round."""
+
+
+def read_only(step: Step) -> Step:
+    """Marks a step that later steps do not depend on, so a replacement shard can skip it."""
+    vars(step)["read_only"] = True
+    return step
+
+
+def starts_over(step: Step) -> Step:
+    """Marks a step that undoes its own last call and all that followed it."""
+    vars(step)["starts_over"] = True
+    return step
+
+
+def repeated_as(other: Callable[..., Any]) -> Callable[[Step], Step]:
+    """Marks a step that a replacement shard repeats with `other`, which makes no reply."""
+
+    def mark(step: Step) -> Step:
+        vars(step)["repeated_as"] = other.__name__
+        return step
+
+    return mark
+
+
+def calls_to_repeat(protocol: type, past: Sequence[Call]) -> list[Call]:
+    """Of the calls so far, those that bring a new shard up to date, by the marks of its steps."""
+    needed: list[Call] = []
+    for name, args in past:
+        marks = vars(getattr(protocol, name))
+        if "starts_over" in marks:
+            del needed[next((n for n, call in enumerate(needed) if call[0] == name), len(needed)) :]
+        if "read_only" not in marks:
+            needed.append((marks.get("repeated_as", name), args))
+    return needed
 
 
 def timed_call(shard: object, method: str, args: Sequence[Any]) -> tuple[Any, float]:
@@ -57,10 +111,10 @@ def timed_call(shard: object, method: str, args: Sequence[Any]) -> tuple[Any, fl
     return getattr(shard, method)(*args), time.perf_counter() - started
 
 
-class LocalShards:
+class LocalShards(Shards[Shard]):
     """Shards in this process. Native calls release the GIL, so threads run them side by side."""
 
-    def __init__(self, shards: Sequence[object], threads: int, pool: ThreadPoolExecutor) -> None:
+    def __init__(self, shards: Sequence[Shard], threads: int, pool: ThreadPoolExecutor) -> None:
         self._shards, self._pool = shards, pool
         self._threads = min(threads, len(shards))
         self.log = RoundLog()
@@ -87,13 +141,13 @@ class LocalShards:
 
 
 @contextmanager
-def local_shards(makers: Sequence[Callable[[], object]], threads: int) -> Iterator[Shards]:
+def local_shards(makers: Sequence[Callable[[], Shard]], threads: int) -> Iterator[Shards[Shard]]:
     with ThreadPoolExecutor(threads) as pool:
         yield LocalShards([make() for make in makers], threads, pool)
 
 
 def balanced_ranges(sizes: Sequence[int], count: int) -> list[range]:
-    """Cuts items into at most `count` runs of about equal total size, none of them empty."""
+    """Cuts items into at most `count` ranges of about equal total size, none of them empty."""
     middles = np.cumsum(sizes) - np.asarray(sizes) / 2
     cuts = np.searchsorted(middles, np.arange(1, count) * (sum(sizes) / count))
     edges = sorted({0, *cuts.tolist(), len(sizes)})

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from motionpiece import _native
 from motionpiece.cells.arguments import cell_array, thread_count, whole, wholes
 from motionpiece.cells.codec import CellCodec, slot_kinds
-from motionpiece.cells.shards import Shards, local_shards
+from motionpiece.cells.shards import Shards, local_shards, read_only, repeated_as
 from motionpiece.errors import MotionPieceError
 
 Merge = tuple[int, int, int]
@@ -54,37 +54,71 @@ class TrainingPlan:
         return _native.Shard(self.layout(), self.vocab_size, self.lookahead)
 
 
+class MergeShard(Protocol):
+    """What the trainer asks of a shard. A report is bytes that `PairCounts` reads."""
+
+    @read_only
+    def census(self, span: int) -> NDArray[np.uint8]:
+        """Reports the count of every pair that spans at most so many frames."""
+
+    def replay(self, merges: Sequence[Merge]) -> None:
+        """Applies merges without a report."""
+
+    @repeated_as(replay)
+    def apply(self, merges: Sequence[Merge]) -> NDArray[np.uint8]:
+        """Applies merges, and reports how the counts changed."""
+
+
+class NativeShard:
+    """A MergeShard, once a subclass has filled `native` with its chunks."""
+
+    native: _native.Shard
+
+    def census(self, span: int) -> NDArray[np.uint8]:
+        return self.native.census(span)
+
+    def replay(self, merges: Sequence[Merge]) -> None:
+        self.native.replay(merges)
+
+    def apply(self, merges: Sequence[Merge]) -> NDArray[np.uint8]:
+        return self.native.apply(merges)
+
+    def length_counts(self) -> NDArray[np.int64]:
+        """How many chunks have each number of tokens."""
+        return self.native.length_counts()
+
+
 def learn_merges(
-    shards: Shards,
+    shards: Shards[MergeShard],
     plan: TrainingPlan,
     resume: Sequence[Merge] = (),
     after_round: Callable[[Sequence[Merge]], None] = lambda merges: None,
 ) -> CellCodec:
-    """Trains on shards that have `census` and `apply`.
+    """Picks merges, round by round, until the vocabulary is full or no pair is common enough.
 
-    The ledger holds the exact valid count of every pair that can matter, so the result depends
+    The driver holds the exact valid count of every pair that can matter, so the result depends
     on the corpus and the plan alone. `resume` continues a plan without a spatial stage from the
     merges that `after_round` saw.
     """
     layout = plan.layout()
-    ledger = _native.Ledger(layout, plan.vocab_size, plan.lookahead, plan.min_count)
+    counts = _native.PairCounts(layout, plan.vocab_size, plan.lookahead, plan.min_count)
     schedule, merges = plan.schedule, list(resume)
     if merges:
-        ledger.adopt(merges)
-        shards.call("replay", list(merges))
+        counts.adopt(merges)
+        shards.run(MergeShard.replay, list(merges))
 
     def run_stage(span: int, until: int) -> None:
         counted = False
         while (room := until - layout.atom_count - len(merges)) > 0:
-            if not counted or ledger.needs_census(schedule.share):
-                ledger.read_census(shards.call("census", span), span)
+            if not counted or counts.needs_census(schedule.share):
+                counts.read_census(shards.run(MergeShard.census, span), span)
                 counted = True
                 continue
             limit = min(room, schedule.limit(len(merges)))
-            picked = ledger.pick(limit, schedule.share, schedule.overlap)
+            picked = counts.pick(limit, schedule.share, schedule.overlap)
             if not picked:
                 return
-            ledger.read_changes(shards.call("apply", picked))
+            counts.read_changes(shards.run(MergeShard.apply, picked))
             merges.extend(picked)
             after_round(merges)
 
@@ -94,19 +128,21 @@ def learn_merges(
     return CellCodec(plan.bins, plan.zero, spatial, plan.lookahead, merges[len(spatial) :])
 
 
-class CellShard:
-    """A run of chunks that are already cells."""
+class CellShard(NativeShard):
+    """A range of chunks that are already cells."""
 
     def __init__(self, plan: TrainingPlan, cells: NDArray[Any], first: int, end: int) -> None:
-        native = plan.new_shard()
-        self.load = partial(native.add_cells, cells[first:end], first)
-        self.census, self.apply, self.replay = native.census, native.apply, native.replay
-        self.length_counts = native.length_counts
+        self.native, self._cells, self._first = plan.new_shard(), cells[first:end], first
+
+    def load(self) -> None:
+        self.native.add_cells(self._cells, self._first)
 
 
-def cell_shards(plan: TrainingPlan, cells: NDArray[Any], count: int) -> list[Callable[[], object]]:
+def cell_shards(
+    plan: TrainingPlan, cells: NDArray[Any], count: int
+) -> list[Callable[[], CellShard]]:
     edges = np.linspace(0, len(cells), max(1, min(count, len(cells))) + 1).astype(int).tolist()
-    return [partial(CellShard, plan, cells, *run) for run in pairwise(edges)]
+    return [partial(CellShard, plan, cells, *ends) for ends in pairwise(edges)]
 
 
 def train(
@@ -139,5 +175,5 @@ def train(
     )
     count = max(whole("shards", shards, 1), thread_count(threads))
     with local_shards(cell_shards(plan, array, count), threads) as group:
-        group.call("load")
+        group.run(CellShard.load)
         return learn_merges(group, plan)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import click
 
-from motionpiece.tokenizer.fitting import Observer
+from motionpiece.progress import Observer
 
 _SECONDS_BETWEEN_LINES = 5.0
 

@@ -91,7 +91,8 @@ def _largest_share_of_tolerance(tokenizer: Tokenizer, dataset: str, decoded: str
     import pyarrow.dataset
 
     from motionpiece.datasets import open_dataset
-    from motionpiece.pipeline.inputs import columns_of, recording_of
+    from motionpiece.datasets.for_jobs import recording_of
+    from motionpiece.pipeline.inputs import columns_of
 
     source, windowing = open_dataset(dataset), tokenizer.windowing()
     (segment,) = source.segments(source.frame_count)

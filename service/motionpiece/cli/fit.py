@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from motionpiece import _native
 from motionpiece.cli import console, options, summary
+from motionpiece.fit.budget import covering_length
+from motionpiece.fit.options import OPTIONS, FitRequest
 from motionpiece.storage import Location
-from motionpiece.tokenizer.budget import covering_length
 
 if TYPE_CHECKING:
     from motionpiece.datasets import Selection
-    from motionpiece.pipeline.fit import FitResult
+    from motionpiece.fit.from_datasets import FitResult
 
 
 def _tolerance(context: Any, option: Any, values: Sequence[str]) -> Any:
@@ -35,46 +35,24 @@ def _angles(context: Any, option: Any, values: Sequence[str]) -> Any:
     return {pair[0]: pair[1] for pair in pairs}
 
 
+def _request_options(command: options.Command) -> options.Command:
+    """Adds an option for each field of a FitRequest."""
+    parsers = {"tolerance": _tolerance, "angles": _angles}
+    for name, option in reversed(OPTIONS.items()):
+        settings: dict[str, Any]
+        if option.metavar:
+            settings = {"multiple": True, "metavar": option.metavar, "callback": parsers.get(name)}
+        else:
+            default, allowed = getattr(FitRequest, name), click.IntRange(1, option.highest)
+            settings = {"type": allowed, "default": default, "show_default": default is not None}
+        command = click.option(option.flag, name, help=option.help, **settings)(command)
+    return command
+
+
 @click.command()
 @options.datasets_argument
 @click.option("-o", "--output", required=True, help="The tokenizer file to write.")
-@click.option(
-    "--horizon",
-    type=click.IntRange(1, _native.MAX_HORIZON),
-    help="Frames in a chunk. [default: one second]",
-)
-@options.stride_option
-@click.option(
-    "--tolerance",
-    multiple=True,
-    callback=_tolerance,
-    metavar="[PATTERN=]AMOUNT",
-    help="The largest error, in the column's unit or as a share of its range. Repeat it for "
-    "exceptions, as in --tolerance 1% --tolerance 'gripper*=0.5'. [default: 2%]",
-)
-@click.option(
-    "--vocab-size", type=click.IntRange(1, _native.MAX_VOCABULARY), default=2048, show_default=True
-)
-@click.option("--delta", multiple=True, metavar="PATTERN", help="Bound these columns' running sum.")
-@click.option(
-    "--angle",
-    "angles",
-    multiple=True,
-    callback=_angles,
-    metavar="PATTERN[=PERIOD]",
-    help="These columns wrap around, at 2π or at PERIOD.",
-)
-@click.option(
-    "--absolute",
-    multiple=True,
-    metavar="PATTERN",
-    help="With --relative-to: leave these as they are.",
-)
-@click.option(
-    "--max-tokens",
-    type=click.IntRange(min=1),
-    help="Scale the tolerances to the tightest at which 99.9% of chunks take at most this many.",
-)
+@_request_options
 @options.selection_options
 @options.executor_options
 @click.option("--shards", type=click.IntRange(min=1), help="[default: one per CPU]")
@@ -102,7 +80,7 @@ def fit(
     Run again after an interruption, it continues from its checkpoint.
     """
     from motionpiece.cluster import open_executor
-    from motionpiece.pipeline import FitRequest, fit_datasets
+    from motionpiece.pipeline import fit_datasets
 
     started = time.monotonic()
     with open_executor(address, threads) as executor, console.progress() as observe:
@@ -125,8 +103,7 @@ def show_fit(result: FitResult, output: str, seconds: float, max_tokens: int | N
     tokenizer, lengths = result.tokenizer, result.fitted.lengths
     table = [("column", "coded as", "tolerance")]
     for column in tokenizer.columns:
-        kinds = {"delta": column.delta, "angle": column.period, "relative": column.relative}
-        scheme = ", ".join([column.scheme, *(kind for kind in kinds if kinds[kind])])
+        scheme = ", ".join([column.scheme, *column.labels])
         table.append((column.name, scheme, f"{column.tolerance:.4g}"))
     console.show([*table, ()])
 

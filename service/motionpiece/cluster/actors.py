@@ -9,9 +9,9 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from motionpiece.cells.shards import RoundLog, timed_call
+from motionpiece.cells.shards import Call, RoundLog, Shard, Shards, timed_call
 from motionpiece.cluster.build import build_id, require_build
-from motionpiece.cluster.executor import Call, ShardSpec
+from motionpiece.cluster.executor import ShardSpec, ToRepeat
 from motionpiece.errors import ClusterError, MotionPieceError
 from motionpiece.storage import one_line
 
@@ -54,14 +54,12 @@ class ShardHost:
 _RemoteHost: Any = ray.remote(ShardHost)
 
 
-class ActorShards:
+class ActorShards(Shards[Shard]):
     """Ray's own restarts stay off: they would rerun only the constructor, and wait for a CPU for
     ever once a node is gone. A shard that may have missed a call is replaced instead.
     """
 
-    def __init__(
-        self, specs: Sequence[ShardSpec], to_repeat: Callable[[Sequence[Call]], list[Call]]
-    ) -> None:
+    def __init__(self, specs: Sequence[ShardSpec[Shard]], to_repeat: ToRepeat) -> None:
         self._specs, self._to_repeat = specs, to_repeat
         self._past: list[Call] = []
         self._round = 0

@@ -6,23 +6,22 @@ import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from motionpiece.cells.arguments import thread_count
-from motionpiece.cells.shards import Shards, local_shards
-from motionpiece.cluster.quiet import LOCAL
+from motionpiece.cells.shards import Call, Shard, Shards, local_shards
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Call = tuple[str, tuple[Any, ...]]
+ToRepeat = Callable[[Sequence[Call]], list[Call]]
 
 
 @dataclass(frozen=True)
-class ShardSpec:
-    make: Callable[[], object]
+class ShardSpec(Generic[Shard]):
+    make: Callable[[], Shard]
     label: str  # for messages: the files that it reads
 
 
@@ -41,8 +40,8 @@ class Executor(Protocol):
         """Results in any order. A task may run more than once, so it must be repeatable."""
 
     def shards(
-        self, specs: Sequence[ShardSpec], to_repeat: Callable[[Sequence[Call]], list[Call]]
-    ) -> AbstractContextManager[Shards]:
+        self, specs: Sequence[ShardSpec[Shard]], to_repeat: ToRepeat
+    ) -> AbstractContextManager[Shards[Shard]]:
         """Starts the shards. `to_repeat` picks the past calls that bring a new one up to date."""
 
 
@@ -79,25 +78,6 @@ class InProcess:
                 yield from results
 
     def shards(
-        self, specs: Sequence[ShardSpec], to_repeat: Callable[[Sequence[Call]], list[Call]]
-    ) -> AbstractContextManager[Shards]:
+        self, specs: Sequence[ShardSpec[Shard]], to_repeat: ToRepeat
+    ) -> AbstractContextManager[Shards[Shard]]:
         return local_shards([spec.make for spec in specs], self.workers)
-
-
-@contextmanager
-def open_executor(address: str | None = None, threads: int = 1) -> Iterator[Executor]:
-    """Ray at `address`, or on this machine for "local".
-
-    Without an address: the cluster that RAY_ADDRESS names, as it does in a Ray job, and otherwise
-    `threads` threads of this process.
-    """
-    address = address or os.environ.get("RAY_ADDRESS")
-    if not address:
-        yield InProcess(threads)
-        return
-    from motionpiece.cluster.session import connected
-
-    with connected(address):
-        from motionpiece.cluster.on_ray import OnRay
-
-        yield OnRay(check_nodes=address != LOCAL)

@@ -10,10 +10,10 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from motionpiece.cells.shards import Shards
+from motionpiece.cells.shards import Shard, Shards
 from motionpiece.cluster.actors import ActorShards, worker_nodes
 from motionpiece.cluster.build import build_id
-from motionpiece.cluster.executor import Call, Item, Result, ShardSpec
+from motionpiece.cluster.executor import Item, Result, ShardSpec, ToRepeat
 from motionpiece.errors import ClusterError
 
 _WAIT_FOR_WORKERS, _WAIT_FOR_ANSWERS = 30, 120  # seconds
@@ -47,8 +47,8 @@ class OnRay:
         return map_batches(task, items, label, gpu, self.gpus if gpu else self.workers)
 
     def shards(
-        self, specs: Sequence[ShardSpec], to_repeat: Callable[[Sequence[Call]], list[Call]]
-    ) -> AbstractContextManager[Shards]:
+        self, specs: Sequence[ShardSpec[Shard]], to_repeat: ToRepeat
+    ) -> AbstractContextManager[Shards[Shard]]:
         return closing(ActorShards(specs, to_repeat))
 
 

@@ -18,8 +18,8 @@ from motionpiece.evaluation.tally import (
     WrongTokenTrial,
 )
 from motionpiece.pipeline.inputs import EncodedBlock, encoded_blocks
-from motionpiece.quantize.chunks import Indices
-from motionpiece.quantize.variation import mix
+from motionpiece.quantize.arrays import Indices
+from motionpiece.quantize.hashing import mix
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 Draws = NDArray[np.uint64]

@@ -17,8 +17,8 @@ from motionpiece.evaluation.results import Evaluation, Example, Probe, Tokenizer
 from motionpiece.evaluation.tally import ChunkAddress, Tally
 from motionpiece.loss.device import resolve_device
 from motionpiece.pipeline.inputs import columns_of, open_for
+from motionpiece.progress import Observer, ignore
 from motionpiece.storage import Location
-from motionpiece.tokenizer.fitting import Observer, ignore
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 _SEGMENTS_PER_WORKER = 4

@@ -6,7 +6,8 @@ import numpy as np
 
 from motionpiece.evaluation.counting import CountingTask
 from motionpiece.evaluation.results import Curve, Example
-from motionpiece.quantize.chunks import Floats, Recording
+from motionpiece.quantize.arrays import Floats
+from motionpiece.quantize.chunks import Recording
 from motionpiece.quantize.column import Column
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
@@ -36,10 +37,7 @@ def read_example(tokenizer: Tokenizer, task: CountingTask, row: int) -> Example:
 
 def _curve(column: Column, original: Floats, decoded: Floats) -> Curve:
     """In the form in which the gap between the two lines is the error that is bounded."""
-    original = original.astype(np.float64)
-    if column.delta:
-        original, decoded = original.cumsum(), decoded.cumsum()
-    if column.period:
-        original = np.unwrap(original, period=column.period)
-        decoded = decoded - column.period * np.round((decoded - original) / column.period)
-    return Curve(column.name, column.tolerance, column.delta, original.tolist(), decoded.tolist())
+    path = column.kind.path(original.astype(np.float64))
+    beside = path + column.kind.error(decoded - original)
+    summed = column.kind.from_zero
+    return Curve(column.name, column.tolerance, summed, path.tolist(), beside.tolist())

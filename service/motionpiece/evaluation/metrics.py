@@ -79,13 +79,12 @@ def column_results(
     results = []
     for index in sorted(tally.values):
         column = tokenizer.columns[index]
-        kinds = {"delta": column.delta, "angle": column.period, "relative": column.relative}
         mean_square = tally.squares[index] / (SQUARES_SCALE * tally.values[index])
         results.append(
             ColumnResult(
                 name=column.name,
                 scheme=column.scheme,
-                kinds=[kind for kind, holds in kinds.items() if holds],
+                kinds=column.labels,
                 tolerance=column.tolerance,
                 largest_error=float(tally.largest_error[index]),
                 rms_error=math.sqrt(mean_square) * column.tolerance,

@@ -17,8 +17,8 @@ from motionpiece.evaluation import logits as reading
 from motionpiece.evaluation.logits import BadRowError, FileSlice, Predictions
 from motionpiece.loss import cross_entropy, numpy_backend
 from motionpiece.loss.device import Device, resolve_device
+from motionpiece.progress import Observer, ignore
 from motionpiece.storage import Location
-from motionpiece.tokenizer.fitting import Observer, ignore
 
 _SLICE_BYTES = 128 << 20
 # Each loss is scaled by 2**_PLACES and summed as an integer, so the order of tasks does not matter.

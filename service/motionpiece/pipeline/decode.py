@@ -16,8 +16,8 @@ from motionpiece.errors import FormatError, MotionPieceError
 from motionpiece.pipeline.encode import SCHEMA, FolderResult, largest_errors
 from motionpiece.pipeline.folder import MANIFEST, Manifest, OutputFolder, read_manifest
 from motionpiece.pipeline.parts import FILE_FORMATS, Receipt, read_table, write_table
+from motionpiece.progress import Observer, ignore
 from motionpiece.storage import Location
-from motionpiece.tokenizer.fitting import Observer, ignore
 from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
 

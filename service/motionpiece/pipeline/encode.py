@@ -13,12 +13,13 @@ import pyarrow as pa
 from motionpiece.cells.arguments import whole
 from motionpiece.cluster import Executor
 from motionpiece.datasets import Dataset, Segment, Selection, Skipped
+from motionpiece.datasets.for_jobs import Wheres, files_of, identify
 from motionpiece.errors import MotionPieceError, StorageError
 from motionpiece.pipeline import inputs
 from motionpiece.pipeline.folder import OutputFolder
 from motionpiece.pipeline.parts import FILE_FORMATS, Receipt, write_table
+from motionpiece.progress import Observer, ignore
 from motionpiece.storage import Location
-from motionpiece.tokenizer.fitting import Observer, ignore
 from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
 MAX_PART_ROWS = 500_000
@@ -55,7 +56,7 @@ class FolderResult:
 
 
 def encode_datasets(
-    wheres: inputs.Wheres,
+    wheres: Wheres,
     tokenizer: Tokenizer,
     output: Where,
     executor: Executor,
@@ -83,7 +84,7 @@ def encode_datasets(
             "command": "encode",
             "tokenizer": tokenizer.fingerprint,
             "dataset": {
-                dataset.name: {**inputs.identify(dataset), "tokenizer_columns": used[dataset.name]}
+                dataset.name: {**identify(dataset), "tokenizer_columns": used[dataset.name]}
                 for dataset in datasets
             },
             "order": [dataset.name for dataset in datasets],
@@ -110,7 +111,7 @@ def encode_datasets(
         partial(encode_part, tokenizer, used, stride),
         segments,
         executor,
-        label=lambda segment: inputs.files_of([segment]),
+        label=lambda segment: files_of([segment]),
         notes=notes,
         reusable=lambda part: selection.skip_bad or not part.skipped,
         overwrite=overwrite,
@@ -143,9 +144,7 @@ def encode_part(
         errors = np.maximum(errors, tokenizer.largest_errors(chunks, tokens, offsets, columns=used))
         blocks.append((first, valid, tokens, np.diff(offsets)))
     if not (errors <= tokenizer.tolerance[list(used)]).all():
-        raise AssertionError(
-            f"a chunk of {inputs.files_of([segment])} decodes outside its tolerance"
-        )
+        raise AssertionError(f"a chunk of {files_of([segment])} decodes outside its tolerance")
 
     first, valid, tokens, lengths = map(np.concatenate, zip(*blocks, strict=True))
     columns = [

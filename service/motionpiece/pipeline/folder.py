@@ -20,8 +20,8 @@ from motionpiece.cells.arguments import whole
 from motionpiece.cluster import Executor
 from motionpiece.errors import FormatError, MotionPieceError, MotionPieceWarning, StorageError
 from motionpiece.pipeline.parts import FILE_FORMATS, Receipt, part_name
+from motionpiece.progress import Observer
 from motionpiece.storage import Location, is_temporary
-from motionpiece.tokenizer.fitting import Observer
 
 Item = TypeVar("Item")
 
@@ -47,7 +47,7 @@ def read_manifest(folder: Location) -> Manifest:
         state = "is unfinished; run its command again" if (folder / JOB).exists() else "is absent"
         raise StorageError(f"{folder} has no {MANIFEST}: the encoded dataset {state}")
     data = (folder / MANIFEST).read_bytes(MAX_MANIFEST_BYTES)
-    with documents.parsing(data, folder / MANIFEST, MANIFEST_FORMAT, VERSION) as stored:
+    with documents.parsing(data, folder / MANIFEST, MANIFEST_FORMAT, [VERSION]) as stored:
         job, parts = _checked_job(stored["job"]), list(map(Receipt.from_json, stored["parts"]))
         if len(parts) != job["parts"] or any(
             part.name != part_name(number, job["--format"]) for number, part in enumerate(parts)
@@ -123,7 +123,7 @@ class OutputFolder:
 
     def _stored_job(self) -> documents.Document | None:
         if (self.location / JOB).exists():
-            with documents.reading(self.location / JOB, JOB_FORMAT, VERSION) as stored:
+            with documents.reading(self.location / JOB, JOB_FORMAT, [VERSION]) as stored:
                 return _checked_job(stored["job"])
         return read_manifest(self.location).job if (self.location / MANIFEST).exists() else None
 
@@ -175,7 +175,7 @@ class OutputFolder:
             receipts = dict(enumerate(manifest.parts))
         for number in range(self.job["parts"]):
             if number not in receipts and (name := _receipt_name(number)) in sizes:
-                with documents.reading(self.location / name, RECEIPT_FORMAT, VERSION) as stored:
+                with documents.reading(self.location / name, RECEIPT_FORMAT, [VERSION]) as stored:
                     receipts[number] = Receipt.from_json(stored["part"])
         return {
             number: receipt

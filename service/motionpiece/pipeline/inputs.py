@@ -3,28 +3,18 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from motionpiece.datasets import Dataset, Episodes, Segment, Selection, open_datasets
+from motionpiece.datasets import Dataset, Episodes, Segment, Selection
+from motionpiece.datasets.for_jobs import Wheres, open_and_warn, recording_of
 from motionpiece.errors import DatasetError, MotionPieceError, MotionPieceWarning, OutOfReachError
-from motionpiece.quantize.chunks import Floats, Indices, Recording
-from motionpiece.storage import Location
+from motionpiece.quantize.arrays import Floats, Indices
 from motionpiece.tokenizer.tokenizer import Tokenizer
-
-Wheres = Iterable[str | Location]
-
-
-def open_and_warn(wheres: Wheres, selection: Selection) -> list[Dataset]:
-    datasets = open_datasets(wheres, selection)
-    for dataset in datasets:
-        for warning in dataset.warnings:
-            warnings.warn(f"{dataset.name}: {warning}", MotionPieceWarning, stacklevel=2)
-    return datasets
 
 
 def open_for(tokenizer: Tokenizer, wheres: Wheres, selection: Selection) -> list[Dataset]:
@@ -57,28 +47,6 @@ def columns_of(tokenizer: Tokenizer, dataset: Dataset) -> tuple[int, ...]:
 
 def plan_segments(datasets: Sequence[Dataset], max_frames: int) -> list[Segment]:
     return [segment for dataset in datasets for segment in dataset.segments(max_frames)]
-
-
-def files_of(segments: Iterable[Segment]) -> str:
-    """The files of some segments, short enough for a message."""
-    files = list(dict.fromkeys(file for segment in segments for file in segment.files))
-    return files[0] if len(files) == 1 else f"{files[0]} to {files[-1]} ({len(files)} files)"
-
-
-def identify(dataset: Dataset) -> dict[str, Any]:
-    """What a job records of an input, to recognize it on resuming even if it has been moved."""
-    return {
-        "data": dataset.fingerprint,
-        "columns": list(dataset.columns),
-        "--column": list(dataset.selection.columns),
-        "--relative-to": list(dataset.selection.state),
-        "--episode-column": dataset.selection.episode_column,
-        "--episodes": dataset.selection.episodes,
-    }
-
-
-def recording_of(episodes: Episodes, used: tuple[int, ...]) -> Recording:
-    return Recording(episodes.actions, episodes.starts, used, episodes.state)
 
 
 class EncodedBlock(NamedTuple):

@@ -1,5 +1,6 @@
-"""The lossy layer: from actions to cells within a tolerance, and how that is fitted to data.
+"""The lossy layer: from actions to cells within a tolerance, and back.
 
-`rules` turns the user's options into one rule per column, `chunks` cuts episodes into chunks,
-`statistics` and `trials` measure them shard by shard, and `design` picks each column's `Column`.
+`chunks` cuts episodes into chunks. A column's kind (`kinds/`) turns its values into a path, and a
+basis (`bases/`) approximates that path with whole numbers. `column` holds what both need, and
+`rules` turns the user's options into one rule per column.
 """

@@ -4,24 +4,54 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from motionpiece.quantize.chunks import Indices
-from motionpiece.quantize.trials import Histogram
+from motionpiece import _native
+from motionpiece.errors import MotionPieceError
+from motionpiece.quantize.arrays import Indices
+from motionpiece.quantize.column import Outline
+from motionpiece.quantize.summary import Histogram
 
+_ATOM_SHARE = 0.45  # of the vocabulary at most, so that merges have room
+_LEVEL_SHARE = 0.75  # of a column's spare atoms
 _COVERED = 0.95  # of the starts lie next to a level; outliers pay with digits instead
 _LOW_BASES = (3, 5, 7, 9, 13, 17, 25, 33, 49, 65, 97, 129, 257, 513)
 _SECOND_BASES = (3, 5, 9, 17, 33, 129)
 _ATOM_PRICE = 0.004  # one more id must save this many atoms a chunk, or a merge uses it better
 
 
-def choose_levels(stated: Histogram, most: int, lowest: int, highest: int) -> Indices:
-    """At most `most` evenly spaced grid points from `lowest` to `highest`, where the data is.
+class TooFineError(MotionPieceError):
+    """A tolerance needs more digits than the arithmetic or the vocabulary has."""
 
-    Every other point is enough: two of them are then within tolerance of any start.
+
+def most_digits(columns: int) -> int:
+    """For each column, beside its level."""
+    return _native.MAX_SLOTS // columns - 1
+
+
+def spare_atoms(columns: Sequence[Outline], fewest: int, vocab_size: int) -> int:
+    """How many atoms each column may add to the `fewest` with which all of them work."""
+    if vocab_size <= fewest:
+        raise TooFineError(
+            f"vocab_size {vocab_size} is too small for these columns and tolerances; "
+            f"the smallest that works is {fewest + 1}"
+        )
+    # A wide robot's reach alone can take its share, and a few levels beat any merge.
+    wanted = max(vocab_size * _ATOM_SHARE - fewest, (vocab_size - 1 - fewest) / 3)
+    return int(wanted / max(1, sum(not column.kind.exact for column in columns)))
+
+
+def most_levels(spare: int) -> int:
+    return 1 + int(spare * _LEVEL_SHARE)
+
+
+def choose_levels(stated: Histogram, most: int, lowest: int, highest: int, spacing: int) -> Indices:
+    """At most `most` grid points from `lowest` to `highest`, where the data is.
+
+    They are `spacing` apart, or wider if that many would not cover the data.
     """
-    spacing = 2
     while True:
         snapped = np.clip((stated.values + spacing // 2) // spacing * spacing, lowest, highest)
         points, counts = Histogram.of(snapped, stated.counts)
@@ -34,6 +64,12 @@ def choose_levels(stated: Histogram, most: int, lowest: int, highest: int) -> In
 def nearest(levels: Indices, positions: Indices) -> Indices:
     """The index of the level that states each position."""
     return np.searchsorted(levels[:-1] + levels[1:], 2 * positions)
+
+
+def remainders(levels: Indices, stated: Histogram) -> Histogram:
+    """What digits must add to the nearest level, for the positions that are no level."""
+    missed = stated.values - levels[nearest(levels, stated.values)]
+    return Histogram(missed[missed != 0], stated.counts[missed != 0])
 
 
 def completed(bases: tuple[int, ...], largest: int, slots: int) -> tuple[int, ...]:

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
-Indices = NDArray[np.int64]
+from motionpiece.quantize.arrays import Floats, Indices, Used
+from motionpiece.quantize.kinds import Kind
 
 _VALUES_PER_BLOCK = 2**17
 
@@ -21,7 +19,7 @@ class Recording:
 
     actions: Floats  # (frames, len(columns))
     starts: Indices
-    columns: tuple[int, ...]  # for each of its columns, the tokenizer's column
+    columns: Used
     state: Floats | None = None  # if given, a chunk is relative to this on its first frame
 
 
@@ -29,7 +27,7 @@ class Recording:
 class Windowing:
     horizon: int
     stride: int
-    delta: Sequence[bool]  # by the tokenizer's column
+    kinds: Sequence[Kind]  # by the tokenizer's column
     relative: Sequence[bool]
 
     def count(self, episode_lengths: Sequence[int] | Indices) -> int:
@@ -51,8 +49,9 @@ class Windowing:
         if recording.state is not None:
             relative = np.take(self.relative, recording.columns)
             chunks = chunks - np.where(relative, recording.state[first], 0).astype(float)[:, None]
-        if (delta := np.take(self.delta, recording.columns)).any():
-            chunks[(frames >= valid[:, None])[:, :, None] & delta] = 0
+        chunk, frame = np.nonzero(frames >= valid[:, None])
+        for place, column in enumerate(recording.columns if len(chunk) else ()):
+            chunks[chunk, frame, place] = self.kinds[column].still(chunks[chunk, frame, place])
         return chunks
 
     def blocks(self, recording: Recording) -> Iterator[tuple[Indices, Indices, Floats]]:

@@ -1,44 +1,65 @@
-"""How one column is quantized. `native/quantize/column.h` gives the arithmetic."""
+"""One column of a tokenizer. `native/quantize/column.h` is its counterpart."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
-from motionpiece import _native
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-HELD, STEPS, LINES, DISCRETE = SCHEMES = ("held", "steps", "lines", "discrete")
+from motionpiece import _native
+from motionpiece.quantize.kinds import Kind, Reach
 
 
 @dataclass(frozen=True)
-class Column:
+class Outline:
+    """All that follows from the user's options and the data's statistics, whatever the basis."""
+
     name: str
-    scheme: str
+    kind: Kind
     tolerance: float
     lowest: float  # the reach: values from `lowest` to `highest` can be encoded
     highest: float
-    median: float  # of the training data; the grid passes through it unless the column is a delta
-    delta: bool
+    median: float  # of the training data
     relative: bool  # to the state on a chunk's first frame
-    period: float  # of an angle; 0 for any other column
-    wrap_from: float  # an angle decodes to [wrap_from, wrap_from + period)
-    levels: tuple[float, ...]  # grid points that one atom states, or a discrete column's values
-    bases: tuple[int, ...]  # of the digits of a change, lowest first
-    level_prices: tuple[int, ...]  # in eighths of a bit; they steer the encoder's search
-    change_prices: tuple[int, ...]
+    levels: tuple[float, ...]  # a discrete column's values, or grid points that one atom states
+
+    @property
+    def reach(self) -> Reach:
+        return Reach(self.lowest, self.highest, self.median)
 
     @property
     def origin(self) -> float:
-        return 0.0 if self.delta else self.median
-
-    @property
-    def step(self) -> float:
-        return self.tolerance * _native.GRID_PER_TOLERANCE
+        """The value that the grid passes through."""
+        return 0.0 if self.kind.from_zero else self.median
 
     @property
     def states_level(self) -> bool:
-        return not self.delta and not (self.scheme == DISCRETE and len(self.levels) == 1)
+        """A path from zero has no level, and a constant has just one, which needs no stating."""
+        return not self.kind.from_zero and not (self.kind.exact and len(self.levels) == 1)
+
+
+@dataclass(frozen=True)
+class Column(Outline, ABC):
+    """An outline, and how a basis writes it. Each basis has a subclass."""
+
+    scheme: str
+    step: float  # of the grid
+    bases: tuple[int, ...]  # of the digits of a number, lowest first
+    level_prices: tuple[int, ...]  # in eighths of a bit; empty if the basis has no use for them
+    change_prices: tuple[int, ...]
+
+    @abstractmethod
+    def to_json(self) -> dict[str, Any]:
+        """The column as its format version stores it."""
+
+    @property
+    def labels(self) -> list[str]:
+        """What sets it apart from a plain position, in words."""
+        return [*self.kind.labels, *["relative"] * self.relative]
 
     @property
     def slot_count(self) -> int:
@@ -48,43 +69,43 @@ class Column:
     def atom_count(self) -> int:
         return self.states_level * len(self.levels) + sum(base - 1 for base in self.bases)
 
-    def to_native(self) -> _native.Column:
+    # For users, who can ask any column for these. The package itself asks the kind.
+
+    @property
+    def delta(self) -> bool:
+        return self.kind.from_zero
+
+    @property
+    def period(self) -> float:
+        """Of an angle; 0 for any other column."""
+        return float(getattr(self.kind, "period", 0.0))
+
+    @property
+    def wrap_from(self) -> float:
+        """An angle decodes to [wrap_from, wrap_from + period)."""
+        return float(getattr(self.kind, "wrap_from", 0.0))
+
+    def _common_native(self) -> _native.Column:
         return _native.Column(
-            SCHEMES.index(self.scheme),
+            self.kind.to_native(),
             self.tolerance,
-            self.origin,
+            self.step,
             self.lowest,
             self.highest,
-            self.delta,
-            self.period,
-            self.wrap_from,
+            self.origin,
+            self.kind.exact,
+            self.states_level,
             self.levels,
             self.bases,
-            self.level_prices,
-            self.change_prices,
         )
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Column:
-        """Checks the types; the native quantizer checks the values."""
-        for field, kind in (("name", str), ("delta", bool), ("relative", bool)):
-            if not isinstance(stored[field], kind):
-                raise TypeError(f"a column's {field} must be a {kind.__name__}")
-        if stored["scheme"] not in SCHEMES:
-            raise ValueError(f"a column's scheme must be one of {SCHEMES}")
-        if not stored["lowest"] <= stored["median"] <= stored["highest"] and not stored["period"]:
-            raise ValueError("a column's median must be within its reach")
-        # Other tools write 1.0 as 1, which must not change the fingerprint.
-        numbers = ("tolerance", "lowest", "highest", "median", "period", "wrap_from")
-        fields = {**stored, **{field: float(stored[field]) for field in numbers}}
-        if stored["scheme"] == DISCRETE:
-            fields["levels"] = map(float, stored["levels"])
-        lists = ("levels", "bases", "level_prices", "change_prices")
-        return cls(**{**fields, **{field: tuple(fields[field]) for field in lists}})
-
-
-def native_quantizer(columns: Sequence[Column], horizon: int) -> _native.Quantizer:
-    return _native.Quantizer([column.to_native() for column in columns], horizon)
+def bounded_error(
+    columns: Sequence[Outline], chunks: ArrayLike, decoded: ArrayLike
+) -> NDArray[np.float64]:
+    """What the tolerance bounds, for each value of (..., frames, columns)."""
+    error: NDArray[np.float64] = np.subtract(decoded, chunks, dtype=np.float64)
+    by_frame = np.atleast_2d(error)
+    for place, column in enumerate(columns):
+        by_frame[..., place] = column.kind.error(by_frame[..., place])
+    return np.abs(error, out=error)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from motionpiece.errors import MotionPieceError
+from motionpiece.quantize.kinds import Angle, Delta, Kind, Position
 
 MAX_COLUMNS = 128
 DEFAULT_TOLERANCE = "2%"
@@ -29,8 +30,12 @@ class ColumnRule:
     name: str
     tolerance: float
     percent: bool  # is the tolerance a percentage of the column's range?
-    delta: bool
-    period: float  # of an angle; 0 for any other column
+    kind: Kind
+
+    def described(self) -> dict[str, Any]:
+        """As a checkpoint stores it."""
+        kind = {"delta": self.kind.from_zero, "period": self.kind.stored().get("period", 0.0)}
+        return {"name": self.name, "tolerance": self.tolerance, "percent": self.percent, **kind}
 
 
 def matching(pattern: Pattern, names: Sequence[str]) -> list[int]:
@@ -86,15 +91,11 @@ def resolve_rules(
             raise MotionPieceError(f"column {name} cannot be both a delta and an angle")
         percent = isinstance(amount, str) and amount.rstrip().endswith("%")
         number = str(amount).rstrip().removesuffix("%") if percent else amount
-        rules.append(
-            ColumnRule(
-                name,
-                _positive(number, f"the tolerance of {name}", amount, ' or a share such as "2%"'),
-                percent,
-                is_delta,
-                0.0 if period is None else _positive(period, f"the period of {name}", period),
-            )
-        )
+        size = _positive(number, f"the tolerance of {name}", amount, ' or a share such as "2%"')
+        kind: Kind = Delta() if is_delta else Position()
+        if period is not None:
+            kind = Angle(_positive(period, f"the period of {name}", period))
+        rules.append(ColumnRule(name, size, percent, kind))
     return rules
 
 
@@ -106,7 +107,9 @@ def relative_columns(
     if kept and not has_state:
         raise MotionPieceError("absolute columns need a state for the others to be relative to")
     chosen = per_column(kept, [rule.name for rule in rules], has_state, "absolute")
-    relative = [wanted and not rule.delta for wanted, rule in zip(chosen, rules, strict=True)]
+    relative = [
+        wanted and not rule.kind.from_zero for wanted, rule in zip(chosen, rules, strict=True)
+    ]
     if has_state and not any(relative):
         raise MotionPieceError("every column is a delta or absolute, so none needs the state")
     return relative

@@ -42,28 +42,27 @@ class Limits:
         )
         if not ((low <= high) & (low < math.inf) & (high > -math.inf) & (max_step >= 0)).all():
             raise MotionPieceError("limits need low <= high and max_step >= 0")
-        angles = [place for place, column in enumerate(columns) if column.period]
-        period = np.array([columns[place].period for place in angles])
-        wrap_from = np.array([columns[place].wrap_from for place in angles])
-
-        delta = np.array([column.delta for column in columns])
-        from_start = delta | [column.relative for column in columns]
+        kinds = [column.kind for column in columns]
+        from_start = np.array([column.kind.from_zero or column.relative for column in columns])
         start = np.where(from_start, 0, np.nan)  # NaN: there is nothing to be too far from
         previous = start if self.start is None else poses("start", self.start, chunks)
-        wanted = np.where(delta, chunks.cumsum(axis=1), chunks)
+        wanted = np.stack([k.positions(chunks[..., place]) for place, k in enumerate(kinds)], -1)
         wanted += np.where(from_start, previous, 0)[..., None, :]
 
+        places = {kind: np.flatnonzero([kind == other for other in kinds]) for kind in set(kinds)}
         positions = wanted.copy()
         for frame in positions.swapaxes(0, 1):
             move = frame - previous
-            move[:, angles] -= period * np.round(move[:, angles] / period)
+            for kind, these in places.items():
+                move[:, these] = kind.shortest(move[:, these])
             slowed = previous + np.clip(move, -max_step, max_step)
-            slowed[:, angles] = wrap_from + (slowed[:, angles] - wrap_from) % period
+            for kind, these in places.items():
+                slowed[:, these] = kind.wrapped(slowed[:, these])
             np.copyto(frame, slowed, where=np.abs(move) > max_step)
             previous = np.clip(frame, low, high, out=frame)
 
-        correction = positions - wanted
-        correction = np.where(delta, np.diff(correction, axis=1, prepend=0), correction)
+        moved = positions - wanted
+        correction = np.stack([k.value_changes(moved[..., p]) for p, k in enumerate(kinds)], -1)
         chunks[...] = np.where(from_start, chunks + correction, positions)
 
 

@@ -11,46 +11,49 @@ from motionpiece import _native, documents
 from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import whole, wholes
 from motionpiece.errors import FormatError
-from motionpiece.quantize.column import Column, native_quantizer
+from motionpiece.quantize.column import Column
+from motionpiece.quantize.hashing import mix
 from motionpiece.quantize.rules import MAX_COLUMNS
-from motionpiece.quantize.variation import mix
-from motionpiece.tokenizer.robots import Roster
+from motionpiece.tokenizer.formats import FORMAT, VERSIONS, Version
+from motionpiece.tokenizer.robots import ColumnNames
 
-FORMAT, VERSION = "motionpiece_tokenizer", 1
 _CHECK_FRAMES, _CHECK_CHUNKS = 24, 3
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    version: Version
     horizon: int
     columns: tuple[Column, ...]
-    roster: Roster
+    names: ColumnNames
     codec: CellCodec
     state_columns: tuple[str, ...] = ()  # where datasets keep the state of relative columns
     quantizer: _native.Quantizer = field(init=False)
     native: _native.ActionCodec = field(init=False)
 
     def __post_init__(self) -> None:
-        quantizer = native_quantizer(self.columns, self.horizon)
+        quantizer = self.version.basis.quantizer(self.columns, self.horizon)
         object.__setattr__(self, "quantizer", quantizer)
         object.__setattr__(self, "native", _native.ActionCodec(quantizer, self.codec.native))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.horizon, self.columns, self.roster, self.codec, self.state_columns)
+        given = self.horizon, self.columns, self.names, self.codec, self.state_columns
+        return Model, (self.version, *given)
 
     def content(self) -> documents.Document:
         """All that affects tokens."""
-        return {
+        available = {
             "format": FORMAT,
-            "format_version": VERSION,
+            "format_version": self.version.number,
             "horizon": self.horizon,
             "columns": [column.to_json() for column in self.columns],
-            "unnamed_robots": self.roster.unnamed,
-            "one_layout": self.roster.one_layout,
+            "unnamed_robots": self.names.unnamed,
+            "one_layout": self.names.one_layout,
             "state_columns": self.state_columns,
             "lookahead": self.codec.lookahead,
             "merges": self.codec.temporal_merges,
         }
+        return self.version.content(available)
 
     def to_bytes(self) -> bytes:
         chunks = self._check_chunks()
@@ -62,23 +65,25 @@ class Model:
 
     @classmethod
     def from_bytes(cls, data: bytes, source: object) -> Model:
-        with documents.parsing(data, source, FORMAT, VERSION) as stored:
+        with documents.parsing(data, source, FORMAT, VERSIONS) as stored:
+            version = VERSIONS[stored["format_version"]]
             whole("the number of columns", len(stored["columns"]), 1, MAX_COLUMNS)
             whole("the number of merges", len(stored["merges"]), 0, _native.MAX_VOCABULARY)
             whole("the number of checks", len(stored["checks"]), 1, 4 * _CHECK_CHUNKS)
             horizon = whole("horizon", stored["horizon"], 1, _native.MAX_HORIZON)
-            columns = tuple(map(Column.from_json, stored["columns"]))
+            columns = tuple(map(version.read_column, stored["columns"]))
             names = tuple(column.name for column in columns)
             unnamed = tuple(tuple(wholes("a robot", robot)) for robot in stored["unnamed_robots"])
             if len(set(names)) != len(names):
                 raise ValueError("two columns have one name")
-            quantizer = native_quantizer(columns, horizon)
+            quantizer = version.basis.quantizer(columns, horizon)
             for robot in unnamed:
                 quantizer.active_slots(robot)
             model = cls(
+                version,
                 horizon,
                 columns,
-                Roster(names, unnamed, bool(stored["one_layout"])),
+                ColumnNames(names, unnamed, bool(stored["one_layout"])),
                 CellCodec(*quantizer.slots, (), stored["lookahead"], stored["merges"]),
                 tuple(map(str, stored["state_columns"])),
             )

@@ -5,13 +5,14 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from motionpiece import _native
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
+from motionpiece.quantize.bases.basis import Basis
 from motionpiece.quantize.column import Column
 from motionpiece.tokenizer.limits import poses
 
@@ -34,6 +35,7 @@ class RowStatus:
 
 
 def repair_chunks(
+    basis: Basis,
     columns: Sequence[Column],
     chunks: NDArray[np.float64],
     outcomes: NDArray[np.int64],
@@ -41,10 +43,10 @@ def repair_chunks(
     cut_off: ArrayLike,
     fallback: ArrayLike | None,
 ) -> list[RowStatus]:
-    """Holds each damaged or cut-off chunk still from its last settled frame on, in place.
+    """Makes each damaged or cut-off chunk safe, in place, in the way of its basis.
 
     Tokens after an illegal one are dropped too. Each is placed by those before it, so once one is
-    lost the rest would move the robot at the wrong times and from the wrong velocity.
+    lost the rest would move the robot in ways that the policy never meant.
     """
     if np.shape(cut_off) not in ((), (len(chunks),)):
         raise MotionPieceError(f"cut_off must be one flag, or one for each of {len(chunks)} rows")
@@ -53,22 +55,19 @@ def repair_chunks(
     resting = poses("fallback", medians if fallback is None else fallback, chunks)
     # A relative column holds still at 0, which is the robot's own state.
     resting = np.where([column.relative for column in columns], 0, resting)
-    delta = np.array([column.delta for column in columns])
 
     statuses = []
-    for row, (rejection, kept, settled) in enumerate(outcomes.tolist()):
+    for row, (rejection, kept, closed_tiers) in enumerate(outcomes.tolist()):
         if not rejection and not cut[row]:
             statuses.append(RowStatus(kept, 0, chunks.shape[1], "nothing", ""))
             continue
-        held: Held = "last frame" if settled else "median" if fallback is None else "fallback"
-        chunks[row, settled:] = np.where(
-            delta, 0, chunks[row, settled - 1] if settled else resting[row]
-        )
+        frames, how = basis.salvage(columns, chunks[row], closed_tiers, resting[row])
+        held = cast(Held, how or ("median" if fallback is None else "fallback"))
         dropped = int(lengths[row]) - kept
         reason = _native.describe_rejection(rejection)
         if cut[row] and not dropped:
             reason = "the row was cut off"
-        statuses.append(RowStatus(kept, dropped, settled, held, reason))
+        statuses.append(RowStatus(kept, dropped, frames, held, reason))
 
     if lost := sum(status.held == "median" for status in statuses):
         warnings.warn(

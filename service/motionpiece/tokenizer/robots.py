@@ -21,7 +21,7 @@ class Robot:
 
 
 @dataclass(frozen=True)
-class Roster:
+class ColumnNames:
     """A tokenizer's column names, and which of them each unnamed robot has."""
 
     names: tuple[str, ...]
@@ -29,7 +29,7 @@ class Roster:
     one_layout: bool
 
     @classmethod
-    def of(cls, robots: Iterable[Robot]) -> Roster:
+    def of(cls, robots: Iterable[Robot]) -> ColumnNames:
         """The union of the robots' columns, which does not depend on their order."""
         ordered = sorted(set(robots), key=lambda robot: (-len(robot.names), not robot.named, robot))
         for robot in ordered:

@@ -24,7 +24,7 @@ class Stream:
         budget = -1 if max_tokens is None else whole("max_tokens", max_tokens, 0)
         active = model.quantizer.active_slots(used)
         self._model, self._used, self._limits = model, used, limits
-        self._native = _native.Stream(model.codec.native, model.horizon, active, budget)
+        self._native = _native.Stream(model.codec.native, model.quantizer.tiers, active, budget)
 
     def allowed(self) -> NDArray[np.bool_]:
         """(vocab_size,): the tokens after which the chunk can still be completed."""
@@ -49,7 +49,8 @@ class Stream:
 
     def frames(self) -> NDArray[np.float64]:
         """(n, D): the leading frames that no further token can change."""
-        return self._decoded(strict=False)[: self._native.settled_frames]
+        settled = self._model.version.basis.settled_frames(self._native.settled_frames)
+        return self._decoded(strict=False)[:settled]
 
     def finish(self) -> NDArray[np.float64]:
         """(H, D): the chunk, if it ends here. Raises a ValueError unless `complete`."""

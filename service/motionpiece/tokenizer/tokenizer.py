@@ -15,17 +15,17 @@ from motionpiece import _native, documents
 from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import flatten_rows, id_array, thread_count, whole
 from motionpiece.errors import MotionPieceError, OutOfReachError
+from motionpiece.fit.from_arrays import EpisodeList
+from motionpiece.fit.options import FitRequest
 from motionpiece.quantize import rules
-from motionpiece.quantize.chunks import Floats, Windowing
-from motionpiece.quantize.column import Column
-from motionpiece.quantize.error import bounded_error
+from motionpiece.quantize.arrays import Floats, float_array
+from motionpiece.quantize.chunks import Windowing
+from motionpiece.quantize.column import Column, bounded_error
 from motionpiece.storage import Location
-from motionpiece.tokenizer.episodes import EpisodeList, float_array
-from motionpiece.tokenizer.fitting import FitOptions
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.model import Model
 from motionpiece.tokenizer.repair import RowStatus, repair_chunks
-from motionpiece.tokenizer.robots import Robot, Roster
+from motionpiece.tokenizer.robots import Robot
 from motionpiece.tokenizer.stream import Stream
 
 Actions = NDArray[np.float64]
@@ -77,11 +77,11 @@ class Tokenizer:
             shards, threads: how the work is split. They never change the result.
         """
         given = EpisodeList(episodes, columns, states)
-        roster = Roster.of(given.robots)
-        resolved = rules.resolve_rules(roster.names, tolerance, delta, angles)
-        relative = rules.relative_columns(resolved, states is not None, absolute)
-        options = FitOptions(roster, resolved, horizon, stride, vocab_size, max_tokens, relative)
-        return cls(given.fit(options, whole("shards", shards, 1), thread_count(threads)).model)
+        request = FitRequest(
+            horizon, tolerance, vocab_size, stride, delta, angles, absolute, max_tokens
+        )
+        fitted = given.fit(given.plan(request), whole("shards", shards, 1), thread_count(threads))
+        return cls(fitted.model)
 
     @property
     def horizon(self) -> int:
@@ -103,7 +103,7 @@ class Tokenizer:
 
     @property
     def column_names(self) -> tuple[str, ...]:
-        return self._model.roster.names
+        return self._model.names.names
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -127,12 +127,12 @@ class Tokenizer:
 
     def match_columns(self, names: Sequence[str], named: bool = True) -> tuple[int, ...]:
         """The position here of each of a dataset's columns. Raises unless all can be matched."""
-        return self._model.roster.match(Robot(tuple(names), named))
+        return self._model.names.match(Robot(tuple(names), named))
 
     def windowing(self, stride: int = 1) -> Windowing:
         """What cuts episodes into this tokenizer's chunks."""
-        delta, relative = zip(*((c.delta, c.relative) for c in self.columns), strict=True)
-        return Windowing(self.horizon, whole("stride", stride, 1), delta, relative)
+        kinds, relative = zip(*((c.kind, c.relative) for c in self.columns), strict=True)
+        return Windowing(self.horizon, whole("stride", stride, 1), kinds, relative)
 
     def encode(self, chunks: ArrayLike, *, columns: Columns = None, threads: int = 1) -> list[Any]:
         """(B, H, D) to one list of ids per chunk, or (H, D) to one list."""
@@ -219,7 +219,8 @@ class Tokenizer:
         chunks, outcomes = native.decode(tokens, offsets, used, not repair, thread_count(threads))
         statuses = []
         if repair:
-            statuses = repair_chunks(specs, chunks, outcomes, lengths, cut_off, fallback)
+            basis = self._model.version.basis
+            statuses = repair_chunks(basis, specs, chunks, outcomes, lengths, cut_off, fallback)
         elif return_status:
             statuses = [RowStatus(n, 0, self.horizon, "nothing", "") for n in lengths.tolist()]
         if limits is not None:
@@ -284,7 +285,7 @@ class Tokenizer:
     def _encode(self, method: Any, chunks: Floats, columns: Columns, threads: int) -> Any:
         used = self._used(columns)
         if chunks.shape[1:] != (self.horizon, len(used)):
-            advice = "" if self._model.roster.one_layout else "; pass columns= to name those in use"
+            advice = "" if self._model.names.one_layout else "; pass columns= to name those in use"
             raise MotionPieceError(
                 f"chunks must have shape ({self.horizon}, {len(used)}) or "
                 f"(B, {self.horizon}, {len(used)}), not {chunks.shape}{advice}"

@@ -12,9 +12,9 @@ namespace motionpiece {
 
 // The driver's side of training: it sums the shards' reports into the valid count of every pair
 // that can matter, and picks merges. All it holds is a function of those sums.
-class Ledger {
+class PairCounts {
  public:
-  Ledger(const Layout& layout, int64_t vocabulary_size, int64_t lookahead, int64_t min_count);
+  PairCounts(const Layout& layout, int64_t vocabulary_size, int64_t lookahead, int64_t min_count);
 
   // Adds merges without counts, as when resuming. A census must follow.
   void adopt(const std::vector<Merge>& merges);

@@ -6,44 +6,33 @@ import math
 import uuid
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from motionpiece import documents
 from motionpiece.cells.arguments import whole
-from motionpiece.cells.shards import Round, balanced_ranges
+from motionpiece.cells.shards import Round, balanced_ranges, calls_to_repeat
 from motionpiece.cluster import Executor, InProcess, ShardSpec
-from motionpiece.datasets import Dataset, Selection, Skipped, Unit
+from motionpiece.datasets import Dataset, Segment, Selection, Skipped
+from motionpiece.datasets.for_jobs import Wheres, files_of, identify, open_and_warn, recording_of
 from motionpiece.errors import DatasetError, MotionPieceWarning, StorageError
-from motionpiece.pipeline import inputs
-from motionpiece.pipeline.checkpoint import Checkpoint
-from motionpiece.pipeline.memory import require_memory
-from motionpiece.quantize import rules
+from motionpiece.fit.checkpoint import Checkpoint
+from motionpiece.fit.driver import fit_model
+from motionpiece.fit.episode_shard import EpisodeShard
+from motionpiece.fit.fitted import Fitted
+from motionpiece.fit.memory import require_memory
+from motionpiece.fit.options import FitPlan, FitRequest
+from motionpiece.fit.shard import FitShard
+from motionpiece.progress import Observer, ignore
+from motionpiece.quantize.arrays import Used
 from motionpiece.quantize.chunks import Recording
 from motionpiece.storage import Location
-from motionpiece.tokenizer import model
-from motionpiece.tokenizer.fitting import FitOptions, Fitted, Observer, fit_model, ignore
-from motionpiece.tokenizer.robots import Robot, Roster
-from motionpiece.tokenizer.shard import FitShard, Used, calls_to_repeat
+from motionpiece.tokenizer.formats import FORMAT
+from motionpiece.tokenizer.robots import Robot
 from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
-_MOST_UNIT_FRAMES = 250_000
-_UNITS_PER_SHARD = 16  # enough to balance the shards
-
-
-@dataclass(frozen=True)
-class FitRequest:
-    """The options of `Tokenizer.fit`. The horizon defaults to one second of frames."""
-
-    horizon: int | None = None
-    tolerance: rules.ToleranceOption = rules.DEFAULT_TOLERANCE
-    vocab_size: int = 2048
-    stride: int = 1
-    delta: rules.PatternsOption = ()
-    angles: rules.AnglesOption = ()
-    absolute: rules.PatternsOption = ()
-    max_tokens: int | None = None
+_MOST_SEGMENT_FRAMES = 250_000
+_SEGMENTS_PER_SHARD = 16  # enough to balance the shards
 
 
 @dataclass(frozen=True)
@@ -57,7 +46,7 @@ class FitResult:
 
 
 def fit_datasets(
-    wheres: inputs.Wheres,
+    wheres: Wheres,
     output: Where,
     request: FitRequest,
     executor: Executor,
@@ -74,16 +63,17 @@ def fit_datasets(
     progress = Location.of(checkpoint or target.with_name(f"{target.name}.checkpoint"))
     if progress.resolved() == target.resolved():
         raise StorageError("the checkpoint needs a file other than the tokenizer's")
-    datasets = inputs.open_and_warn(wheres, selection or Selection())
-    options = fit_options(datasets, request)
-    specs = shard_specs(datasets, options, _shard_count(shards, executor))
+    datasets = open_and_warn(wheres, selection or Selection())
+    plan = plan_fit(datasets, request)
+    specs = shard_specs(datasets, plan, _shard_count(shards, executor))
     processes = 1 if isinstance(executor, InProcess) else len(specs)
     available = memory or executor.memory
     require_memory(
-        datasets, options.horizon, options.stride, processes, available, executor.workers
+        datasets, plan.horizon, plan.request.stride, processes, available, executor.workers
     )
 
-    saved = Checkpoint(progress, _job(datasets, options))
+    inputs = {dataset.name: identify(dataset) for dataset in datasets}
+    saved = Checkpoint(progress, {"dataset": inputs, **plan.described()})
     state = saved.load(overwrite)
     resumed = len(state.merges)
     _check_target(target)
@@ -92,8 +82,8 @@ def fit_datasets(
         saved.save_now_and_then(state)
         observe(stage, done, total)
 
-    with executor.shards(specs, calls_to_repeat) as group:
-        fitted = fit_model(group, options, state, observe_and_save)
+    with executor.shards(specs, partial(calls_to_repeat, FitShard)) as group:
+        fitted = fit_model(group, plan, state, observe_and_save)
     tokenizer = Tokenizer(fitted.model)
     tokenizer.save(target)
     saved.remove()
@@ -101,47 +91,40 @@ def fit_datasets(
     return FitResult(tokenizer, fitted, len(specs), resumed, skipped, group.log.rounds)
 
 
-def fit_options(datasets: Sequence[Dataset], request: FitRequest) -> FitOptions:
-    roster = Roster.of(map(_robot, datasets))
-    resolved = rules.resolve_rules(roster.names, request.tolerance, request.delta, request.angles)
+def plan_fit(datasets: Sequence[Dataset], request: FitRequest) -> FitPlan:
+    if request.horizon is None:
+        request = replace(request, horizon=_one_second(datasets))
     state = datasets[0].selection.state
-    return FitOptions(
-        roster,
-        resolved,
-        _one_second(datasets) if request.horizon is None else request.horizon,
-        request.stride,
-        request.vocab_size,
-        request.max_tokens,
-        rules.relative_columns(resolved, bool(state), request.absolute),
-        state,
-    )
+    return FitPlan.of(request, map(_robot, datasets), bool(state), state)
 
 
-def shard_specs(datasets: Sequence[Dataset], options: FitOptions, count: int) -> list[ShardSpec]:
+def shard_specs(
+    datasets: Sequence[Dataset], plan: FitPlan, count: int
+) -> list[ShardSpec[FitShard]]:
     """At most `count` shards of about equal size. Each reads its own files."""
     frames = sum(dataset.frame_count for dataset in datasets)
-    size = min(_MOST_UNIT_FRAMES, math.ceil(frames / (count * _UNITS_PER_SHARD)))
+    size = min(_MOST_SEGMENT_FRAMES, math.ceil(frames / (count * _SEGMENTS_PER_SHARD)))
     work = [
-        (unit, options.roster.match(_robot(dataset)))
+        (segment, plan.names.match(_robot(dataset)))
         for dataset in datasets
-        for unit in dataset.units(size)
+        for segment in dataset.segments(size)
     ]
-    runs = balanced_ranges([unit.frames for unit, _ in work], count)
+    ranges = balanced_ranges([segment.frames for segment, _ in work], count)
     return [
         ShardSpec(
-            partial(FitShard, partial(_read, share), options.windowing()),
-            inputs.files_of(unit for unit, _ in share),
+            partial(EpisodeShard, partial(_read, own), plan.windowing),
+            files_of(segment for segment, _ in own),
         )
-        for share in (work[run.start : run.stop] for run in runs)
+        for own in (work[chosen.start : chosen.stop] for chosen in ranges)
     ]
 
 
-def _read(work: Sequence[tuple[Unit, Used]]) -> tuple[list[Recording], list[Skipped]]:
+def _read(work: Sequence[tuple[Segment, Used]]) -> tuple[list[Recording], list[Skipped]]:
     recordings: list[Recording] = []
     skipped: list[Skipped] = []
-    for unit, used in work:
-        episodes = unit.read()
-        recordings.append(inputs.recording_of(episodes, used))
+    for segment, used in work:
+        episodes = segment.read()
+        recordings.append(recording_of(episodes, used))
         skipped += episodes.skipped
     return recordings, skipped
 
@@ -170,26 +153,12 @@ def _shard_count(asked: int | None, executor: Executor) -> int:
     return count
 
 
-def _job(datasets: Sequence[Dataset], options: FitOptions) -> dict[str, Any]:
-    return {
-        "dataset": {dataset.name: inputs.identify(dataset) for dataset in datasets},
-        "--horizon": options.horizon,
-        "--stride": options.stride,
-        "--vocab-size": options.vocab_size,
-        "--max-tokens": options.max_tokens,
-        "column": {
-            rule.name: {**asdict(rule), "relative": relative}
-            for rule, relative in zip(options.rules, options.relative, strict=True)
-        },
-    }
-
-
 def _check_target(target: Location) -> None:
     """Finds out now, and not after hours of fitting, that the result cannot be saved."""
     if target.is_dir():
         raise StorageError(f"{target} is a folder; name the file to write")
     if target.exists():
-        documents.require_ours(target, model.FORMAT)
+        documents.require_ours(target, FORMAT)
     probe = target.with_name(f".{target.name[:48]}.{uuid.uuid4().hex}.tmp")
     try:
         probe.write_bytes(b"")

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "quantize/column.h"
+#include "time_basis/time_column.h"
 
 namespace motionpiece {
 
@@ -11,10 +11,20 @@ namespace motionpiece {
 constexpr int kCandidates = 4;
 using Costs = float __attribute__((vector_size(16)));
 
+// What the search charges, in bits, beside a column's own prices. They decide which tokens a stored
+// tokenizer gives, so each format version fixes them.
+struct SearchWeights {
+  float timing;         // saying when a change happens
+  float shared_timing;  // the same, where another column changes too
+  float large_change;
+  float correction;  // a start that is no level takes a second atom
+  float error;       // an error of the whole tolerance, on one frame
+};
+
 // A column's prices, in bits, laid out for the search.
 class PriceList {
  public:
-  explicit PriceList(const Column& column);
+  PriceList(const TimeColumn& column, const SearchWeights& weights);
 
   // A change is cheaper on a frame where an earlier column changes, since the two can share a
   // token. `row` is where the prices around a change begin; the search reads a few to either side.
@@ -26,13 +36,15 @@ class PriceList {
   const Costs* strided() const { return strided_.data(); }  // [i] is changes i, i-2, i-4 and i-6
 
   // Stating each of the four positions from `base` outright.
-  Costs starts(const Column& column, int64_t base) const;
+  Costs starts(const TimeColumn& column, int64_t base) const;
 
-  static float timing(bool shared);
+  const SearchWeights& weights() const { return weights_; }
+  float timing(bool shared) const { return shared ? weights_.shared_timing : weights_.timing; }
 
  private:
   static constexpr int kFar = kPricedChanges + 7, kMiddle = kFar + 6, kRows = 2 * kMiddle + 1;
 
+  SearchWeights weights_;
   std::vector<float> changes_;
   std::vector<Costs> strided_;
 };
@@ -44,7 +56,7 @@ class Trellis {
   explicit Trellis(int horizon);
 
   // `targets` are in grid steps. `shared` flags the frames where an earlier column changes.
-  void search(const Column& column, const PriceList& prices, const double* targets,
+  void search(const TimeColumn& column, const PriceList& prices, const double* targets,
               const uint8_t* shared, int horizon, int64_t* path);
 
  private:
@@ -52,11 +64,11 @@ class Trellis {
     Costs after[kCandidates];  // [previous frame's candidate][this frame's candidate]
   };
 
-  void search_lines(const Column& column, const PriceList& prices, const uint8_t* shared,
+  void search_lines(const TimeColumn& column, const PriceList& prices, const uint8_t* shared,
                     int horizon, int64_t* path);
-  void search_steps(const Column& column, const PriceList& prices, const uint8_t* shared,
+  void search_steps(const TimeColumn& column, const PriceList& prices, const uint8_t* shared,
                     int horizon, int64_t* path);
-  Costs first_costs(const Column& column, const PriceList& prices, int64_t base) const;
+  Costs first_costs(const TimeColumn& column, const PriceList& prices, int64_t base) const;
 
   std::vector<Costs> errors_;
   std::vector<State> states_;

@@ -1,4 +1,4 @@
-#include "quantize/trellis.h"
+#include "time_basis/trellis.h"
 
 #include <algorithm>
 #include <cstring>
@@ -14,12 +14,6 @@ namespace {
 
 using Lanes = int32_t __attribute__((vector_size(16)));
 
-// These weights decide which tokens a stored tokenizer gives: they are part of its format.
-constexpr float kTimingBits = 4;        // saying when a change happens
-constexpr float kSharedTimingBits = 1;  // the same, where another column changes too
-constexpr float kLargeChangeBits = 16;
-constexpr float kCorrectionBits = 4;  // a start that is no level takes a second atom
-constexpr float kErrorBits = 0.8f;    // an error of the whole tolerance, on one frame
 constexpr float kNever = 1e30f;
 
 Costs lower(Costs a, Costs b) { return a < b ? a : b; }
@@ -40,20 +34,19 @@ int cheapest(Costs costs) { return cheapest(costs[0], costs[1], costs[2], costs[
 
 }  // namespace
 
-float PriceList::timing(bool shared) { return shared ? kSharedTimingBits : kTimingBits; }
-
-PriceList::PriceList(const Column& column) : changes_(2 * kRows), strided_(2 * kRows) {
+PriceList::PriceList(const TimeColumn& column, const SearchWeights& weights)
+    : weights_(weights), changes_(2 * kRows), strided_(2 * kRows) {
   for (int i = 0; i < 2 * kRows; ++i) {
     const int change = i % kRows - kMiddle;
     const float bits = std::abs(change) > kPricedChanges
-                           ? kLargeChangeBits
+                           ? weights.large_change
                            : float(column.change_prices[change + kPricedChanges]) / 8;
     changes_[i] = change ? bits + timing(i >= kRows) : 0;
     if (i >= 6) strided_[i] = Costs{changes_[i], changes_[i - 2], changes_[i - 4], changes_[i - 6]};
   }
 }
 
-Costs PriceList::starts(const Column& column, int64_t base) const {
+Costs PriceList::starts(const TimeColumn& column, int64_t base) const {
   Costs costs{};
   size_t level = column.nearest_level(double(base));
   for (int k = 0; k < kCandidates; ++k) {
@@ -62,20 +55,21 @@ Costs PriceList::starts(const Column& column, int64_t base) const {
              column.levels[level + 1] - position < position - column.levels[level];
     const int64_t correction = base + k - int64_t(column.levels[level]);
     costs[k] = float(column.level_prices[level]) / 8 + changes_[row(correction, true)] +
-               (correction ? kCorrectionBits : 0);
+               (correction ? weights_.correction : 0);
   }
   return costs;
 }
 
 Trellis::Trellis(int horizon) : errors_(horizon), states_(horizon), rows_(horizon) {}
 
-void Trellis::search(const Column& column, const PriceList& prices, const double* targets,
+void Trellis::search(const TimeColumn& column, const PriceList& prices, const double* targets,
                      const uint8_t* shared, int horizon, int64_t* path) {
   constexpr int64_t kLift = int64_t{1} << 32;  // makes truncation round down
+  const float error_weight = prices.weights().error / 4;
   for (int t = 0; t < horizon; ++t) {
     path[t] = int64_t(targets[t] + double(kLift)) - kLift - 1;  // the lowest candidate, for now
     const Costs miss = Costs{0, 1, 2, 3} + float(double(path[t]) - targets[t]);
-    errors_[t] = miss * miss * (kErrorBits / 4);
+    errors_[t] = miss * miss * error_weight;
   }
   if (column.scheme == Scheme::kLines)
     search_lines(column, prices, shared, horizon, path);
@@ -83,24 +77,24 @@ void Trellis::search(const Column& column, const PriceList& prices, const double
     search_steps(column, prices, shared, horizon, path);
 }
 
-Costs Trellis::first_costs(const Column& column, const PriceList& prices, int64_t base) const {
-  return errors_[0] + (column.delta ? load(prices.changes() + PriceList::row(base, true))
-                                    : prices.starts(column, base));
+Costs Trellis::first_costs(const TimeColumn& column, const PriceList& prices, int64_t base) const {
+  return errors_[0] + (column.from_zero ? load(prices.changes() + PriceList::row(base, true))
+                                        : prices.starts(column, base));
 }
 
 // With candidates a, b and c on three frames in a row, the change of velocity is that of the lowest
 // candidates plus a - 2b + c.
-void Trellis::search_lines(const Column& column, const PriceList& prices, const uint8_t* shared,
+void Trellis::search_lines(const TimeColumn& column, const PriceList& prices, const uint8_t* shared,
                            int horizon, int64_t* path) {
   // Before frame 0 a position stands where it starts, and a running sum stands at 0.
   const Costs first = first_costs(column, prices, path[0]);
   State state;
   for (int a = 0; a < kCandidates; ++a)
     for (int b = 0; b < kCandidates; ++b)
-      state.after[a][b] = a == (column.delta ? 0 : b) ? first[b] : kNever;
+      state.after[a][b] = a == (column.from_zero ? 0 : b) ? first[b] : kNever;
   states_[0] = state;
 
-  int64_t velocity = column.delta ? path[0] : 0;
+  int64_t velocity = column.from_zero ? path[0] : 0;
   for (int t = 1; t < horizon; ++t) {
     const int64_t next_velocity = path[t] - path[t - 1];
     rows_[t] = PriceList::row(next_velocity - velocity, shared[t]);
@@ -136,7 +130,7 @@ void Trellis::search_lines(const Column& column, const PriceList& prices, const 
 }
 
 // Steps and held levels. Here a state keeps the cost of each way into each candidate.
-void Trellis::search_steps(const Column& column, const PriceList& prices, const uint8_t* shared,
+void Trellis::search_steps(const TimeColumn& column, const PriceList& prices, const uint8_t* shared,
                            int horizon, int64_t* path) {
   const bool held = column.scheme == Scheme::kHeld;
   Costs costs = first_costs(column, prices, path[0]);
@@ -148,7 +142,7 @@ void Trellis::search_steps(const Column& column, const PriceList& prices, const 
     Costs* ways = states_[t].after;
     for (int b = 0; b < kCandidates; ++b) {
       Costs step = load(price - b);
-      if (held) step = step == 0 ? step : jumps + PriceList::timing(shared[t]);
+      if (held) step = step == 0 ? step : jumps + prices.timing(shared[t]);
       ways[b] = costs[b] + step;
     }
     costs = lower(lower(ways[0], ways[1]), lower(ways[2], ways[3])) + errors_[t];

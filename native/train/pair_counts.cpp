@@ -1,4 +1,4 @@
-#include "train/ledger.h"
+#include "train/pair_counts.h"
 
 #include <cmath>
 #include <numeric>
@@ -8,7 +8,8 @@
 
 namespace motionpiece {
 
-Ledger::Ledger(const Layout& layout, int64_t vocabulary_size, int64_t lookahead, int64_t min_count)
+PairCounts::PairCounts(const Layout& layout, int64_t vocabulary_size, int64_t lookahead,
+                       int64_t min_count)
     : vocabulary_size_(checked_vocabulary_size(layout, vocabulary_size)),
       lookahead_(checked_lookahead(lookahead)),
       min_count_(min_count),
@@ -18,7 +19,7 @@ Ledger::Ledger(const Layout& layout, int64_t vocabulary_size, int64_t lookahead,
   if (min_count < 1) fail("min_count must be at least 1, not ", min_count);
 }
 
-void Ledger::adopt(const std::vector<Merge>& merges) {
+void PairCounts::adopt(const std::vector<Merge>& merges) {
   for (const Merge merge : merges) {
     const int tokens = int(shapes_.size());
     if (tokens == vocabulary_size_ || merge.left < 0 || merge.left >= tokens || merge.right < 0 ||
@@ -30,13 +31,13 @@ void Ledger::adopt(const std::vector<Merge>& merges) {
   }
 }
 
-int64_t Ledger::token_count() const {
+int64_t PairCounts::token_count() const {
   return std::accumulate(instances_.begin(), instances_.end(), int64_t{0});
 }
 
 // The rule that joins `token` with `other`, rooted `distance` frames later; kNoPair where that is
 // too long, or a link.
-inline uint64_t Ledger::plain_pair(int token, int other, int distance) const {
+inline uint64_t PairCounts::plain_pair(int token, int other, int distance) const {
   if (distance < 0 || (distance == 0 && shapes_[other].lead < shapes_[token].lead))
     std::swap(token, other), distance = -distance;
   if (distance + shapes_[other].span > span_ || is_link(shapes_[other], distance)) return kNoPair;
@@ -44,23 +45,23 @@ inline uint64_t Ledger::plain_pair(int token, int other, int distance) const {
 }
 
 // A token's matches with itself overlap, and a run of them joins only every other one.
-int64_t Ledger::score(uint64_t key, int64_t count) {
+int64_t PairCounts::score(uint64_t key, int64_t count) {
   const Merge merge = Merge::from_key(key);
   return merge.left == merge.right ? (count + 1) / 2 : count;
 }
 
-inline void Ledger::set_count(uint64_t key, int64_t count) {
+inline void PairCounts::set_count(uint64_t key, int64_t count) {
   if (key == kNoPair) return;
   pairs_[key] = count;
   leaders_.push({score(key, count), key});
 }
 
-inline void Ledger::lower_count(uint64_t key, int64_t by) {
+inline void PairCounts::lower_count(uint64_t key, int64_t by) {
   if (key == kNoPair) return;
   if (int64_t* count = pairs_.find(key)) *count = *count - by < floor_ ? 0 : *count - by;
 }
 
-int64_t Ledger::sum_section(std::vector<ReportReader>& reports, size_t tokens) {
+int64_t PairCounts::sum_section(std::vector<ReportReader>& reports, size_t tokens) {
   const size_t end = neighbours_.index(int(tokens), 1 - lookahead_);
   uint64_t total = 0;
   for (ReportReader& report : reports) {
@@ -73,7 +74,7 @@ int64_t Ledger::sum_section(std::vector<ReportReader>& reports, size_t tokens) {
   return int64_t(total);
 }
 
-void Ledger::read_links(std::vector<ReportReader>& reports) {
+void PairCounts::read_links(std::vector<ReportReader>& reports) {
   PairTable changes;
   for (ReportReader& report : reports)
     report.entries([&](uint64_t key, uint64_t n) { changes[key] += ReportReader::to_signed(n); });
@@ -87,7 +88,7 @@ void Ledger::read_links(std::vector<ReportReader>& reports) {
   }
 }
 
-void Ledger::read_census(std::vector<ReportReader> reports, int64_t span) {
+void PairCounts::read_census(std::vector<ReportReader> reports, int64_t span) {
   if (span < 1 || span > lookahead_) fail("a census spans from 1 to ", lookahead_, " frames");
   const bool ran_dry = span == span_ && floor_ > 0;
   span_ = int(span);
@@ -126,7 +127,7 @@ void Ledger::read_census(std::vector<ReportReader> reports, int64_t span) {
   read_links(reports);
 }
 
-void Ledger::read_changes(std::vector<ReportReader> reports) {
+void PairCounts::read_changes(std::vector<ReportReader> reports) {
   struct Neighbour {
     uint64_t with_left, with_right;  // its pairs with the parents
     int64_t count;
@@ -159,7 +160,7 @@ void Ledger::read_changes(std::vector<ReportReader> reports) {
 }
 
 // Brings the best pair to the top of the heap, with its present score.
-bool Ledger::find_leader() {
+bool PairCounts::find_leader() {
   while (!leaders_.empty()) {
     const Candidate top = leaders_.top();
     const Merge merge = Merge::from_key(top.key);
@@ -173,15 +174,15 @@ bool Ledger::find_leader() {
   return false;
 }
 
-int64_t Ledger::cutoff(double share) {
+int64_t PairCounts::cutoff(double share) {
   if (!(share >= 0 && share <= 1)) fail("share must be from 0 to 1");
   const int64_t best = find_leader() ? leaders_.top().score : 0;
   return std::max(min_count_, int64_t(std::ceil(double(best) * share)));
 }
 
-bool Ledger::needs_census(double share) { return cutoff(share) < floor_; }
+bool PairCounts::needs_census(double share) { return cutoff(share) < floor_; }
 
-std::vector<Merge> Ledger::pick(size_t limit, double share, double overlap) {
+std::vector<Merge> PairCounts::pick(size_t limit, double share, double overlap) {
   if (!picked_.empty()) fail("the last merges have not been reported on");
   const int64_t lowest = cutoff(share);
   limit = std::min(limit, vocabulary_size_ - shapes_.size());

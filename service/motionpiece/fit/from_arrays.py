@@ -12,26 +12,15 @@ from numpy.typing import ArrayLike
 
 from motionpiece.cells.shards import balanced_ranges, local_shards
 from motionpiece.errors import MotionPieceError
-from motionpiece.quantize.chunks import Floats, Recording
-from motionpiece.tokenizer.fitting import FitOptions, Fitted, fit_model
+from motionpiece.fit.driver import fit_model
+from motionpiece.fit.episode_shard import EpisodeShard
+from motionpiece.fit.fitted import FitState, Fitted
+from motionpiece.fit.options import FitPlan, FitRequest
+from motionpiece.quantize.arrays import float_array
+from motionpiece.quantize.chunks import Recording
 from motionpiece.tokenizer.robots import Robot
-from motionpiece.tokenizer.shard import FitShard
 
 _EPISODES_PER_RECORDING = 256
-
-
-def float_array(values: Any, what: str) -> Floats:
-    """Contiguous float32 or float64, copied only if it is neither."""
-    if hasattr(values, "detach"):  # a torch tensor, on any device and perhaps in bfloat16
-        values = values.detach().cpu()
-        values = values.numpy() if values.element_size() >= 4 else values.float().numpy()
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise MotionPieceError(f"{what} must be an array whose rows have one length") from None
-    if array.dtype.kind not in "fiub":
-        raise MotionPieceError(f"{what} must be real numbers, not {array.dtype}")
-    return np.asarray(array, np.float32 if array.dtype == np.float32 else np.float64, order="C")
 
 
 class EpisodeList:
@@ -85,23 +74,28 @@ class EpisodeList:
             raise MotionPieceError("columns must have one name for each column of each episode")
         return [Robot(tuple(map(str, names))) for names in columns]
 
-    def fit(self, options: FitOptions, shards: int, threads: int) -> Fitted:
-        runs = balanced_ranges([len(episode) for episode in self.actions], max(shards, threads))
-        sources = [partial(self._read, run, options) for run in runs]
-        makers = [partial(FitShard, source, options.windowing()) for source in sources]
-        with local_shards(makers, threads) as group:
-            return fit_model(group, options)
+    def plan(self, request: FitRequest) -> FitPlan:
+        return FitPlan.of(request, self.robots, has_state=self.states is not None)
 
-    def _read(self, run: range, options: FitOptions) -> tuple[list[Recording], list[Any]]:
+    def fit(self, plan: FitPlan, shards: int, threads: int) -> Fitted:
+        ranges = balanced_ranges([len(episode) for episode in self.actions], max(shards, threads))
+        sources = [partial(self._read, episodes, plan) for episodes in ranges]
+        makers = [partial(EpisodeShard, source, plan.windowing) for source in sources]
+        with local_shards(makers, threads) as group:
+            return fit_model(group, plan, FitState())
+
+    def _read(self, episodes: range, plan: FitPlan) -> tuple[list[Recording], list[Any]]:
         recordings = []
-        groups = itertools.groupby(run, lambda n: (self.robots[n], n // _EPISODES_PER_RECORDING))
+        groups = itertools.groupby(
+            episodes, lambda n: (self.robots[n], n // _EPISODES_PER_RECORDING)
+        )
         for (robot, _), members in groups:
             numbers = list(members)
             recordings.append(
                 Recording(
                     np.concatenate([self.actions[n] for n in numbers]),
                     np.cumsum([0, *(len(self.actions[n]) for n in numbers)]),
-                    options.roster.match(robot),
+                    plan.names.match(robot),
                     np.concatenate([self.states[n] for n in numbers]) if self.states else None,
                 )
             )

@@ -6,25 +6,16 @@ import zlib
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from motionpiece.quantize.chunks import Floats, Indices, Recording
-from motionpiece.quantize.column import DISCRETE, Column
-
-Seeds = NDArray[np.uint64]
+from motionpiece.quantize.arrays import Floats, Indices, Used
+from motionpiece.quantize.chunks import Recording
+from motionpiece.quantize.column import Outline
+from motionpiece.quantize.hashing import Seeds, mix
 
 _GAIN = 0.3  # a copy's motion is up to this much larger or smaller
 _SHIFT = 1.5  # and lies up to this many tolerances away
 _MOST_COPIES = 7
 _MOST_CHUNKS, _MOST_VALUES = 100_000, 40_000_000
-
-
-def mix(seeds: Seeds) -> Seeds:
-    """SplitMix64's output function."""
-    seeds = seeds + np.uint64(0x9E3779B97F4A7C15)
-    seeds = (seeds ^ (seeds >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    seeds = (seeds ^ (seeds >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return seeds ^ (seeds >> np.uint64(31))
 
 
 def episode_seeds(recording: Recording) -> Seeds:
@@ -59,9 +50,9 @@ def varied(
     chunks: Floats,
     seeds: Seeds,
     copy: int,
-    columns: Sequence[Column],
+    columns: Sequence[Outline],
     resting: Sequence[Floats],
-    used: Sequence[int],
+    used: Used,
 ) -> Floats:
     """Copy number `copy` of the chunks; copy 0 is the chunks themselves.
 
@@ -74,12 +65,11 @@ def varied(
     gain, shift = (
         (half & np.uint64(2**32 - 1)) / 2**31 - 1 for half in (bits, bits >> np.uint64(32))
     )
-    absolute = np.array([not spec.delta for spec in specs])
-    free = np.array([spec.scheme != DISCRETE for spec in specs])
+    absolute = np.array([not spec.kind.from_zero for spec in specs])
+    free = np.array([not spec.kind.exact for spec in specs])
     motion = chunks - chunks[:, [chunks.shape[1] // 2]].astype(float) * absolute
     for place, spec in enumerate(specs):
-        if spec.period:
-            motion[..., place] -= spec.period * np.round(motion[..., place] / spec.period)
+        motion[..., place] = spec.kind.shortest(motion[..., place])
     motion *= gain * _GAIN * free
     motion += shift * _SHIFT * (absolute & free) * [spec.tolerance for spec in specs]
     for place, index in enumerate(used):

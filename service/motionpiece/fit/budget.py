@@ -7,7 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from motionpiece.errors import MotionPieceError
-from motionpiece.quantize.trials import Histogram
+from motionpiece.fit.fitted import Fitted
+from motionpiece.quantize.alphabet import TooFineError
+from motionpiece.quantize.summary import Histogram
 
 COVERED_PER_THOUSAND = 999
 _NOTCHES_PER_DOUBLING = 32  # so neighbouring tolerances differ by 2.2%
@@ -23,6 +25,25 @@ def covering_length(lengths: Histogram, per_thousand: int = COVERED_PER_THOUSAND
     """The fewest tokens that this many in a thousand chunks fit in."""
     enough = np.cumsum(lengths.counts) * 1000 >= per_thousand * lengths.total
     return int(lengths.values[enough.argmax()])
+
+
+def fit_within_budget(
+    fit_at: Callable[[float], Fitted], max_tokens: int, tried: dict[int, int]
+) -> Fitted:
+    """`fit_at` takes a scale for the tolerances. `tried` keeps each notch's covering length."""
+    fits: dict[int, Fitted] = {}
+
+    def length_at(notch: int) -> int | None:
+        if notch not in tried:
+            try:
+                fits[notch] = fit_at(scale_of(notch))
+            except TooFineError:
+                return None
+            tried[notch] = covering_length(fits[notch].lengths)
+        return tried[notch]
+
+    best = tightest_notch(length_at, max_tokens)
+    return fits.get(best) or fit_at(scale_of(best))
 
 
 def tightest_notch(length_at: Callable[[int], int | None], max_tokens: int) -> int:

@@ -8,8 +8,8 @@ import time
 from motionpiece import documents
 from motionpiece.cells.arguments import whole
 from motionpiece.errors import FormatError, MotionPieceError
+from motionpiece.fit.fitted import FitState
 from motionpiece.storage import Location, is_temporary
-from motionpiece.tokenizer.fitting import FitState
 
 FORMAT, VERSION = "motionpiece_checkpoint", 1
 _SECONDS_BETWEEN_SAVES = 2.0
@@ -62,7 +62,7 @@ class Checkpoint:
                 self._location.with_name(entry.name).delete()
 
     def _read(self) -> tuple[documents.Document, FitState]:
-        with documents.reading(self._location, FORMAT, VERSION) as stored:
+        with documents.reading(self._location, FORMAT, [VERSION]) as stored:
             fields = ("job", "checksum", "quantizer", "tried", "merges")
             if documents.digest({field: stored[field] for field in fields}) != stored["digest"]:
                 raise ValueError("its content does not match its digest")

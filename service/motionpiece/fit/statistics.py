@@ -7,14 +7,15 @@ at or below a few probes, and narrowing in: counts add up exactly, so sharding c
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.cells.shards import Shards
-from motionpiece.quantize.chunks import Floats
+from motionpiece.fit.shard import FitShard
+from motionpiece.quantize.arrays import Floats
+from motionpiece.quantize.summary import ColumnStatistics
 
 MAX_DISCRETE_LEVELS = 16
 _FRAMES_PER_LEVEL = 4  # a short column has few distinct values without being discrete
@@ -23,36 +24,25 @@ _PROBES = 256
 _SIGN = np.uint64(2**63)
 
 
-@dataclass(frozen=True)
-class ColumnStatistics:
-    minimum: float
-    maximum: float
-    q01: float
-    median: float
-    q99: float
-    range: float  # what a percentage and the reach refer to; never 0
-    levels: tuple[float, ...]  # every value of a discrete column; empty for any other
-
-
 class SortedColumns:
     """A shard's side."""
 
-    def __init__(self, pieces: Sequence[Sequence[Floats]]) -> None:
-        self._columns = [np.concatenate(column or [np.empty(0)]) for column in pieces]
+    def __init__(self, arrays: Sequence[Sequence[Floats]]) -> None:
+        self._columns = [np.concatenate(column or [np.empty(0)]) for column in arrays]
         for column in self._columns:
             column += 0  # -0.0 becomes 0.0, or the order of files would decide which is seen
             column.sort()
 
-    def outline(self) -> list[tuple[int, NDArray[np.float64]]]:
+    def distinct_values(self) -> list[tuple[int, NDArray[np.float64]]]:
         """Each column's size, and its lowest distinct values followed by its highest."""
-        outlines = []
+        found = []
         for column in self._columns:
             places = [0] if len(column) else []
             while places and len(places) <= MAX_DISCRETE_LEVELS and places[-1] < len(column) - 1:
                 after = int(column.searchsorted(column[places[-1]], "right"))
                 places.append(min(after, len(column) - 1))
-            outlines.append((len(column), np.append(column[places], column[-1:]).astype(float)))
-        return outlines
+            found.append((len(column), np.append(column[places], column[-1:]).astype(float)))
+        return found
 
     def resting_candidates(self) -> list[NDArray[np.float64]]:
         """A value that fills a share of all frames fills that share of some shard's."""
@@ -82,7 +72,7 @@ def _from_keys(keys: NDArray[np.uint64]) -> NDArray[np.float64]:
     return np.where(keys >= _SIGN, keys ^ _SIGN, ~keys).view(np.float64)
 
 
-def _select(shards: Shards, ranks: NDArray[np.int64], bounds: NDArray[np.float64]) -> Any:
+def _select(shards: Shards[FitShard], ranks: NDArray[np.int64], bounds: NDArray[np.float64]) -> Any:
     """The values of (columns, k) ranks, given each column's (lowest, highest)."""
     low, high = (np.broadcast_to(_to_keys(bounds[:, [end]]), ranks.shape) for end in (0, 1))
     steps = np.arange(1, _PROBES + 1, dtype=np.uint64)
@@ -90,18 +80,21 @@ def _select(shards: Shards, ranks: NDArray[np.int64], bounds: NDArray[np.float64
         span, one = (high - low)[..., None], np.uint64(1)
         width = span // np.uint64(_PROBES) + one
         probes = low[..., None] + np.minimum(steps * width - one, span)
-        counts = np.sum(shards.call("count_at_most", _from_keys(probes)), axis=0)
+        counts = np.sum(shards.run(FitShard.count_at_most, _from_keys(probes)), axis=0)
         below = (counts <= ranks[..., None]).sum(axis=-1, keepdims=True)
         high = np.take_along_axis(probes, below, -1)[..., 0]
         low = low + (below.astype(np.uint64) * width)[..., 0]
     return _from_keys(high) + 0.0
 
 
-def gather_statistics(shards: Shards, extremes: NDArray[np.float64]) -> list[ColumnStatistics]:
-    """The driver's side. `extremes` is (columns, 2), over all chunks."""
-    outlines = list(zip(*shards.call("sort"), strict=True))
-    sizes = np.array([sum(size for size, _ in column) for column in outlines])
-    distinct = [np.unique(np.concatenate([seen for _, seen in column])) for column in outlines]
+def gather_statistics(
+    shards: Shards[FitShard], by_shard: Sequence[NDArray[np.float64]]
+) -> list[ColumnStatistics]:
+    """The driver's side. `by_shard` has each shard's (columns, 2) extremes over its chunks."""
+    extremes = np.column_stack([np.min(by_shard, axis=0)[:, 0], np.max(by_shard, axis=0)[:, 1]])
+    found = list(zip(*shards.run(FitShard.distinct_values), strict=True))
+    sizes = np.array([sum(size for size, _ in column) for column in found])
+    distinct = [np.unique(np.concatenate([seen for _, seen in column])) for column in found]
 
     places = (sizes[:, None] - 1) * np.array([0.01, 0.5, 0.99])
     ranks = np.hstack([np.floor(places), np.ceil(places)]).astype(np.int64)
@@ -125,12 +118,12 @@ def gather_statistics(shards: Shards, extremes: NDArray[np.float64]) -> list[Col
     ]
 
 
-def gather_resting_values(shards: Shards) -> list[NDArray[np.float64]]:
+def gather_resting_values(shards: Shards[FitShard]) -> list[NDArray[np.float64]]:
     """Each column's values that many frames hold exactly: an end stop, a centred stick."""
-    by_column = zip(*shards.call("resting_candidates"), strict=True)
+    by_column = zip(*shards.run(FitShard.resting_candidates), strict=True)
     candidates = [np.unique(np.concatenate(parts)) for parts in by_column]
     probes = [np.append([values, np.nextafter(values, -np.inf)], np.inf) for values in candidates]
-    replies = zip(*shards.call("count_at_most", probes), strict=True)
+    replies = zip(*shards.run(FitShard.count_at_most, probes), strict=True)
     resting = []
     for values, parts in zip(candidates, replies, strict=True):
         counts = np.sum(parts, axis=0)

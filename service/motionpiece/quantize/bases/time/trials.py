@@ -2,34 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from motionpiece.quantize.chunks import Floats, Indices
-from motionpiece.quantize.column import DISCRETE, HELD, LINES, Column, native_quantizer
-
-
-class Histogram(NamedTuple):
-    values: Indices  # distinct and increasing
-    counts: Indices
-
-    @classmethod
-    def of(cls, values: Indices, counts: Indices | None = None) -> Histogram:
-        if counts is None:
-            return cls(*np.unique(values, return_counts=True))
-        distinct, places = np.unique(values, return_inverse=True)
-        return cls(distinct, np.bincount(places, counts, len(distinct)).astype(np.int64))
-
-    @classmethod
-    def merged(cls, parts: Iterable[Histogram]) -> Histogram:
-        values, counts = zip(*parts, strict=True)
-        return cls.of(np.concatenate(values), np.concatenate(counts))
-
-    @property
-    def total(self) -> int:
-        return int(self.counts.sum())
+from motionpiece.quantize.arrays import Indices
+from motionpiece.quantize.bases.basis import SampleChunks
+from motionpiece.quantize.bases.time.column import (
+    DISCRETE,
+    HELD,
+    LINES,
+    Constants,
+    TimeColumn,
+    native_quantizer,
+)
+from motionpiece.quantize.summary import Histogram
 
 
 class Trial(NamedTuple):
@@ -49,13 +37,22 @@ class Trial(NamedTuple):
 _NOTHING = Histogram.of(np.empty(0, np.int64))
 
 
-def run_trial(
-    columns: Sequence[Column], horizon: int, samples: Iterable[tuple[Sequence[int], Floats]]
+def run_trials(
+    constants: Constants,
+    contenders: Sequence[Sequence[TimeColumn]],
+    horizon: int,
+    sample: SampleChunks,
+) -> list[list[Trial]]:
+    """For each contender, one Trial for each column."""
+    return [_run_trial(constants, columns, horizon, sample) for columns in contenders]
+
+
+def _run_trial(
+    constants: Constants, columns: Sequence[TimeColumn], horizon: int, sample: SampleChunks
 ) -> list[Trial]:
-    """One Trial for each column, from (columns in use, chunks) pairs."""
-    quantizer = native_quantizer(columns, horizon)
+    quantizer = native_quantizer(constants, columns, horizon)
     parts = [[Trial(_NOTHING, _NOTHING, 0, 0)] for _ in columns]
-    for used, chunks in samples:
+    for used, chunks in sample:
         paths, errors = quantizer.trace(np.ascontiguousarray(chunks, float), used)
         for index, path, error in zip(used, paths, errors.tolist(), strict=True):
             if columns[index].scheme != DISCRETE:
@@ -63,9 +60,9 @@ def run_trial(
     return [Trial.merged(trials) for trials in parts]
 
 
-def _count(column: Column, path: Indices, error: int) -> Trial:
-    starts = path[:0, 0] if column.delta else path[:, 0]
-    changes = np.diff(path, prepend=0 if column.delta else path[:, :1])
+def _count(column: TimeColumn, path: Indices, error: int) -> Trial:
+    starts = path[:0, 0] if column.kind.from_zero else path[:, 0]
+    changes = np.diff(path, prepend=0 if column.kind.from_zero else path[:, :1])
     if column.scheme == LINES:
         changes = np.diff(changes, prepend=0)
     moved = changes != 0

@@ -1,0 +1,96 @@
+#include "time_basis/time_quantizer.h"
+
+namespace motionpiece {
+
+struct TimeQuantizer::Search final : Scratch {
+  explicit Search(int horizon) : Scratch(horizon, horizon), trellis(horizon), shared(horizon) {}
+  void begin_chunk() override { std::fill(shared.begin(), shared.end(), 0); }
+
+  Trellis trellis;
+  std::vector<uint8_t> shared;  // [frame]: does an earlier column change here?
+};
+
+TimeQuantizer::TimeQuantizer(std::vector<TimeColumn> columns, int64_t horizon,
+                             const SearchWeights& weights)
+    : Quantizer(checked_columns(columns, checked_horizon(horizon)), int(horizon), int(horizon),
+                Digits::kLowestFirst),
+      columns_(std::move(columns)) {
+  for (const TimeColumn& column : columns_) prices_.emplace_back(column, weights);
+}
+
+std::unique_ptr<Quantizer::Scratch> TimeQuantizer::make_scratch() const {
+  return std::make_unique<Search>(horizon());
+}
+
+int64_t TimeQuantizer::squared_error(int frames, const Scratch& scratch) const {
+  int64_t sum = 0;
+  for (int t = 0; t < frames; ++t) {
+    const double miss = double(scratch.path[t]) - scratch.targets[t];
+    sum += int64_t(std::min(miss * miss, 4.0) * 256);
+  }
+  return sum;
+}
+
+void TimeQuantizer::quantize_column(size_t index, int frames, Scratch& scratch) const {
+  const TimeColumn& column = columns_[index];
+  Search& search = static_cast<Search&>(scratch);
+  double* targets = search.targets.data();
+  if (column.discrete) {
+    follow_discrete(column, targets, frames, 2, search.levels.data(), search.path.data());
+  } else {
+    column.kind->to_path(targets, frames, column.reach.origin, 1 / column.step);
+    search.trellis.search(column, prices_[index], targets, search.shared.data(), frames,
+                          search.path.data());
+  }
+  write_atoms(index, frames, search);
+}
+
+void TimeQuantizer::write_atoms(size_t index, int frames, Search& search) const {
+  const TimeColumn& column = columns_[index];
+  const int64_t* path = search.path.data();
+  const size_t first_atom = search.atoms.size();
+
+  if (column.scheme == Scheme::kHeld || column.discrete) {
+    size_t level = column.levels.size();
+    int64_t offset = 0;
+    for (int t = 0; t < frames; ++t) {
+      if (!column.discrete && t && path[t] == path[t - 1]) continue;
+      const size_t now = column.discrete ? search.levels[t] : column.nearest_level(double(path[t]));
+      const int64_t rest = column.discrete ? path[t] : path[t] - int64_t(column.levels[now]);
+      if (now != level) state_level(index, t, now, search);
+      state_number(index, t, rest - offset, search);
+      level = now, offset = rest;
+    }
+  } else {
+    const size_t level = column.nearest_level(double(path[0]));
+    state_level(index, 0, level, search);
+    state_number(index, 0, path[0] - (column.from_zero ? 0 : int64_t(column.levels[level])),
+                 search);
+    const bool lines = column.scheme == Scheme::kLines;
+    int64_t velocity = lines && column.from_zero ? path[0] : 0;
+    for (int t = 1; t < frames; ++t) {
+      const int64_t move = path[t] - path[t - 1];
+      if (move != velocity) state_number(index, t, move - velocity, search);
+      if (lines) velocity = move;
+    }
+  }
+  for (size_t i = first_atom; i < search.atoms.size(); ++i)
+    search.shared[search.atoms[i].first] = true;
+}
+
+void TimeQuantizer::restore_column(size_t index, const Statement* stated, Reading& reading) const {
+  const TimeColumn& column = columns_[index];
+  const bool from_zero = column.from_zero;
+  const int64_t keeps_velocity = column.scheme == Scheme::kLines ? -1 : 0;  // a mask
+  double level = column.level_value(0);
+  int64_t position = 0, velocity = 0;
+  for (int t = 0, frames = horizon(); t < frames; ++t) {
+    if (stated[t].level >= 0) level = column.level_value(stated[t].level);
+    const int64_t move = velocity + stated[t].number;
+    velocity = t || from_zero ? move & keeps_velocity : 0;
+    position += move;
+    reading.anchors[t] = level, reading.path[t] = double(position);
+  }
+}
+
+}  // namespace motionpiece

@@ -1,0 +1,151 @@
+"""A shard of a fit: whole episodes, and each step that the driver asks of them.
+
+The same object runs in the driver's process or in a Ray actor.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motionpiece.cells.trainer import NativeShard, TrainingPlan
+from motionpiece.errors import DatasetError
+from motionpiece.fit.copies import chunk_seeds, episode_seeds, varied
+from motionpiece.fit.shard import Contents
+from motionpiece.fit.statistics import SortedColumns
+from motionpiece.quantize.arrays import Floats, Indices, Used
+from motionpiece.quantize.bases.basis import Basis, SampleChunks
+from motionpiece.quantize.chunks import Recording, Windowing
+from motionpiece.quantize.column import Column, Outline, bounded_error
+from motionpiece.quantize.hashing import Seeds, mix
+from motionpiece.quantize.summary import Histogram
+from motionpiece.tokenizer.model import Model
+
+Source = Callable[[], tuple[list[Recording], list[Any]]]
+"""Reads a shard's episodes. Also returns notes for the driver, such as what it skipped."""
+
+
+class EpisodeShard(NativeShard):
+    """`FitShard` says what each step does."""
+
+    def __init__(self, source: Source, windowing: Windowing) -> None:
+        self._source, self._windowing = source, windowing
+        self._recordings: list[tuple[Recording, Seeds]] = []
+        self._samples: list[tuple[Used, Floats, Seeds]] = []
+        self._checksum = self._copies = 0
+        self._sorted: SortedColumns | None = None
+        self._resting: Sequence[Floats] = ()
+
+    def read(self) -> Contents:
+        recordings, notes = self._source()
+        self._recordings = [(r, episode_seeds(r)) for r in recordings if len(r.actions)]
+        self._checksum = sum(sum(seeds.tolist()) for _, seeds in self._recordings)
+        chunks: Counter[Used] = Counter()
+        extremes = np.tile([np.inf, -np.inf], (len(self._windowing.kinds), 1))
+        for recording, _ in self._recordings:
+            used = list(recording.columns)
+            chunks[recording.columns] += self._windowing.count(np.diff(recording.starts))
+            blocks: Iterable[Floats] = [recording.actions]
+            if recording.state is not None:
+                blocks = (block for _, _, block in self._windowing.blocks(recording))
+            for block in blocks:
+                by_column = np.ascontiguousarray(block.reshape(-1, len(used)).T)
+                extremes[used, 0] = np.minimum(extremes[used, 0], by_column.min(axis=1))
+                extremes[used, 1] = np.maximum(extremes[used, 1], by_column.max(axis=1))
+        return Contents(chunks, extremes + 0.0, self._checksum, notes)
+
+    def draw_sample(
+        self, one_in: Mapping[Used, int], copies: int, checksums: Sequence[int]
+    ) -> None:
+        if self._checksum not in checksums:
+            raise DatasetError(
+                "the input changed during the fit: a restarted shard read other values"
+            )
+        self._copies, found = copies, dict[Used, list[tuple[Floats, Seeds]]]()
+        for recording, by_episode in self._recordings:
+            first, valid = self._windowing.find(recording)
+            seeds = chunk_seeds(recording, by_episode, first)
+            chosen = seeds % np.uint64(one_in[recording.columns]) == 0
+            chunks = self._windowing.cut(recording, first[chosen], valid[chosen])
+            found.setdefault(recording.columns, []).append((chunks, seeds[chosen]))
+        self._samples = [
+            (used, np.concatenate([c for c, _ in parts]), np.concatenate([s for _, s in parts]))
+            for used, parts in found.items()
+        ]
+
+    def distinct_values(self) -> list[tuple[int, NDArray[np.float64]]]:
+        return self._sort().distinct_values()
+
+    def count_at_most(self, probes: Iterable[NDArray[np.float64]]) -> list[Indices]:
+        return self._sort().count_at_most(probes)
+
+    def resting_candidates(self) -> list[NDArray[np.float64]]:
+        return self._sort().resting_candidates()
+
+    def keep_exact(self, resting: Sequence[Floats]) -> None:
+        self._resting = resting
+
+    def count_on_sample(
+        self, outlines: Sequence[Outline], count: Callable[[SampleChunks], Any]
+    ) -> Any:
+        sample = []
+        for used, chunks, seeds in self._samples:
+            # Each sample chunk stands for one of its copies.
+            copy_of = mix(seeds) % np.uint64(self._copies + 1)
+            copies = [
+                varied(chunks[these], seeds[these], copy, outlines, self._resting, used)
+                for copy in range(self._copies + 1)
+                for these in [copy_of == copy]
+            ]
+            sample.append((used, np.concatenate(copies, dtype=float)))
+        return count(sample)
+
+    def quantize(self, basis: Basis, columns: Sequence[Column], plan: TrainingPlan) -> None:
+        self._sorted = None  # the atoms need its memory
+        self.native = plan.new_shard()
+        quantizer = basis.quantizer(columns, self._windowing.horizon)
+        for used, chunks, seeds in self._blocks():
+            for copy in range(self._copies + 1):
+                block = varied(chunks, seeds, copy, columns, self._resting, used)
+                quantizer.add_to_shard(self.native, block, used)
+
+    def lengths(self, model: Model) -> Histogram:
+        if self._copies:
+            rows = (model.native.encode_flat(c, used, 1)[1] for used, c, _ in self._blocks())
+            return Histogram.of(np.concatenate([np.empty(0, np.int64), *map(np.diff, rows)]))
+        counts = self.length_counts()
+        return Histogram(np.flatnonzero(counts), counts[counts > 0])
+
+    def sample_errors(self, model: Model) -> NDArray[np.float64]:
+        largest = np.zeros(len(model.columns))
+        for used, chunks, _ in self._samples:
+            tokens, offsets = model.native.encode_flat(chunks, used, 1)
+            decoded, _ = model.native.decode(tokens.astype(np.int64), offsets, used, True, 1)
+            errors = bounded_error([model.columns[index] for index in used], chunks, decoded)
+            found = errors.max(axis=0, initial=0).max(axis=0)
+            largest[list(used)] = np.maximum(largest[list(used)], found)
+        return largest
+
+    def _sort(self) -> SortedColumns:
+        """What the statistics are taken on: all frames or, for a relative column, the sample."""
+        if self._sorted is not None:
+            return self._sorted
+        frames = [(recording.columns, recording.actions) for recording, _ in self._recordings]
+        sample = [(used, chunks) for used, chunks, _ in self._samples]
+        by_column: list[list[Floats]] = [[] for _ in self._windowing.kinds]
+        for relative, arrays in ((False, frames), (True, sample)):
+            for used, array in arrays:
+                for place, column in enumerate(used):
+                    if self._windowing.relative[column] == relative:
+                        by_column[column].append(array[..., place].reshape(-1))
+        self._sorted = SortedColumns(by_column)
+        return self._sorted
+
+    def _blocks(self) -> Iterator[tuple[Used, Floats, Seeds]]:
+        for recording, seeds in self._recordings:
+            for first, _, chunks in self._windowing.blocks(recording):
+                yield recording.columns, chunks, chunk_seeds(recording, seeds, first)

@@ -1,0 +1,44 @@
+"""From a column's rule and statistics to its kind, reach and tolerance."""
+
+from __future__ import annotations
+
+import warnings
+
+from motionpiece import _native
+from motionpiece.errors import MotionPieceError, MotionPieceWarning
+from motionpiece.quantize.alphabet import TooFineError
+from motionpiece.quantize.column import Outline
+from motionpiece.quantize.kinds import Discrete, Position, Reach
+from motionpiece.quantize.rules import ColumnRule
+from motionpiece.quantize.summary import ColumnStatistics
+
+REACH = 10  # ranges beyond the training data's extremes
+
+
+def outline_column(
+    rule: ColumnRule, found: ColumnStatistics, horizon: int, relative: bool, scale: float = 1
+) -> Outline:
+    """`scale` multiplies the rule's tolerance."""
+    margin = REACH * found.range * (1 + 2**-10)
+    kind, reach = rule.kind.fitted(
+        found, Reach(found.minimum - margin, found.maximum + margin, found.median)
+    )
+    if found.levels and kind == Position():
+        kind = Discrete()
+
+    magnitude = max(-reach.lowest, reach.highest)
+    if not magnitude < 1e150:
+        raise MotionPieceError(f"column {rule.name} holds values beyond the limit of 1e148")
+    extent = kind.extent(reach, horizon)
+    finest = 2.01 * max(extent / _native.MAX_GRID_STEPS, magnitude / _native.MAX_MAGNITUDE_STEPS)
+    finest = max(finest, 1e-150)
+    tolerance = (rule.tolerance / 100 * found.range if rule.percent else rule.tolerance) * scale
+    if tolerance < finest:
+        problem = f"column {rule.name} reaches too far for a tolerance of {tolerance:.3g}"
+        if not rule.percent or scale != 1:
+            raise TooFineError(f"{problem}; the finest that works is {finest * 1.01:.3g}")
+        warnings.warn(f"{problem}; it gets {finest:.3g}", MotionPieceWarning, stacklevel=2)
+        tolerance = finest
+    return Outline(
+        rule.name, kind, tolerance, *reach, relative, found.levels if kind.exact else (0,)
+    )

@@ -1,0 +1,79 @@
+"""What the driver of a fit can ask of a shard, wherever the shard runs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motionpiece.cells.shards import read_only, starts_over
+from motionpiece.cells.trainer import MergeShard, TrainingPlan
+from motionpiece.quantize.arrays import Floats, Indices, Used
+from motionpiece.quantize.bases.basis import Basis, SampleChunks
+from motionpiece.quantize.column import Column, Outline
+from motionpiece.quantize.summary import Histogram
+from motionpiece.tokenizer.model import Model
+
+
+@dataclass(frozen=True)
+class Contents:
+    chunks: Counter[Used]  # by robot
+    extremes: NDArray[np.float64]  # (columns, 2)
+    checksum: int  # the sum of the episodes' hashes
+    notes: list[Any]  # from the reader, such as what it skipped
+
+
+class FitShard(MergeShard, Protocol):
+    """The steps, in the order of a fit. Every reply is made of counts or extremes, which the
+    driver can combine exactly, so the sharding never shows in the result.
+
+    A shard that replaces a dead one repeats every step so far that is not `read_only`.
+    """
+
+    def read(self) -> Contents:
+        """Loads the shard's episodes."""
+
+    def draw_sample(
+        self, one_in: Mapping[Used, int], copies: int, checksums: Sequence[int]
+    ) -> None:
+        """Sets aside one in so many of each robot's chunks. Training adds `copies` of each chunk.
+
+        `checksums` are what the shards first read, so that a replacement notices changed files.
+        """
+
+    @read_only
+    def distinct_values(self) -> list[tuple[int, NDArray[np.float64]]]:
+        """For each column: its number of values, and its lowest distinct ones and its highest."""
+
+    @read_only
+    def count_at_most(self, probes: Iterable[NDArray[np.float64]]) -> list[Indices]:
+        """For each column, how many of its values are at most each of its probes."""
+
+    @read_only
+    def resting_candidates(self) -> list[NDArray[np.float64]]:
+        """For each column, some values that include any that many frames hold exactly."""
+
+    def keep_exact(self, resting: Sequence[Floats]) -> None:
+        """Names each column's values that the copies leave alone."""
+
+    @read_only
+    def count_on_sample(
+        self, outlines: Sequence[Outline], count: Callable[[SampleChunks], Any]
+    ) -> Any:
+        """What `count` makes of the sample, varied as the training chunks will be."""
+
+    @starts_over
+    def quantize(self, basis: Basis, columns: Sequence[Column], plan: TrainingPlan) -> None:
+        """Turns every chunk and copy into atoms, ready for the merges."""
+
+    @read_only
+    def lengths(self, model: Model) -> Histogram:
+        """How many of the real chunks take each number of tokens."""
+
+    @read_only
+    def sample_errors(self, model: Model) -> NDArray[np.float64]:
+        """Each column's largest error on the sample."""

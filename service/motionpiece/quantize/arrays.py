@@ -1,0 +1,29 @@
+"""The arrays that hold actions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motionpiece.errors import MotionPieceError
+
+Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.int64]
+Used = tuple[int, ...]
+"""For each column of a robot's arrays, its position among the tokenizer's columns."""
+
+
+def float_array(values: Any, what: str) -> Floats:
+    """Contiguous float32 or float64, copied only if it is neither."""
+    if hasattr(values, "detach"):  # a torch tensor, on any device and perhaps in bfloat16
+        values = values.detach().cpu()
+        values = values.numpy() if values.element_size() >= 4 else values.float().numpy()
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise MotionPieceError(f"{what} must be an array whose rows have one length") from None
+    if array.dtype.kind not in "fiub":
+        raise MotionPieceError(f"{what} must be real numbers, not {array.dtype}")
+    return np.asarray(array, np.float32 if array.dtype == np.float32 else np.float64, order="C")

@@ -1,0 +1,1 @@
+"""The ways to approximate a column's path with whole numbers. Each basis is one folder here."""
