@@ -21,8 +21,8 @@ def point(tokens: float, errors: Array) -> Point:
     return {"tokens": tokens, "largest": peers.largest(errors), "rms": peers.rms(errors)}
 
 
-def ours(split: Split, tolerance: float) -> Point:
-    tokenizer = split.fit(tolerance)
+def ours(split: Split, basis: str, tolerance: float) -> Point:
+    tokenizer = split.fit(basis, tolerance)
     tokens, offsets = tokenizer.encode_flat(split.held)
     found = point(
         len(tokens) / len(split.held), tokenizer.decode_flat(tokens, offsets) - split.held
@@ -46,13 +46,14 @@ def binned(split: Split) -> Point:
 
 
 def measure(split: Split) -> dict[str, Any]:
-    mine = ours(split, TOLERANCE)
+    mine = ours(split, "cosine", TOLERANCE)
     return {
         "dataset": split.name,
         "shape": split.held.shape[1:],
         "training_chunks": len(split.train),
         "ours": mine,
-        "ours_other": [ours(split, TOLERANCE * factor) for factor in (0.5, 2)],
+        "ours_other": [ours(split, "cosine", TOLERANCE * factor) for factor in (0.5, 2)],
+        "time": [ours(split, "time", TOLERANCE * factor) for factor in (1, 0.5, 2)],
         "fast_equal_largest": fast(split, peers.fast_scale(split.held, peers.largest, TOLERANCE)),
         "fast_equal_rms": fast(split, peers.fast_scale(split.held, peers.rms, mine["rms"])),
         "bins": binned(split),
@@ -62,13 +63,14 @@ def measure(split: Split) -> dict[str, Any]:
 
 def print_table(results: list[dict[str, Any]]) -> None:
     print(
-        "| Dataset | Chunk | MotionPiece | FAST, equal largest error | FAST, equal RMSE "
-        "| Plain lines | 256 bins (its largest error) |\n|---|---|--:|--:|--:|--:|--:|"
+        "| Dataset | Chunk | Cosine | Time | FAST, equal largest error | FAST, equal RMSE "
+        "| Plain lines | 256 bins (its largest error) |\n|---|---|--:|--:|--:|--:|--:|--:|"
     )
     ratios = []
     for row in results:
         mine, bins = row["ours"]["tokens"], row["bins"]
         rivals = [
+            row["time"][0]["tokens"],
             row["fast_equal_largest"]["tokens"],
             row["fast_equal_rms"]["tokens"],
             row["plain_lines"],
@@ -88,7 +90,8 @@ def plot(results: list[dict[str, Any]], file: Path) -> None:
     grid = figure.subplots(2, len(results), squeeze=False, sharex="row", sharey=True)
     for panels, row in zip(grid.T, results, strict=True):
         curves = {
-            "MotionPiece": [row["ours"], *row["ours_other"]],
+            "MotionPiece, cosine": [row["ours"], *row["ours_other"]],
+            "MotionPiece, time": row["time"],
             "FAST": [row["fast_equal_largest"], row["fast_equal_rms"]],
             "256 bins": [row["bins"]],
         }
@@ -101,7 +104,7 @@ def plot(results: list[dict[str, Any]], file: Path) -> None:
             axes.grid(alpha=0.3)
         panels[0].set_title(row["dataset"], fontsize=10, parse_math=False)
     figure.supylabel("tokens per chunk")
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     figure.savefig(file, dpi=80)
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import click
 import numpy as np
 from benchlib import peers
-from benchlib.corpus import TOLERANCE, Array, load_split
+from benchlib.corpus import BASES, TOLERANCE, Array, load_split
 
+from motionpiece import Tokenizer
 from motionpiece.cli import main
 
 KINDS = {"substituted": (1, 1), "dropped": (1, 0), "inserted": (0, 1)}  # tokens out, tokens in
@@ -22,6 +23,19 @@ def damaged(rows: list[list[int]], kind: str, vocab_size: int) -> list[list[int]
     ]
 
 
+def with_legal_mistake(tokenizer: Tokenizer, rows: list[list[int]]) -> list[list[int]]:
+    """One token of each row is replaced by a random one that the mask allows there."""
+    rng, changed = np.random.default_rng(0), []
+    for row in rows:
+        at, stream = int(rng.integers(len(row))), tokenizer.stream()
+        for token in row[:at]:
+            stream.push(token)
+        changed.append(
+            [*row[:at], int(rng.choice(np.flatnonzero(stream.allowed()))), *row[at + 1 :]]
+        )
+    return changed
+
+
 def describe(name: str, kind: str, noticed: list[bool], errors: Array) -> None:
     worst = np.abs(errors).max(axis=(1, 2)) / 2  # as a share of the range
     median, tail = np.percentile(worst, [50, 95])
@@ -32,14 +46,21 @@ def describe(name: str, kind: str, noticed: list[bool], errors: Array) -> None:
 @click.argument("dataset", metavar="DATASET:HORIZON")
 def bench(dataset: str) -> None:
     split = load_split(dataset, stride=3)
-    ours, chunks = split.fit(), split.held
+    tokenizers, chunks = [split.fit(basis) for basis in BASES], split.held
     fast = peers.Fast(split, peers.fast_scale(chunks, peers.largest, TOLERANCE))
     print("| One token | Decoder | Noticed | Median | 95th percentile |\n|---|---|--:|--:|--:|")
-    for kind in KINDS:
-        rows = damaged(ours.encode(chunks), kind, ours.vocab_size)
-        back, statuses = ours.decode(rows, repair=True, fallback=chunks[:, 0], return_status=True)
-        describe("MotionPiece, `repair=True`", kind, [not s.ok for s in statuses], back - chunks)
 
+    def describe_ours(ours: Tokenizer, kind: str, rows: list[list[int]]) -> None:
+        back, statuses = ours.decode(rows, repair=True, fallback=chunks[:, 0], return_status=True)
+        describe(f"MotionPiece, {ours.basis}", kind, [not s.ok for s in statuses], back - chunks)
+
+    for ours in tokenizers:
+        describe_ours(
+            ours, "substituted, within the mask", with_legal_mistake(ours, ours.encode(chunks))
+        )
+    for kind in KINDS:
+        for ours in tokenizers:
+            describe_ours(ours, kind, damaged(ours.encode(chunks), kind, ours.vocab_size))
         rows = damaged(fast.encode(chunks), kind, fast.vocab_size)
         strict = [fast.decode(row) for row in rows]
         noticed = [chunk is None for chunk in strict]

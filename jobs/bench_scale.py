@@ -25,6 +25,7 @@ from motionpiece.cli import main
 from motionpiece.cluster import Executor, InProcess, ShardSpec, open_executor
 from motionpiece.datasets import Segment, open_dataset, simulate
 from motionpiece.datasets.for_jobs import recording_of
+from motionpiece.fit.options import OPTIONS
 from motionpiece.pipeline import FitRequest, encode_datasets, fit_datasets
 from motionpiece.storage import Location
 
@@ -38,7 +39,7 @@ Case = tuple[int, int]  # frames, workers
 class Bench:
     executor: Executor
     scratch: Location
-    stride: int
+    request: FitRequest
 
     def corpus(self, frames: int) -> Location:
         where = self.scratch / f"corpus-{frames}"
@@ -49,7 +50,7 @@ class Bench:
         return where
 
     def fit(self, frames: int, shards: int, executor: Executor) -> tuple[FitTimes, Tokenizer]:
-        corpus, request = self.corpus(frames), FitRequest(HORIZON, stride=self.stride)
+        corpus, request = self.corpus(frames), self.request
         started = time.perf_counter()
         result = fit_datasets([corpus], self.scratch / "t.json", request, executor, shards=shards)
         seconds, tokenizer = time.perf_counter() - started, result.tokenizer
@@ -194,6 +195,7 @@ def remove(folder: Location) -> None:
 @click.option("--workers", default="1,2", show_default=True, help="The counts to run.")
 @click.option("--frames", default=12_000_000, show_default=True, help="The largest corpus.")
 @click.option("--fit-stride", default=2, show_default=True)
+@click.option("--basis", type=click.Choice(OPTIONS["basis"].choices), help="[default: as in fit]")
 @click.option("--parts-frames", default=3_000_000, show_default=True, help="0: no projection.")
 @click.option("--repeats", default=1, type=click.IntRange(1), help="More, on a noisy machine.")
 def bench_scale(
@@ -202,6 +204,7 @@ def bench_scale(
     workers: str,
     frames: int,
     fit_stride: int,
+    basis: str | None,
     parts_frames: int,
     repeats: int,
 ) -> None:
@@ -211,7 +214,11 @@ def bench_scale(
             raise click.UsageError(
                 f"this needs a Ray cluster with {counts[-1]} CPUs; see --address"
             )
-        bench = Bench(executor, folder / f"scratch-{uuid.uuid4().hex}", fit_stride)
+        bench = Bench(
+            executor,
+            folder / f"scratch-{uuid.uuid4().hex}",
+            FitRequest(HORIZON, stride=fit_stride, basis=basis),
+        )
         print(
             "| Workers | Frames | Fit, s | Loading | Slowest shards | Driver | Transport | Rounds "
             "| MB sent | Encode, s | Of the bare loop |\n" + "|--:" * 11 + "|"

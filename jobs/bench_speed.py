@@ -13,7 +13,7 @@ from pathlib import Path
 import click
 import numpy as np
 from benchlib import peers
-from benchlib.corpus import Split, StepCells, load_split
+from benchlib.corpus import BASES, Split, StepCells, load_split
 
 from motionpiece import Tokenizer, cells, fill_masks
 from motionpiece.cells.shards import local_shards
@@ -91,9 +91,13 @@ def race_lossless(corpus: StepCells) -> str:
     )
 
 
-def race_fast(split: Split) -> str:
-    ours, fast, chunks = split.fit(), peers.Fast(split, scale=10), split.held.astype(np.float32)
-    name = "`Tokenizer.encode` against FAST"
+def race_fast(split: Split, basis: str) -> str:
+    ours, fast, chunks = (
+        split.fit(basis),
+        peers.Fast(split, scale=10),
+        split.held.astype(np.float32),
+    )
+    name = f"`Tokenizer.encode`, {basis}, against FAST"
     race(
         f"{name}, in a batch",
         partial(ours.encode, chunks),
@@ -118,7 +122,7 @@ def race_fast(split: Split) -> str:
     started = time.perf_counter()
     fill_masks(streams, masks)
     each = (time.perf_counter() - started) / len(streams) * 1e6
-    return f"`fill_masks` takes {each:.2f} µs a row at {ours.vocab_size:,} ids"
+    return f"`fill_masks` takes {each:.2f} µs a row at {ours.vocab_size:,} ids, {basis}"
 
 
 def race_threads(frames: int) -> None:
@@ -153,7 +157,7 @@ def bench(lossless: str, actions: str, frames: int) -> None:
     print("| | MotionPiece | Peer | Ratio | Of the fastest turns |\n|---|--:|--:|--:|--:|")
     notes = [
         race_lossless(StepCells.of(load_split(lossless, 1))),
-        race_fast(load_split(actions, 3)),
+        *(race_fast(load_split(actions, 3), basis) for basis in BASES),
     ]
     race_threads(frames)
     print("", *notes, sep="\n")

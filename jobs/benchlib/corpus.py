@@ -15,6 +15,7 @@ from motionpiece.errors import DatasetError
 
 Array = NDArray[Any]
 TOLERANCE = 0.04  # 2% of the range from -1 to 1
+BASES = ("cosine", "time")
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,9 @@ class Split:
     def horizon(self) -> int:
         return int(self.train.shape[1])
 
-    def fit(self, tolerance: float = TOLERANCE) -> Tokenizer:
+    def fit(self, basis: str, tolerance: float = TOLERANCE) -> Tokenizer:
         """Each window is an episode of one chunk, so we train on exactly what the peers do."""
-        return Tokenizer.fit(self.train, self.horizon, tolerance, stride=self.horizon)
+        return Tokenizer.fit(self.train, self.horizon, tolerance, stride=self.horizon, basis=basis)
 
 
 def load_split(argument: str, stride: int, most_episodes: int | None = None) -> Split:

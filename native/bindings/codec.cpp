@@ -100,8 +100,8 @@ void bind_codec(py::module_& module) {
   bind_encode<int64_t>(codec);
 
   py::class_<Stream>(module, "Stream")
-      .def(py::init<std::shared_ptr<CellCodec>, int, std::vector<uint8_t>, int64_t>(),
-           "codec"_a.none(false), "horizon"_a, "active"_a, "budget"_a)
+      .def(py::init<std::shared_ptr<CellCodec>, int, std::vector<uint8_t>, int64_t, bool>(),
+           "codec"_a.none(false), "horizon"_a, "active"_a, "budget"_a, "ends_anywhere"_a = false)
       .def("copy", [](const Stream& self) { return self; })
       .def("push", &Stream::push)
       .def_property_readonly("complete", &Stream::complete)

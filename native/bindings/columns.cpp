@@ -1,6 +1,7 @@
 // The table of column kinds and bases.
 
 #include "bindings/convert.h"
+#include "cosine_basis/cosine_quantizer.h"
 #include "kinds/angle.h"
 #include "kinds/delta.h"
 #include "time_basis/time_quantizer.h"
@@ -44,6 +45,17 @@ void bind_time_basis(py::module_& module) {
       .def(py::init<std::vector<TimeColumn>, int64_t, SearchWeights>());
 }
 
+void bind_cosine_basis(py::module_& module) {
+  py::class_<Rounding>(module, "Rounding")
+      .def(py::init<double, double, double, double, int>(), "unit"_a, "dead_zone"_a, "margin"_a,
+           "new_atom"_a, "rounds"_a);
+  py::class_<CosineColumn>(module, "CosineColumn")
+      .def(py::init<Column, bool, Rounding>())
+      .def("largest_number", &CosineColumn::largest_number);
+  Shared<CosineQuantizer, Quantizer>(module, "CosineQuantizer")
+      .def(py::init<std::vector<CosineColumn>, int64_t>());
+}
+
 }  // namespace
 
 void bind_columns(py::module_& module) {
@@ -56,6 +68,7 @@ void bind_columns(py::module_& module) {
                       discrete, states_level, levels, bases};
       }));
   bind_time_basis(module);
+  bind_cosine_basis(module);
 }
 
 }  // namespace motionpiece::bindings

@@ -99,10 +99,10 @@ py::tuple decode(const ActionCodec& codec, const Array<int64_t>& tokens,
   const RowsView rows = view_rows(tokens, offsets);
   const auto uses = codec.quantizer().use(columns);
   Array<double> values({rows.rows, size_t(codec.quantizer().horizon()), uses.size()});
-  Array<int64_t> outcomes({strict ? 0 : rows.rows, size_t{3}});
+  Array<int64_t> outcomes({rows.rows, 3 + uses.size()});
   double* values_out = values.mutable_data();
-  int64_t* outcomes_out = strict ? nullptr : outcomes.mutable_data();
-  without_gil([&] { codec.decode(rows, uses, values_out, outcomes_out, threads); });
+  int64_t* outcomes_out = outcomes.mutable_data();
+  without_gil([&] { codec.decode(rows, uses, values_out, outcomes_out, strict, threads); });
   return py::make_tuple(values, outcomes);
 }
 
@@ -125,6 +125,7 @@ void bind_quantizing(py::module_& module) {
 
   py::class_<Quantizer, std::shared_ptr<Quantizer>>(module, "Quantizer")
       .def_property_readonly("tiers", &Quantizer::tiers)
+      .def_property_readonly("ends_anywhere", &Quantizer::ends_anywhere)
       .def_property_readonly("slots",
                              [](const Quantizer& self) {
                                std::vector<int> bins, zero;

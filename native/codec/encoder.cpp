@@ -38,7 +38,7 @@ void Encoder::finish(std::vector<int32_t>& tokens) {
     while (const uint64_t waiting = pending_[word]) {
       pending_[word] = waiting & (waiting - 1);
       const size_t rule = word * 64 + lowest_bit(waiting);
-      root_words_ == 1 ? apply<true>(rule) : apply<false>(rule);
+      last_frame_ < 64 ? apply<true>(rule) : apply<false>(rule);
     }
   }
   write(tokens);
@@ -70,7 +70,7 @@ template <bool kOneWord>
 inline void Encoder::apply(size_t rule) {
   const auto [left, right, offset] = vocabulary_.rules()[rule];
   const int token = vocabulary_.layout().atom_count() + int(rule);
-  const size_t stride = kOneWord ? 1 : root_words_;
+  const size_t stride = root_words_;
   uint64_t *left_roots = &roots_[left * stride], *right_roots = &roots_[right * stride];
   bool joined = false;
 
@@ -126,8 +126,8 @@ void Encoder::write(std::vector<int32_t>& tokens) {
     const size_t token = appeared_[i];
     folded_[token] = 0;
     listed_[token] = false;
-    if (root_words_ == 1)
-      roots_[token] = 0;
+    if (last_frame_ < 64)
+      roots_[token * root_words_] = 0;
     else
       std::fill_n(&roots_[token * root_words_], root_words_, 0);
   }

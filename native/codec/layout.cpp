@@ -2,9 +2,9 @@
 
 namespace motionpiece {
 
-int checked_horizon(int64_t horizon) {
-  if (horizon < 1 || horizon > kMaxHorizon)
-    fail("the horizon must be from 1 to ", kMaxHorizon, ", not ", horizon);
+int checked_horizon(int64_t horizon, int most) {
+  if (horizon < 1 || horizon > most)
+    fail("the horizon must be from 1 to ", most, ", not ", horizon);
   return static_cast<int>(horizon);
 }
 

@@ -9,6 +9,7 @@ namespace motionpiece {
 
 constexpr int kMaxSlots = 1024;
 constexpr int kMaxHorizon = 1024;
+constexpr int kMaxTiers = 2 * kMaxHorizon;  // the frames of the codec that a quantizer may use
 constexpr int kMaxVocabulary = 65536;
 constexpr int kMaxLookahead = 32;
 
@@ -16,7 +17,7 @@ constexpr int kHeldSlot = -1;   // as a slot's `zero`
 constexpr int kDenseSlot = -2;  // as a slot's `zero`
 constexpr int kInactive = -1;   // as a cell
 
-int checked_horizon(int64_t horizon);
+int checked_horizon(int64_t horizon, int most = kMaxHorizon);
 int checked_lookahead(int64_t lookahead);
 
 // The slots of a chunk, and the ids of their atoms.

@@ -32,7 +32,7 @@ void reject(size_t row, RowsView::Row tokens, Outcome outcome) {
 
 Placer::Placer(const Vocabulary& vocabulary, int horizon, const std::vector<uint8_t>& active)
     : vocabulary_(&vocabulary),
-      horizon_(checked_horizon(horizon)),
+      horizon_(checked_horizon(horizon, kMaxTiers)),
       words_(words_for(vocabulary.layout().slot_count())),
       filled_(horizon * words_),
       inactive_(words_),

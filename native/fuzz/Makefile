@@ -3,8 +3,8 @@
 OUT ?= ../../build/sanitize
 SECONDS ?= 600
 TARGETS = decoder stream vocabulary
-FLAGS = -std=c++17 -O1 -g1 -I.. -ffp-contract=off -pthread -D_GLIBCXX_ASSERTIONS \
-	-Wall -Wextra -Wshadow -Werror
+FLAGS = -std=c++17 -O1 -g1 -I.. -ffp-contract=off -pthread \
+	-D_GLIBCXX_ASSERTIONS -DMOTIONPIECE_PLAIN_CODE -Wall -Wextra -Wshadow -Werror
 MEMORY = -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 CORE = $(wildcard ../codec/*.cpp ../train/*.cpp ../quantize/*.cpp ../*_basis/*.cpp)
 SOURCES = $(CORE) $(wildcard ../*/*.h *.cpp)

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <memory>
 
+#include "cosine_basis/cosine_quantizer.h"
 #include "kinds/angle.h"
 #include "kinds/delta.h"
 #include "quantize/action_codec.h"
@@ -112,6 +113,16 @@ inline std::shared_ptr<Quantizer> make_time_quantizer(Bytes& bytes) {
                          std::vector<int32_t>(2 * kPricedChanges + 1, bytes.below(100)));
   return std::make_shared<TimeQuantizer>(std::vector{timed}, bytes.mostly_below(40),
                                          SearchWeights{4, 1, 16, 4, 0.8f});
+}
+
+inline std::shared_ptr<Quantizer> make_cosine_quantizer(Bytes& bytes) {
+  const Column column = make_column(bytes, 2);
+  const Rounding rounding{bytes.mostly(1 + bytes.below(60) / 4.0),
+                          bytes.mostly(0.5 + bytes.below(6) / 10.0), bytes.mostly(0.8),
+                          bytes.mostly(2), bytes.below(20)};
+  const CosineColumn summed(column, column.discrete || bytes.below(4) == 3, rounding);
+  return std::make_shared<CosineQuantizer>(std::vector{summed},
+                                           bytes.mostly_below(bytes.below(16) == 15 ? 200 : 40));
 }
 
 // One row, as the decoders take it.

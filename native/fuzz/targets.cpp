@@ -38,7 +38,8 @@ void fuzz_stream(Bytes& bytes) {
   for (int slot = 0; slot < layout.slot_count(); ++slot) active.push_back(bytes.below(8) != 7);
   const int64_t budget = bytes.below(2) ? bytes.mostly_below(20) : Stream::kNoBudget;
 
-  Stream stream(codec, horizon, active, budget);
+  const bool ends_anywhere = bytes.below(4) == 3;
+  Stream stream(codec, horizon, active, budget, ends_anywhere);
   std::vector<uint32_t> mask((size + 31) / 32);
   std::vector<int32_t> cells(horizon * active.size());
   for (int steps = 0; steps < 200 && !bytes.empty(); ++steps) {
@@ -52,8 +53,9 @@ void fuzz_stream(Bytes& bytes) {
     REQUIRE(budget < 0 || int64_t(stream.tokens().size()) <= budget);
   }
   const Row row(stream.tokens());
-  REQUIRE(accepts([&] { codec->decode(row.view(), horizon, {active}, cells.data(), 1); }) ==
-          stream.complete());
+  const bool whole =
+      accepts([&] { codec->decode(row.view(), horizon, {active}, cells.data(), 1); });
+  REQUIRE(stream.complete() == (whole || ends_anywhere));
 }
 
 // Whatever loads keeps its promise: values within reach come back within tolerance.
@@ -68,19 +70,20 @@ void fuzz_vocabulary(Bytes& bytes) {
     CellCodec(Vocabulary(layout, spatial, bytes.mostly_below(34), temporal)).mask_tables();
     return;
   }
-  const auto quantizer = make_time_quantizer(bytes);
+  const auto quantizer = bytes.below(2) ? make_time_quantizer(bytes) : make_cosine_quantizer(bytes);
   const Column& column = quantizer->column(0);
   const auto vocabulary = make_codec(bytes, quantizer->layout());
   const ActionCodec codec(quantizer, vocabulary);
   const auto uses = quantizer->use({0});
   std::vector<double> values(quantizer->horizon()), back(values.size());
+  int64_t outcome[4];
   for (double& value : values) {
     const double share = bytes.below(2) ? bytes.below(2) : bytes.below(4096) / 4096.0;
     value = bytes.mostly(column.reach.lowest * (1 - share) + column.reach.highest * share);
   }
   try {
     const Row row(codec.encode(values.data(), 1, int(values.size()), uses, 1).tokens);
-    REQUIRE(accepts([&] { codec.decode(row.view(), uses, back.data(), nullptr, 1); }));
+    REQUIRE(accepts([&] { codec.decode(row.view(), uses, back.data(), outcome, true, 1); }));
     for (size_t t = 0; t < values.size(); ++t) back[t] -= values[t];
     column.kind->to_error(back.data(), back.size(), 1);
     for (const double error : back) REQUIRE(std::abs(error) <= column.tolerance);
@@ -88,8 +91,7 @@ void fuzz_vocabulary(Bytes& bytes) {
   }
   std::vector<int64_t> wild(bytes.below(40));
   for (int64_t& id : wild) id = bytes.mostly_below(vocabulary->vocabulary().size());
-  int64_t outcome[3];
-  codec.decode(Row(wild).view(), uses, back.data(), outcome, 1);
+  codec.decode(Row(wild).view(), uses, back.data(), outcome, false, 1);
   for (const double value : back) REQUIRE(std::isfinite(value));
 }
 

@@ -71,6 +71,9 @@ class Quantizer {
 
   virtual std::unique_ptr<Scratch> make_scratch() const = 0;
 
+  // Is every legal start of a row a chunk, even one that has not stated each column's level?
+  virtual bool ends_anywhere() const { return false; }
+
   // Leaves the atoms of a (frames, uses) chunk in `scratch`. After each column it calls
   // seen(use), with that column's targets and path in `scratch`.
   template <typename Value, typename Seen>
@@ -105,6 +108,11 @@ class Quantizer {
     Statement& statement = reading.statements[meaning.column * tiers_ + tier];
     statement.number += meaning.number;
     statement.level = std::max(statement.level, meaning.level);
+  }
+
+  // Do the noted atoms say where the column is?
+  bool has_begun(size_t index, const Reading& reading) const {
+    return !columns_[index].states_level || reading.statements[index * tiers_].level >= 0;
   }
 
   // Writes the (horizon, uses) chunk that the noted atoms describe, and forgets them.

@@ -60,7 +60,7 @@ void Shard::end_chunk() {
   for (int frame = 0; frame < last; ++frame) add_atom(frame, layout_.end_atom());
 
   // A counting sort by root. It is stable, which leaves each E last.
-  int next[kMaxHorizon + 1];
+  int next[kMaxTiers + 1];
   std::fill_n(next, last + 2, 0);
   for (const Instance& atom : incoming_) ++next[atom.root + 1];
   for (int frame = 0; frame < last; ++frame) next[frame + 1] += next[frame];
@@ -79,7 +79,7 @@ void Shard::set_span(int span) {
   span_ = span;
   for (const Chunk& chunk : chunks_)
     for (int i = 0; i < chunk.size; ++i)
-      if (shapes_[chunk.items[i].token].closes) chunk.items[i].reach = find_reach(chunk, i) & 63;
+      if (shapes_[chunk.items[i].token].closes) chunk.items[i].reach = find_reach(chunk, i) & 31;
 }
 
 std::vector<uint8_t> Shard::census(int64_t span) {
@@ -213,7 +213,7 @@ void Shard::join(Chunk& chunk, int left, int right, Merge merge, int token) {
   kept -= gone < kept;
   count_links(kept, -1);
   items[kept].token = uint16_t(token);
-  if (shapes_[token].closes) items[kept].reach = find_reach(chunk, kept) & 63;
+  if (shapes_[token].closes) items[kept].reach = find_reach(chunk, kept) & 31;
   count_links(kept, +1);
 
   // The right parent's atoms now hang from an earlier root, so they block fewer links.
@@ -222,7 +222,7 @@ void Shard::join(Chunk& chunk, int left, int right, Merge merge, int token) {
   for (int i = gone; i < chunk.size && items[i].root < end_root; ++i) {
     if (!shapes_[items[i].token].closes) continue;
     const int before = items[i].reach;
-    items[i].reach = find_reach(chunk, i) & 63;
+    items[i].reach = find_reach(chunk, i) & 31;
     if (items[i].reach > before) count_links_into(chunk, i, before, +1);
   }
 }

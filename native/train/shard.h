@@ -42,8 +42,8 @@ class Shard {
  private:
   struct Instance {
     uint16_t token;
-    uint16_t root : 10;
-    uint16_t reach : 6;  // of a closer: the largest offset at which a link may take it
+    uint16_t root : 11;
+    uint16_t reach : 5;  // of a closer: the largest offset at which a link may take it
   };
   // A chunk's instances are ordered by root, with each root's closer last.
   struct Chunk {

@@ -5,9 +5,9 @@ from motionpiece import Tokenizer
 from tests.adapters.robot import HORIZON, NAMES, episodes
 
 
-@pytest.fixture(scope="package")
-def tok():
-    return Tokenizer.fit(episodes(), HORIZON, vocab_size=300, columns=NAMES)
+@pytest.fixture(scope="package", params=["cosine", "time"])
+def tok(request):
+    return Tokenizer.fit(episodes(), HORIZON, vocab_size=300, columns=NAMES, basis=request.param)
 
 
 @pytest.fixture(scope="package")

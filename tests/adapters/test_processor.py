@@ -89,6 +89,7 @@ def test_lerobot_can_take_fewer_steps_than_the_horizon(tok, chunks, tmp_path):
     assert worst(tok, chunks[0, :3], back) < 1.01
 
 
+@pytest.mark.parametrize("tok", ["time"], indirect=True)
 def test_damage_holds_still_and_warns_every_time(tok, chunks, tmp_path):
     processor = exported(tok, tmp_path, "lerobot", "mean-std")
     longest = max(tok.encode(chunks), key=len)

@@ -1,13 +1,14 @@
-"""The fits behind the golden files of format 1, shared by their writer and their tests."""
+"""The fits behind the golden files of each format, shared by their writers and their tests."""
 
 from pathlib import Path
 
 import numpy as np
 
 GOLDEN = Path(__file__).parent / "version-1" / "golden"
+GOLDEN_2 = Path(__file__).parent / "version-2"
 
 # What today's `fit` must be told, in Python and on the command line, to give format 1.
-FORMAT_1 = {}
+FORMAT_1 = {"basis": "time"}
 FORMAT_1_FLAGS = [f"--{name}={value}" for name, value in FORMAT_1.items()]
 
 ARM = ["shoulder", "trim", "stick", "gripper", "unused"]

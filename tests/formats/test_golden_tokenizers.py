@@ -1,4 +1,4 @@
-"""Tokenizers that commit e9c4863 wrote. Policies were trained on these ids: none may change."""
+"""Tokenizers as each format first wrote them. Policies depend on these ids: none may change."""
 
 import json
 import pickle
@@ -8,7 +8,7 @@ import pytest
 
 from motionpiece import Tokenizer
 from motionpiece.cells import CellCodec
-from tests.formats.cases import CASES, FITS, FORMAT_1, GOLDEN, ROBOTS, fit_arguments
+from tests.formats.cases import CASES, FITS, GOLDEN, GOLDEN_2, ROBOTS, fit_arguments
 
 
 def rows_of(stored):
@@ -31,11 +31,17 @@ def test_the_files_cover_every_scheme_of_every_kind_of_column():
 
 
 @pytest.mark.parametrize(
-    ("name", "robot"), [(name, n) for name in ROBOTS for n in range(len(ROBOTS[name]))]
+    ("folder", "name", "robot"),
+    [
+        (folder, name, n)
+        for folder, names in ((GOLDEN, ROBOTS), (GOLDEN_2, CASES))
+        for name in names
+        for n in range(len(ROBOTS[name]))
+    ],
 )
-def test_chunks_give_the_same_tokens_and_tokens_the_same_values(name, robot):
-    tokenizer = Tokenizer.load(GOLDEN / f"{name}.json")
-    stored = np.load(GOLDEN / f"{name}.robot-{robot}.npz")
+def test_chunks_give_the_same_tokens_and_tokens_the_same_values(folder, name, robot):
+    tokenizer = Tokenizer.load(folder / f"{name}.json")
+    stored = np.load(folder / f"{name}.robot-{robot}.npz")
     used, rows = stored["columns"].tolist(), rows_of(stored)
     assert list(tokenizer.match_columns(stored["names"].tolist(), bool(stored["named"]))) == used
     for dtype in (np.float32, np.float64):
@@ -50,20 +56,26 @@ def test_chunks_give_the_same_tokens_and_tokens_the_same_values(name, robot):
         np.testing.assert_array_equal(stream.finish(), decoded)
 
 
-@pytest.mark.parametrize("name", [*CASES, *FITS])
-def test_a_tokenizer_keeps_its_fingerprint_and_is_saved_as_it_was(name, tmp_path):
-    data = (GOLDEN / f"{name}.json").read_bytes()
-    tokenizer = Tokenizer.load(GOLDEN / f"{name}.json")
+@pytest.mark.parametrize(
+    "file",
+    [
+        *(GOLDEN / f"{name}.json" for name in [*CASES, *FITS]),
+        *(GOLDEN_2 / f"{name}.json" for name in CASES),
+    ],
+)
+def test_a_tokenizer_keeps_its_fingerprint_and_is_saved_as_it_was(file, tmp_path):
+    data, tokenizer = file.read_bytes(), Tokenizer.load(file)
     assert tokenizer.fingerprint == json.loads(data)["fingerprint"]
     tokenizer.save(tmp_path / "again.json")
     assert (tmp_path / "again.json").read_bytes() == data
 
 
+@pytest.mark.parametrize(("folder", "basis"), [(GOLDEN, "time"), (GOLDEN_2, "cosine")])
 @pytest.mark.parametrize("name", CASES)
-def test_fitting_again_gives_the_same_bytes(name, tmp_path):
+def test_fitting_again_gives_the_same_bytes(folder, basis, name, tmp_path):
     arguments = fit_arguments(name, np.load(GOLDEN / "episodes.npz"))
-    Tokenizer.fit(**arguments, **FORMAT_1).save(tmp_path / "again.json")
-    assert (tmp_path / "again.json").read_bytes() == (GOLDEN / f"{name}.json").read_bytes()
+    Tokenizer.fit(**arguments, basis=basis).save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_bytes() == (folder / f"{name}.json").read_bytes()
 
 
 def test_a_pickled_tokenizer_opens():

@@ -13,10 +13,9 @@ import pytest
 from motionpiece import Tokenizer
 from motionpiece.cluster import InProcess
 from motionpiece.pipeline import FitRequest, decode_folder, encode_datasets, fit_datasets
-from tests.formats.cases import FORMAT_1
 from tests.pipeline.conftest import read_folder, snapshot
 
-REQUEST = FitRequest(horizon=6, vocab_size=300, delta="action.1", angles="action.2", **FORMAT_1)
+REQUEST = FitRequest(horizon=6, vocab_size=300, delta="action.1", angles="action.2")
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("version-*")), ids=lambda path: path.name)

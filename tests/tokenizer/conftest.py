@@ -4,11 +4,16 @@ from motionpiece import Tokenizer
 from tests.motions import smooth_episodes, windows
 
 
-@pytest.fixture(scope="package")
-def tokenizer():
+@pytest.fixture(scope="package", params=["cosine", "time"])
+def tokenizer(request):
     """Horizon 20, with the columns x, y and a delta dz."""
     return Tokenizer.fit(
-        smooth_episodes(), 20, vocab_size=500, columns=["x", "y", "dz"], delta="dz"
+        smooth_episodes(),
+        20,
+        vocab_size=500,
+        columns=["x", "y", "dz"],
+        delta="dz",
+        basis=request.param,
     )
 
 

@@ -77,7 +77,7 @@ def test_encoder_output_is_allowed_and_settled_frames_never_change(tokenizer, ch
         assert stream.complete
         assert (stream.finish() == final).all()
     assert min(settled) == 0
-    assert max(settled) > 15
+    assert max(settled) > 15 if tokenizer.basis == "time" else max(settled) == 0
 
 
 @pytest.mark.parametrize("budget", [None, 2, 3, 7])
@@ -92,6 +92,7 @@ def test_any_walk_through_the_mask_decodes_within_the_budget(tokenizer, budget):
         assert np.isfinite(tokenizer.decode([stream.tokens])).all()
 
 
+@pytest.mark.parametrize("tokenizer", ["time"], indirect=True)
 def test_a_budget_below_the_first_pose_is_refused(tokenizer):
     with pytest.raises(ValueError, match="first pose may take 2"):
         tokenizer.stream(max_tokens=1)
@@ -107,7 +108,7 @@ def test_a_refused_push_and_a_copy_leave_the_stream_alone(tokenizer, chunks):
         branch.push(tokenizer.encode(chunks[0])[0])
         assert (branch.allowed() != before).any()
     assert (stream.allowed() == before).all()
-    assert not stream.complete
+    assert stream.tokens == []
 
 
 def test_batched_masks_hold_the_same_bits(tokenizer, chunks):

@@ -67,7 +67,7 @@ print(sorted(added - sys.stdlib_module_names - {"numpy"}))
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda d: d.update(format_version=2), "upgrade motionpiece"),
+        (lambda d: d.update(format_version=3), "upgrade motionpiece"),
         (lambda d: d.update(format="other"), "not a motionpiece_tokenizer"),
         (lambda d: d.pop("merges"), "'merges' is missing"),
         (lambda d: d["merges"].pop(), "fingerprint"),

@@ -113,8 +113,8 @@ class MotionPieceProcessor:
     ) -> Actions:
         """Rows of ids to normalized float64 (B, H, D).
 
-        A damaged or cut-off row holds its last settled frame, with a warning each time. Without
-        `repair` a damaged row raises a ValueError.
+        A damaged or cut-off row is repaired as in `Tokenizer.decode`, with a warning each time.
+        Without `repair` a damaged row raises a ValueError.
         """
         width = self.action_dim if action_dim is None else action_dim
         self._check_shape(self.time_horizon if time_horizon is None else time_horizon, width)
@@ -208,11 +208,10 @@ class MotionPieceProcessor:
 
 
 def _warn_of_repair(row: int, status: RowStatus) -> None:
-    held = (
-        f"holds still after {status.frames} frames"
-        if status.frames
-        else "is the training data's median pose (no motion, in relative and delta columns)"
-    )
+    held = "takes the training data's median pose (no motion, in relative and delta columns)"
+    if status.frames:
+        coarser = status.held == "coarser"
+        held = "lacks detail" if coarser else f"holds still after {status.frames} frames"
     message = f"row {row}, position {status.kept}: {status.reason}; its chunk {held}"
     # Unlike `warn`, this shows a repeated message again: each one is a chunk sent to a robot.
     warnings.warn_explicit(message, MotionPieceWarning, __file__, 0, __name__)

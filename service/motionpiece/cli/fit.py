@@ -43,7 +43,12 @@ def _request_options(command: options.Command) -> options.Command:
         if option.metavar:
             settings = {"multiple": True, "metavar": option.metavar, "callback": parsers.get(name)}
         else:
-            default, allowed = getattr(FitRequest, name), click.IntRange(1, option.highest)
+            default = getattr(FitRequest, name)
+            allowed = (
+                click.Choice(option.choices)
+                if option.choices
+                else click.IntRange(1, option.highest)
+            )
             settings = {"type": allowed, "default": default, "show_default": default is not None}
         command = click.option(option.flag, name, help=option.help, **settings)(command)
     return command

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from contextlib import suppress
 
 from motionpiece import documents
 from motionpiece.cells.arguments import whole
@@ -13,6 +14,15 @@ from motionpiece.storage import Location, is_temporary
 
 FORMAT, VERSION = "motionpiece_checkpoint", 1
 _SECONDS_BETWEEN_SAVES = 2.0
+_UNNAMED_BASIS = "time"  # release 0.1 had no other
+
+
+def interrupted_basis(location: Location) -> str | None:
+    """The basis of the fit that left this checkpoint, if there is one that can be read."""
+    if location.exists():
+        with suppress(FormatError), documents.reading(location, FORMAT, [VERSION]) as stored:
+            return str(stored["job"].get("--basis", _UNNAMED_BASIS))
+    return None
 
 
 class Checkpoint:
@@ -66,7 +76,7 @@ class Checkpoint:
             fields = ("job", "checksum", "quantizer", "tried", "merges")
             if documents.digest({field: stored[field] for field in fields}) != stored["digest"]:
                 raise ValueError("its content does not match its digest")
-            return stored["job"], FitState(
+            return {"--basis": _UNNAMED_BASIS, **stored["job"]}, FitState(
                 whole("checksum", stored["checksum"], 0, 2**64),
                 str(stored["quantizer"]),
                 [

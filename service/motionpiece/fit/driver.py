@@ -58,7 +58,9 @@ def fit_model(
 
         # 4. Turn every chunk into atoms.
         bins, zero = basis.quantizer(columns, horizon).slots
-        training = TrainingPlan(bins, zero, request.vocab_size, schedule=plan.schedule)
+        training = TrainingPlan(
+            bins, zero, request.vocab_size, basis.lookahead, schedule=plan.schedule
+        )
         shards.run(FitShard.quantize, basis, columns, training)
 
         # 5. Learn the merges, going on from the state's if those were for the same columns.

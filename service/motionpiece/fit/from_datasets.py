@@ -16,7 +16,7 @@ from motionpiece.cluster import Executor, InProcess, ShardSpec
 from motionpiece.datasets import Dataset, Segment, Selection, Skipped
 from motionpiece.datasets.for_jobs import Wheres, files_of, identify, open_and_warn, recording_of
 from motionpiece.errors import DatasetError, MotionPieceWarning, StorageError
-from motionpiece.fit.checkpoint import Checkpoint
+from motionpiece.fit.checkpoint import Checkpoint, interrupted_basis
 from motionpiece.fit.driver import fit_model
 from motionpiece.fit.episode_shard import EpisodeShard
 from motionpiece.fit.fitted import Fitted
@@ -64,6 +64,8 @@ def fit_datasets(
     if progress.resolved() == target.resolved():
         raise StorageError("the checkpoint needs a file other than the tokenizer's")
     datasets = open_and_warn(wheres, selection or Selection())
+    if request.basis is None and not overwrite:
+        request = replace(request, basis=interrupted_basis(progress))
     plan = plan_fit(datasets, request)
     specs = shard_specs(datasets, plan, _shard_count(shards, executor))
     processes = 1 if isinstance(executor, InProcess) else len(specs)

@@ -9,10 +9,13 @@ from typing import Any
 from motionpiece import _native
 from motionpiece.cells.arguments import whole
 from motionpiece.cells.trainer import Schedule
+from motionpiece.errors import MotionPieceError
 from motionpiece.quantize import rules
 from motionpiece.quantize.chunks import Windowing
 from motionpiece.tokenizer.formats import NEWEST_OF_BASIS, Version
 from motionpiece.tokenizer.robots import ColumnNames, Robot
+
+DEFAULT_BASIS = "cosine"
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Option:
     help: str
     highest: int | None = None  # given for an option that is a whole number from 1 up
     metavar: str | None = None  # given for an option about columns, which can be repeated
+    choices: tuple[str, ...] = ()
 
 
 def _option(default: Any, *arguments: Any, **options: Any) -> Any:
@@ -59,6 +63,14 @@ class FitRequest:
         "--max-tokens",
         "Scale the tolerances to the tightest at which 99.9% of chunks take at most this many.",
         2**31 - 1,
+    )
+    basis: str | None = _option(
+        None,
+        "--basis",
+        "cosine says the whole motion first and its detail later, which trains better policies. "
+        "time goes frame by frame, so a robot can start on the first frames early. "
+        f"[default: {DEFAULT_BASIS}, or that of an interrupted fit]",
+        choices=tuple(NEWEST_OF_BASIS),
     )
 
 
@@ -97,7 +109,13 @@ class FitPlan:
         }
         kinds = [rule.kind for rule in resolved]
         windowing = Windowing(numbers["horizon"], numbers["stride"], kinds, relative)
-        version = NEWEST_OF_BASIS["time"]
+        if request.basis is None:
+            request = replace(request, basis=DEFAULT_BASIS)
+        if request.basis not in OPTIONS["basis"].choices:
+            raise MotionPieceError(
+                f"basis must be one of {OPTIONS['basis'].choices}, not {request.basis!r}"
+            )
+        version = NEWEST_OF_BASIS[request.basis]
         return cls(replace(request, **numbers), version, names, resolved, windowing, state_columns)
 
     @property

@@ -100,6 +100,17 @@ class Column(Outline, ABC):
         )
 
 
+def check_stored(stored: dict[str, Any], fields: Sequence[str], schemes: Sequence[str]) -> None:
+    """What every format asks of a stored column."""
+    for field, wanted in (("name", str), ("relative", bool)):
+        if not isinstance(stored[field], wanted):
+            raise TypeError(f"a column's {field} must be a {wanted.__name__}")
+    if unknown := stored.keys() - fields:
+        raise ValueError(f"a column has no field {min(unknown)}")
+    if stored["scheme"] not in schemes:
+        raise ValueError(f"a column's scheme must be one of {schemes}")
+
+
 def bounded_error(
     columns: Sequence[Outline], chunks: ArrayLike, decoded: ArrayLike
 ) -> NDArray[np.float64]:

@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from motionpiece import _native
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
-from motionpiece.quantize.bases.basis import Basis
+from motionpiece.quantize.bases.basis import Basis, Reached
 from motionpiece.quantize.column import Column
 from motionpiece.tokenizer.limits import poses
 
-Held = Literal["nothing", "last frame", "fallback", "median"]
+Held = Literal["nothing", "coarser", "last frame", "fallback", "median"]
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,34 @@ class RowStatus:
     kept: int  # leading tokens that were legal
     dropped: int  # the first illegal token and all after it
     frames: int  # leading frames that come from the tokens
-    held: Held  # what fills the other frames
+    held: Held  # what fills the other frames; "coarser" if all are there, but lack detail
     reason: str  # empty if the row was whole
 
     @property
     def ok(self) -> bool:
         return self.held == "nothing"
+
+
+def whole_statuses(outcomes: NDArray[np.int64], horizon: int) -> list[RowStatus]:
+    """For rows that strict decoding accepted."""
+    return [
+        RowStatus(kept, 0, 0, "median", _native.describe_rejection(short))
+        if short
+        else RowStatus(kept, 0, horizon, "nothing", "")
+        for short, kept in outcomes[:, :2].tolist()
+    ]
+
+
+def warn_of_short_rows(outcomes: NDArray[np.int64]) -> None:
+    """For strict decoding. In the cosine basis a row may end before it has reached every column."""
+    if outcomes[:, 0].any():
+        warnings.warn(
+            f"{np.count_nonzero(outcomes[:, 0])} of {len(outcomes)} rows end before they say where "
+            "every column is, and take the training data's median there; pass repair=True and "
+            "fallback= with the robot's present pose to hold still instead",
+            MotionPieceWarning,
+            stacklevel=3,
+        )
 
 
 def repair_chunks(
@@ -57,11 +79,12 @@ def repair_chunks(
     resting = np.where([column.relative for column in columns], 0, resting)
 
     statuses = []
-    for row, (rejection, kept, closed_tiers) in enumerate(outcomes.tolist()):
+    for row, (rejection, kept, closed_tiers, *begun) in enumerate(outcomes.tolist()):
         if not rejection and not cut[row]:
             statuses.append(RowStatus(kept, 0, chunks.shape[1], "nothing", ""))
             continue
-        frames, how = basis.salvage(columns, chunks[row], closed_tiers, resting[row])
+        reached = Reached(closed_tiers, np.array(begun, bool))
+        frames, how = basis.salvage(columns, chunks[row], reached, resting[row])
         held = cast(Held, how or ("median" if fallback is None else "fallback"))
         dropped = int(lengths[row]) - kept
         reason = _native.describe_rejection(rejection)
@@ -71,8 +94,9 @@ def repair_chunks(
 
     if lost := sum(status.held == "median" for status in statuses):
         warnings.warn(
-            f"{lost} of {len(statuses)} rows settled no frame and decode to the training data's "
-            "median pose; pass fallback= with the robot's present pose to hold still instead",
+            f"{lost} of {len(statuses)} rows settled no frame and take the training data's median "
+            "pose where they say nothing; pass fallback= with the robot's present pose to hold "
+            "still instead",
             MotionPieceWarning,
             stacklevel=3,
         )

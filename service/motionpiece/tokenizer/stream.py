@@ -13,6 +13,7 @@ from motionpiece.cells.arguments import flatten_rows, whole
 from motionpiece.errors import MotionPieceError
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.model import Model
+from motionpiece.tokenizer.repair import warn_of_short_rows
 
 
 class Stream:
@@ -24,7 +25,9 @@ class Stream:
         budget = -1 if max_tokens is None else whole("max_tokens", max_tokens, 0)
         active = model.quantizer.active_slots(used)
         self._model, self._used, self._limits = model, used, limits
-        self._native = _native.Stream(model.codec.native, model.quantizer.tiers, active, budget)
+        self._native = _native.Stream(
+            model.codec.native, model.quantizer.tiers, active, budget, model.quantizer.ends_anywhere
+        )
 
     def allowed(self) -> NDArray[np.bool_]:
         """(vocab_size,): the tokens after which the chunk can still be completed."""
@@ -48,7 +51,10 @@ class Stream:
         return self._native.tokens
 
     def frames(self) -> NDArray[np.float64]:
-        """(n, D): the leading frames that no further token can change."""
+        """(n, D): the leading frames that no further token can change.
+
+        Only the time basis settles frames early. With the cosine basis n is 0.
+        """
         settled = self._model.version.basis.settled_frames(self._native.settled_frames)
         return self._decoded(strict=False)[:settled]
 
@@ -68,7 +74,10 @@ class Stream:
         return self.copy()
 
     def _decoded(self, strict: bool) -> NDArray[np.float64]:
-        chunks, _ = self._model.native.decode(*flatten_rows([self.tokens]), self._used, strict, 1)
+        flat = flatten_rows([self.tokens])
+        chunks, outcomes = self._model.native.decode(*flat, self._used, strict, 1)
+        if strict:
+            warn_of_short_rows(outcomes)
         if self._limits is not None:
             self._limits.apply([self._model.columns[index] for index in self._used], chunks)
         chunk: NDArray[np.float64] = chunks[0]

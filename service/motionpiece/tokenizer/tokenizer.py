@@ -16,7 +16,7 @@ from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import flatten_rows, id_array, thread_count, whole
 from motionpiece.errors import MotionPieceError, OutOfReachError
 from motionpiece.fit.from_arrays import EpisodeList
-from motionpiece.fit.options import FitRequest
+from motionpiece.fit.options import DEFAULT_BASIS, FitRequest
 from motionpiece.quantize import rules
 from motionpiece.quantize.arrays import Floats, float_array
 from motionpiece.quantize.chunks import Windowing
@@ -24,7 +24,12 @@ from motionpiece.quantize.column import Column, bounded_error
 from motionpiece.storage import Location
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.model import Model
-from motionpiece.tokenizer.repair import RowStatus, repair_chunks
+from motionpiece.tokenizer.repair import (
+    RowStatus,
+    repair_chunks,
+    warn_of_short_rows,
+    whole_statuses,
+)
 from motionpiece.tokenizer.robots import Robot
 from motionpiece.tokenizer.stream import Stream
 
@@ -61,6 +66,7 @@ class Tokenizer:
         absolute: rules.PatternsOption = (),
         shards: int = 1,
         threads: int = 1,
+        basis: str = DEFAULT_BASIS,
     ) -> Tokenizer:
         """Learns from a sequence of (T, D) episodes, cut into a chunk at every `stride`-th frame.
 
@@ -75,10 +81,12 @@ class Tokenizer:
             states: one (T, D) array per episode. Chunks are then relative to the state on their
                 first frame, apart from the columns that `absolute` or `delta` name.
             shards, threads: how the work is split. They never change the result.
+            basis: "cosine" says the whole motion first and its detail later, which trains better
+                policies. "time" goes frame by frame, so a stream settles its first frames early.
         """
         given = EpisodeList(episodes, columns, states)
         request = FitRequest(
-            horizon, tolerance, vocab_size, stride, delta, angles, absolute, max_tokens
+            horizon, tolerance, vocab_size, stride, delta, angles, absolute, max_tokens, basis
         )
         fitted = given.fit(given.plan(request), whole("shards", shards, 1), thread_count(threads))
         return cls(fitted.model)
@@ -86,6 +94,11 @@ class Tokenizer:
     @property
     def horizon(self) -> int:
         return self._model.horizon
+
+    @property
+    def basis(self) -> str:
+        """Either "cosine" or "time"."""
+        return self._model.version.basis.name
 
     @property
     def action_dim(self) -> int:
@@ -195,11 +208,12 @@ class Tokenizer:
         An empty list is no rows or, with `repair`, one empty row.
 
         Args:
-            repair: take any integers. A row is read up to its first illegal token, and its chunk
-                holds the last settled frame. Otherwise such a row raises a ValueError.
-            cut_off: with `repair`, one flag or one per row: generation was stopped, so hold still
-                and do not coast on.
-            fallback: with `repair`, the (D,) or (B, D) pose for a row that settles no frame.
+            repair: take any integers. A row is read up to its first illegal token. Its chunk is
+                then coarser or, in the time basis, holds the last settled frame. Otherwise such a
+                row raises a ValueError.
+            cut_off: with `repair`, one flag or one per row: generation was stopped, so repair it
+                even if it is legal.
+            fallback: with `repair`, the (D,) or (B, D) pose to take where a row says nothing.
             limits: bounds on position and on change per frame, applied last.
             return_status: also return a RowStatus for each row.
         """
@@ -217,12 +231,12 @@ class Tokenizer:
 
         native = self._model.native
         chunks, outcomes = native.decode(tokens, offsets, used, not repair, thread_count(threads))
-        statuses = []
         if repair:
             basis = self._model.version.basis
             statuses = repair_chunks(basis, specs, chunks, outcomes, lengths, cut_off, fallback)
-        elif return_status:
-            statuses = [RowStatus(n, 0, self.horizon, "nothing", "") for n in lengths.tolist()]
+        else:
+            warn_of_short_rows(outcomes)
+            statuses = whole_statuses(outcomes, self.horizon) if return_status else []
         if limits is not None:
             limits.apply(specs, chunks)
         actions: Actions = chunks[0] if single else chunks
@@ -233,7 +247,10 @@ class Tokenizer:
     ) -> Actions:
         """Strict decoding of what `encode_flat` returns."""
         flat = id_array("tokens", tokens), id_array("offsets", offsets)
-        return self._model.native.decode(*flat, self._used(columns), True, thread_count(threads))[0]
+        used, count = self._used(columns), thread_count(threads)
+        chunks, outcomes = self._model.native.decode(*flat, used, True, count)
+        warn_of_short_rows(outcomes)
+        return chunks
 
     def error(self, chunks: ArrayLike, decoded: ArrayLike, *, columns: Columns = None) -> Actions:
         """What `tolerance` bounds, per value: around the circle for angles, summed for deltas."""
@@ -246,6 +263,19 @@ class Tokenizer:
         flat = id_array("tokens", tokens), id_array("offsets", offsets)
         array = float_array(chunks, "chunks")
         return self._model.native.largest_errors(array, *flat, self._used(columns))
+
+    def most_agreed(self, rows: Any, *, columns: Columns = None) -> int:
+        """Of several rows sampled for one observation, the index of the one nearest to the rest.
+
+        The distance is `error` in tolerances, summed over the chunk. Unlike an average of the
+        chunks, the result is one that the policy proposed, and never a way between two of them.
+        """
+        chunks = self.decode_flat(*flatten_rows(rows), columns=columns)
+        if not len(chunks):
+            raise MotionPieceError("there are no rows to choose from")
+        tolerance = self.tolerance[list(self._used(columns))]
+        distances = self.error(chunks[:, None], chunks, columns=columns) / tolerance
+        return int(distances.sum(axis=(1, 2, 3)).argmin())
 
     def stream(
         self,

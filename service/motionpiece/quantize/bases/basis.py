@@ -24,6 +24,13 @@ class Sample(Protocol):
         """Calls `count` on each shard. It must pickle, and return integers that can be summed."""
 
 
+class Reached(NamedTuple):
+    """How far the legal start of a row got."""
+
+    closed_tiers: int
+    begun: NDArray[np.bool_]  # by column: has it been told where it is?
+
+
 class Salvage(NamedTuple):
     """What a row that did not end properly is still good for."""
 
@@ -34,6 +41,10 @@ class Salvage(NamedTuple):
 class Basis(Protocol):
     @property
     def name(self) -> str: ...
+
+    @property
+    def lookahead(self) -> int:
+        """The most tiers that one token may span."""
 
     def design(
         self, outlines: Sequence[Outline], horizon: int, vocab_size: int, sample: Sample
@@ -50,7 +61,7 @@ class Basis(Protocol):
         self,
         columns: Sequence[Column],
         chunk: NDArray[np.float64],
-        closed_tiers: int,
+        reached: Reached,
         resting: NDArray[np.float64],
     ) -> Salvage:
         """Makes a safe chunk, in place, of what the legal start of a row decoded to.

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece import _native
-from motionpiece.quantize.bases.basis import Salvage, Sample
+from motionpiece.quantize.bases.basis import Reached, Salvage, Sample
 from motionpiece.quantize.bases.time.column import Constants, TimeColumn, native_quantizer
 from motionpiece.quantize.bases.time.design import design_columns
 from motionpiece.quantize.column import Column, Outline
@@ -19,7 +19,7 @@ from motionpiece.quantize.column import Column, Outline
 @dataclass(frozen=True)
 class TimeBasis:
     constants: Constants
-    name = "time"
+    name, lookahead = "time", 8
 
     def design(
         self, outlines: Sequence[Outline], horizon: int, vocab_size: int, sample: Sample
@@ -36,10 +36,11 @@ class TimeBasis:
         self,
         columns: Sequence[Column],
         chunk: NDArray[np.float64],
-        closed_tiers: int,
+        reached: Reached,
         resting: NDArray[np.float64],
     ) -> Salvage:
         """Holds the last settled frame. The frames after it would coast on at its velocity."""
+        closed_tiers = reached.closed_tiers
         last = chunk[closed_tiers - 1] if closed_tiers else resting
         for place, column in enumerate(columns):
             chunk[closed_tiers:, place] = column.kind.still(last[place])

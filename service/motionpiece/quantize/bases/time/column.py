@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from motionpiece import _native
-from motionpiece.quantize.column import Column
+from motionpiece.quantize.column import Column, check_stored
 from motionpiece.quantize.kinds import Angle, Delta, Discrete, Kind, Position
 
 HELD, STEPS, LINES, DISCRETE = SCHEMES = ("held", "steps", "lines", "discrete")
@@ -44,13 +44,9 @@ class TimeColumn(Column):
     @classmethod
     def from_json(cls, stored: dict[str, Any], constants: Constants) -> TimeColumn:
         """Checks the types. The native quantizer and the fingerprint check the values."""
-        for field, wanted in (("name", str), ("delta", bool), ("relative", bool)):
-            if not isinstance(stored[field], wanted):
-                raise TypeError(f"a column's {field} must be a {wanted.__name__}")
-        if unknown := stored.keys() - _STORED:
-            raise ValueError(f"a column has no field {min(unknown)}")
-        if stored["scheme"] not in SCHEMES:
-            raise ValueError(f"a column's scheme must be one of {SCHEMES}")
+        check_stored(stored, _STORED, SCHEMES)
+        if not isinstance(stored["delta"], bool):
+            raise TypeError("a column's delta must be a bool")
         if not stored["lowest"] <= stored["median"] <= stored["highest"] and not stored["period"]:
             raise ValueError("a column's median must be within its reach")
         # Other tools write 1.0 as 1, which must not change the fingerprint.

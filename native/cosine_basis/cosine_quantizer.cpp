@@ -1,0 +1,158 @@
+#include "cosine_basis/cosine_quantizer.h"
+
+namespace motionpiece {
+namespace {
+
+// Follows a path with as few jumps as the bound allows: a level and a rest for each frame.
+void hold(const Column& column, const double* targets, int frames, int32_t* levels,
+          int64_t* rests) {
+  for (int first = 0, end; first < frames; first = end) {
+    double lowest = targets[first], highest = lowest;
+    for (end = first + 1; end < frames; ++end) {
+      // This leaves room for the nearest grid point to the middle, half a step away.
+      const double low = std::min(lowest, targets[end]), high = std::max(highest, targets[end]);
+      if (high - low > 2 * kBound - 1) break;
+      lowest = low, highest = high;
+    }
+    const int64_t middle = std::llround((lowest + highest) / 2);
+    const size_t level = column.nearest_level(double(middle));
+    std::fill(levels + first, levels + end, int32_t(level));
+    const double point = column.levels[level];
+    const bool enough = point - lowest <= kBound && highest - point <= kBound;
+    std::fill(rests + first, rests + end, enough ? 0 : middle - int64_t(point));
+  }
+}
+
+}  // namespace
+
+struct CosineQuantizer::Work final : Scratch {
+  explicit Work(int horizon)
+      : Scratch(horizon, 2 * horizon), rounder(horizon), rests(horizon), misses(horizon) {}
+
+  Rounder rounder;
+  std::vector<int64_t> rests;  // [frame], of a held column
+  std::vector<double> misses;  // [frame]: the target less what will be decoded
+};
+
+CosineQuantizer::CosineQuantizer(std::vector<CosineColumn> columns, int64_t horizon)
+    : Quantizer(checked_columns(columns, checked_horizon(horizon)), checked_horizon(horizon),
+                2 * checked_horizon(horizon), Digits::kHighestFirst),
+      columns_(std::move(columns)) {
+  for (const CosineColumn& column : columns_)
+    if (!column.held && !shapes_[column.from_zero])
+      shapes_[column.from_zero].emplace(int(horizon), column.from_zero);
+}
+
+std::unique_ptr<Quantizer::Scratch> CosineQuantizer::make_scratch() const {
+  return std::make_unique<Work>(horizon());
+}
+
+int64_t CosineQuantizer::squared_error(int frames, const Scratch& scratch) const {
+  const std::vector<double>& misses = static_cast<const Work&>(scratch).misses;
+  int64_t sum = 0;
+  for (int t = 0; t < frames; ++t) sum += int64_t(misses[t] * misses[t] * 256);
+  return sum;
+}
+
+void CosineQuantizer::quantize_column(size_t index, int frames, Scratch& scratch) const {
+  const CosineColumn& column = columns_[index];
+  Work& work = static_cast<Work&>(scratch);
+  double* targets = work.targets.data();
+  if (column.discrete) {
+    follow_discrete(column, targets, frames, kBound, work.levels.data(), work.rests.data());
+    return state_jumps(index, frames, work);
+  }
+  column.kind->to_path(targets, frames, column.reach.origin, 1 / column.step);
+  if (!column.held) return state_shapes(index, frames, work);
+  hold(column, targets, frames, work.levels.data(), work.rests.data());
+  for (int t = 0; t < frames; ++t)
+    work.misses[t] = targets[t] - column.levels[work.levels[t]] - double(work.rests[t]);
+  state_jumps(index, frames, work);
+}
+
+// Leaves each tier's whole number in `work.path`, the first with its level included.
+void CosineQuantizer::state_shapes(size_t index, int frames, Work& work) const {
+  const CosineColumn& column = columns_[index];
+  const Shapes& shapes = *shapes_[column.from_zero];
+  double *targets = work.targets.data(), *misses = work.misses.data();
+  int64_t* numbers = work.path.data();
+  std::fill(targets + frames, targets + horizon(), targets[frames - 1]);
+  const bool within =
+      work.rounder.round(shapes, column.rounding, column.from_zero, targets, numbers);
+
+  const size_t level = column.nearest_level(double(numbers[0]));
+  state_level(index, 0, level, work);
+  state_number(index, 0, numbers[0] - (column.from_zero ? 0 : int64_t(column.levels[level])), work);
+  // Listing them first, without a branch, spares the processor a misprediction for each.
+  int stated[kMostShapes], count = 0;
+  for (int k = 1; k < shapes.count; ++k) stated[count] = k, count += numbers[k] != 0;
+  for (int n = 0; n < count; ++n) state_number(index, stated[n], numbers[stated[n]], work);
+
+  int64_t* corrections = numbers + shapes.count;
+  std::fill_n(corrections, horizon(), 0);
+  const double* sum = work.rounder.sum();
+  for (int t = 0; t < frames; ++t) misses[t] = targets[t] - sum[t];
+  for (int t = 0; t < frames && !within; ++t) {
+    if (std::abs(misses[t]) <= kBound) continue;
+    corrections[t] = int64_t(misses[t] / kBound);  // towards zero, for the smallest spike
+    misses[t] -= double(corrections[t]) * kBound;
+    state_number(index, shapes.count + t, corrections[t], work);
+  }
+}
+
+// Leaves each frame's grid point in `work.path` or, if the column is discrete, its level.
+void CosineQuantizer::state_jumps(size_t index, int frames, Work& work) const {
+  const CosineColumn& column = columns_[index];
+  const int32_t* levels = work.levels.data();
+  const int64_t* rests = work.rests.data();
+  for (int t = 0, tier = 0; t < frames; ++t) {
+    work.path[t] = column.discrete ? levels[t] : int64_t(column.levels[levels[t]]) + rests[t];
+    if (t && levels[t] == levels[t - 1] && rests[t] == rests[t - 1]) continue;
+    if (!t || levels[t] != levels[t - 1]) state_level(index, t ? tier - 1 : 0, levels[t], work);
+    if (t) state_number(index, tier - 1, t - horizon() / 2, work);
+    // Where the level stays, the rest is a change, so that every jump has an atom.
+    state_number(index, tier, rests[t] - (t && levels[t] == levels[t - 1] ? rests[t - 1] : 0),
+                 work);
+    tier += 2;
+  }
+}
+
+void CosineQuantizer::restore_column(size_t index, const Statement* stated,
+                                     Reading& reading) const {
+  const CosineColumn& column = columns_[index];
+  column.held ? restore_jumps(column, stated, reading) : restore_shapes(column, stated, reading);
+}
+
+void CosineQuantizer::restore_shapes(const CosineColumn& column, const Statement* stated,
+                                     Reading& reading) const {
+  const Shapes& shapes = *shapes_[column.from_zero];
+  int64_t coefficients[kMostShapes];
+  for (int k = 0; k < shapes.count; ++k) coefficients[k] = stated[k].number;
+  if (stated[0].level >= 0) coefficients[0] += int64_t(column.levels[stated[0].level]);
+  double sum[padded(kMaxHorizon)];
+  add_up(shapes, coefficients, column.rounding.unit, sum);
+  std::fill(reading.anchors.begin(), reading.anchors.end(), column.reach.origin);
+  for (int t = 0; t < shapes.frames; ++t)
+    reading.path[t] = sum[t] + double(stated[shapes.count + t].number) * kBound;
+}
+
+void CosineQuantizer::restore_jumps(const CosineColumn& column, const Statement* stated,
+                                    Reading& reading) const {
+  double anchor = column.states_level ? column.reach.origin : column.levels[0];
+  int64_t rest = 0;
+  for (int tier = 0; tier < tiers(); tier += 2) {
+    const Statement &jump = stated[tier ? tier - 1 : 0], &after = stated[tier];
+    if (tier && jump.level < 0 && !jump.number && !after.number) continue;
+    if (jump.level >= 0) {
+      const double level = column.levels[jump.level];
+      anchor = column.discrete ? level : column.reach.origin + level * column.step;
+      rest = 0;
+    }
+    rest += after.number;
+    const int64_t frame = tier ? std::clamp<int64_t>(jump.number + horizon() / 2, 0, horizon()) : 0;
+    std::fill(reading.anchors.begin() + frame, reading.anchors.end(), anchor);
+    std::fill(reading.path.begin() + frame, reading.path.end(), double(rest));
+  }
+}
+
+}  // namespace motionpiece

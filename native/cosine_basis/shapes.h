@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "base/vectors.h"
+
+namespace motionpiece {
+
+constexpr int kMostShapes = 128;  // a longer chunk leaves its fastest motion to the corrections
+
+// The orthonormal curves that a path is made of, slowest first: a constant, a ramp, and then half a
+// sine wave, a whole one and so on. Those are the paths whose velocities are cosines. Cosines of
+// the position would all be flat at both ends, and a robot is rarely at rest there.
+//
+// A path that starts at zero has no constant, and its curves all start at zero just before frame 0.
+struct Shapes {
+  Shapes(int frames, bool from_zero);
+
+  int frames, count;
+  int padded_frames, padded_count;  // rounded up to whole vectors; the padding is zero
+  std::vector<double> by_shape;     // [shape][padded frame]
+  std::vector<double> by_frame;     // [frame][padded shape]
+  std::vector<float> rough;         // `by_frame` for the search, which needs no precision
+};
+
+constexpr int padded(int count) { return (count + kLanes - 1) / kLanes * kLanes; }
+
+}  // namespace motionpiece

@@ -1,0 +1,47 @@
+"""The basis from coarse to fine: each column's mean, its slope, and then ever faster waves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motionpiece import _native
+from motionpiece.quantize.bases.basis import Reached, Salvage, Sample
+from motionpiece.quantize.bases.cosine.column import CosineColumn, native_quantizer
+from motionpiece.quantize.bases.cosine.design import design_columns
+from motionpiece.quantize.column import Column, Outline
+
+
+@dataclass(frozen=True)
+class CosineBasis:
+    grid_per_tolerance: float
+    name, lookahead = "cosine", 8
+
+    def design(
+        self, outlines: Sequence[Outline], horizon: int, vocab_size: int, sample: Sample
+    ) -> Sequence[Column]:
+        return design_columns(self.grid_per_tolerance, outlines, horizon, vocab_size, sample)
+
+    def quantizer(self, columns: Sequence[Column], horizon: int) -> _native.Quantizer:
+        return native_quantizer(cast(Sequence[CosineColumn], columns), horizon)
+
+    def settled_frames(self, closed_tiers: int) -> int:
+        """Any token can move any frame."""
+        return 0
+
+    def salvage(
+        self,
+        columns: Sequence[Column],
+        chunk: NDArray[np.float64],
+        reached: Reached,
+        resting: NDArray[np.float64],
+    ) -> Salvage:
+        """The tokens so far are a coarser version of the chunk, in each column that they began."""
+        if reached.begun.all():
+            return Salvage(len(chunk), "coarser")
+        chunk[:, ~reached.begun] = resting[~reached.begun]
+        return Salvage(0, "")

@@ -1,0 +1,149 @@
+"""What the cosine basis promises beyond the bound."""
+
+import json
+
+import numpy as np
+import pytest
+
+from motionpiece import MotionPieceError, MotionPieceWarning, Tokenizer
+from motionpiece.errors import FormatError
+from tests.motions import smooth_episodes, windows
+
+HORIZON = 24
+
+
+def with_switches(seed):
+    """Columns: three smooth ones, a stick that jumps, and a gripper that is open or closed."""
+    rng, episodes = np.random.default_rng(seed), []
+    for smooth in smooth_episodes(seed, 10, 120):
+        stick = np.repeat(rng.uniform(-1, 1, 8), 15)
+        episodes.append(np.column_stack([smooth, stick, np.repeat(rng.integers(2, size=6), 20)]))
+    return episodes
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    return Tokenizer.fit(with_switches(0), HORIZON, vocab_size=900, basis="cosine")
+
+
+@pytest.fixture(scope="module")
+def chunks():
+    return windows(with_switches(1), HORIZON, 7)
+
+
+def test_switches_are_held_and_jump_on_the_right_frame(tokenizer, chunks):
+    assert [column.scheme for column in tokenizer.columns] == ["cosine"] * 3 + ["held", "discrete"]
+    back = tokenizer.decode(tokenizer.encode(chunks))
+    assert (back[..., 4] == chunks[..., 4]).all()
+    still = np.diff(chunks[..., 3]) == 0
+    assert (np.diff(back[..., 3])[still] == 0).all()
+
+
+def test_smooth_motion_stays_smooth(tokenizer, chunks):
+    back = tokenizer.decode(tokenizer.encode(chunks))
+    ours, own = (np.percentile(abs(np.diff(c[..., :3], 2, axis=1)), 99) for c in (back, chunks))
+    assert ours < 1.5 * own
+
+
+def test_a_slow_joint_keeps_moving(tokenizer):
+    creep = np.linspace(0, 0.8, HORIZON)[:, None] * tokenizer.tolerance * [1, 1, 1, 0, 0]
+    assert (np.diff(tokenizer.decode(tokenizer.encode(creep))[:, :3], axis=0) > 0).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*end before they say where")
+def test_every_prefix_is_a_chunk_and_longer_ones_are_better(tokenizer, chunks):
+    rows, errors = tokenizer.encode(chunks), []
+    for share in (0, 0.25, 0.5, 0.75, 1):
+        back = tokenizer.decode([row[: int(share * len(row))] for row in rows])
+        errors.append(np.abs(back - chunks).mean())
+    assert (np.diff(errors) < 0).all()
+
+    stream = tokenizer.stream()
+    for token in rows[0]:
+        assert stream.complete
+        assert stream.frames().shape == (0, 5)
+        np.testing.assert_array_equal(stream.finish(), tokenizer.decode([stream.tokens])[0])
+        stream.push(token)
+
+
+def test_a_cut_off_or_damaged_row_is_coarser_and_says_so(tokenizer, chunks):
+    row = max(tokenizer.encode(chunks), key=len)[:-3]
+    back, statuses = tokenizer.decode(
+        [row, [*row, -1, 5]], True, cut_off=[True, False], return_status=True
+    )
+    np.testing.assert_array_equal(back, tokenizer.decode([row, row]))
+    assert [(s.ok, s.held, s.frames, s.dropped) for s in statuses] == [
+        (False, "coarser", HORIZON, 0),
+        (False, "coarser", HORIZON, 2),
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:.*end before they say where")
+def test_repair_holds_the_fallback_in_columns_that_the_row_never_reached(tokenizer, chunks):
+    start, pose = tokenizer.encode(chunks[0])[:1], np.full(5, 7.0)
+    back, (status,) = tokenizer.decode(start, True, fallback=pose, return_status=True)
+    assert (status.held, status.frames) == ("fallback", 0)
+    assert (back[:, 3] == 7).all()
+    np.testing.assert_array_equal(back[:, 0], tokenizer.decode(start)[:, 0])
+    with pytest.warns(MotionPieceWarning, match="median"):
+        tokenizer.decode(start, True)
+
+
+@pytest.mark.filterwarnings("ignore:.*end before they say where")
+def test_the_mask_allows_just_what_decodes_and_a_budget_reserves_nothing(tokenizer):
+    def decodes(row):
+        try:
+            return np.isfinite(tokenizer.decode([row])).all()
+        except ValueError:
+            return False
+
+    rng, stream = np.random.default_rng(0), tokenizer.stream(max_tokens=12)
+    for _ in range(12):
+        allowed = stream.allowed()
+        assert allowed.tolist() == [decodes([*stream.tokens, t]) for t in range(len(allowed))]
+        stream.push(rng.choice(np.flatnonzero(allowed)))
+    assert stream.complete
+    assert not stream.allowed().any()
+    assert tokenizer.stream(max_tokens=1).allowed().any()
+
+
+def test_agreement_picks_a_row_from_the_larger_camp(tokenizer, chunks):
+    nudges = np.array([-2, 0, 2])[:, None, None] * tokenizer.tolerance * [1, 1, 1, 0, 0]
+    rows = tokenizer.encode(np.concatenate([chunks[[30, 60]], chunks[0] + nudges]))
+    assert tokenizer.most_agreed(rows) in (2, 3, 4)
+    assert tokenizer.most_agreed(rows[2:]) == 1
+    with pytest.raises(MotionPieceError, match="no rows"):
+        tokenizer.most_agreed([])
+
+
+def test_the_longest_horizon_keeps_the_bound_on_noise():
+    rng = np.random.default_rng(0)
+    episodes = [rng.normal(size=(1024, 2)) for _ in range(3)]
+    tokenizer = Tokenizer.fit(episodes, 1024, stride=1024, vocab_size=300, basis="cosine", delta=1)
+    back = tokenizer.decode(tokenizer.encode(episodes))
+    assert (tokenizer.error(episodes, back) <= tokenizer.tolerance).all()
+
+
+def test_an_unknown_basis_is_refused():
+    with pytest.raises(MotionPieceError, match="basis must be one of"):
+        Tokenizer.fit(smooth_episodes(), basis="wavelet")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"kind": {"name": "spline"}},
+        {"scheme": "discrete"},
+        {"bases": [3]},
+        {"rounding": {"unit": 0}},
+        {"levels": []},
+    ],
+)
+def test_a_damaged_column_is_refused(tokenizer, tmp_path, change):
+    file = tmp_path / "tokenizer.json"
+    tokenizer.save(file)
+    stored = json.loads(file.read_text())
+    stored["columns"][0].update(change)
+    file.write_text(json.dumps(stored))
+    with pytest.raises(FormatError, match="is damaged"):
+        Tokenizer.load(file)
