@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from motionpiece import MotionPieceError, Tokenizer
+from motionpiece import MotionPieceError, MotionPieceWarning, Tokenizer
 from motionpiece.cluster import InProcess
 from motionpiece.evaluation import holdout
 from motionpiece.loss.device import why_no_gpu
@@ -49,6 +49,17 @@ def test_datasets_are_interleaved_and_each_is_tested(tokenizer, given, tmp_path)
     assert given == [rows_of(tokenizer, side) for side in ([a[0], b[0], a[1], b[1]], [a[2], b[2]])]
 
 
+def test_an_episode_is_on_one_side_even_if_another_has_its_id(tokenizer, given, tmp_path):
+    episodes = waves(range(20, 26))
+    for name, half in (("a", episodes[:3]), ("b", episodes[3:])):
+        write_dataset(tmp_path / name, half)
+        (tmp_path / name / "data/frames.parquet").rename(tmp_path / f"{name}.parquet")
+    with pytest.warns(MotionPieceWarning):
+        evaluated(tokenizer, str(tmp_path / "*.parquet"), probe_steps=1)
+    others = [*episodes[:4], episodes[5]]
+    assert given == [rows_of(tokenizer, others), rows_of(tokenizer, episodes[4:5])]
+
+
 def test_one_episode_is_too_few(tokenizer, tmp_path):
     result = evaluated(tokenizer, write_dataset(tmp_path, waves([300])), probe=True)
     assert result.probe is None
@@ -68,6 +79,18 @@ def test_the_probe_beats_the_unigram_model(tokenizer, tmp_path):
     folder = write_dataset(tmp_path, waves([150] * 15, seed=2))
     probe = evaluated(tokenizer, folder, probe_steps=60).probe
     assert probe.bits_per_chunk < 0.9 * probe.unigram_bits_per_chunk
+
+
+def test_generated_chunks_come_closer_with_training_in_any_unit(tmp_path):
+    def error(unit, steps):
+        episodes = [unit * episode for episode in waves([150] * 10, width=2)]
+        folder = write_dataset(tmp_path / f"{unit}-{steps}", episodes)
+        fitted = Tokenizer.fit(episodes, 8, vocab_size=200, basis="cosine")
+        return evaluated(fitted, folder, probe_steps=steps).probe.generated_error
+
+    untrained, trained = error(1, 1), error(1, 100)
+    assert 0.005 < trained < untrained / 2 < 0.25
+    assert error(1024, 1) == pytest.approx(untrained, rel=0.05)
 
 
 @pytest.mark.skipif(why_no_gpu() is None, reason="this machine has a GPU")

@@ -1,5 +1,7 @@
 """The transformer, its batches and its optimizer."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -15,8 +17,10 @@ CLASSES = 11
 SHAPE = Shape(positions=6, width=8, heads=2, hidden=12)
 
 
-def make_model():
-    model = Transformer(np, SHAPE, np.zeros(CLASSES), seed=0, dtype="float64")
+def make_model(features=0):
+    model = Transformer(
+        np, replace(SHAPE, features=features), np.zeros(CLASSES), seed=0, dtype="float64"
+    )
     model.values += np.random.default_rng(1).normal(0, 0.3, model.values.size)
     return model
 
@@ -31,14 +35,15 @@ def losses_in_row_order(model, rows):
     return model.losses(batch)[sources >= 0][np.argsort(sources[sources >= 0])]
 
 
-@pytest.mark.parametrize("dropout", [0, 0.3])
-def test_every_parameters_gradient_matches_finite_differences(dropout):
-    model = make_model()
-    batch, _ = pack([[1, 2, 3, 1, 2, 9, 4], [], [5, 5], [7, 1, 0], [3]])
+@pytest.mark.parametrize(("dropout", "features"), [(0, 0), (0.3, 0), (0, 3)])
+def test_every_parameters_gradient_matches_finite_differences(dropout, features):
+    model = make_model(features)
+    batch, sources = pack([[1, 2, 3, 1, 2, 9, 4], [], [5, 5], [7, 1, 0], [3]])
+    observed = np.random.default_rng(3).normal(size=(sources.size, features)) if features else None
 
     def loss():
         model._rng = np.random.default_rng(0)
-        return model.backpropagate(batch, dropout).sum()
+        return model.backpropagate(batch, dropout, observed).sum()
 
     loss()
     gradients = {name: p.gradient.copy() for name, p in model.parameters.items()}

@@ -43,6 +43,7 @@ class Episodes:
     skipped: tuple[Skipped, ...]
     files: tuple[str, ...]
     file_of_row: NDArray[np.int32]  # (N,), an index into `files`.
+    positions: NDArray[np.int64]  # (E,), in the segment. Unlike ids, these never repeat.
 
     def locate(self, row: int) -> str:
         """Where a row came from: "FILE, episode 7, frame 12"."""
@@ -164,6 +165,7 @@ class _Assembler:
             skipped=tuple(self.skipped[episode] for episode in sorted(self.skipped)),
             files=self.segment.files,
             file_of_row=self.rows["file"],
+            positions=np.flatnonzero(good),
         )
 
     def _read_file(self, number: int, entries: list[EpisodeRows]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets import Episodes, Segment
+from motionpiece.evaluation.imitation import waypoints
 from motionpiece.evaluation.tally import (
     SQUARES_SCALE,
     ChunkAddress,
@@ -18,7 +19,7 @@ from motionpiece.evaluation.tally import (
     WrongTokenTrial,
 )
 from motionpiece.pipeline.inputs import EncodedBlock, encoded_blocks
-from motionpiece.quantize.arrays import Indices
+from motionpiece.quantize.arrays import Floats, Indices
 from motionpiece.quantize.hashing import mix
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
@@ -31,6 +32,7 @@ class CountingTask(NamedTuple):
     number: int
     dataset_number: int
     segment: Segment
+    first_episode: int  # the position in the dataset of the segment's first
     used: tuple[int, ...]  # for each of its columns, the tokenizer's column
 
     def __str__(self) -> str:
@@ -76,7 +78,7 @@ class _SegmentCount:
         self.tolerance = self.tokenizer.tolerance[self.used]
         self.tally = Tally.empty(self.tokenizer.vocab_size, self.tokenizer.action_dim)
         self.last_row = np.zeros(0, np.int32)
-        self.sampled: list[tuple[Indices, Indices, NDArray[np.int32]]] = []
+        self.sampled: list[tuple[Indices, Indices, NDArray[np.int32], Floats]] = []
 
     def count(self) -> Tally:
         episodes, tally = self.episodes, self.tally
@@ -93,7 +95,12 @@ class _SegmentCount:
             self._count_overlap(block, lengths, frame > 0)
             self._try_wrong_tokens(block, lengths, mix(draws))
             kept = _drawn(draws, self.counting.probe_rate)
-            self.sampled.append((episode[kept], lengths[kept], block.tokens[kept.repeat(lengths)]))
+            points = waypoints(
+                [self.tokenizer.columns[i].kind for i in self.used],
+                block.chunks[kept].astype(float),
+            )
+            tokens = block.tokens[kept.repeat(lengths)]
+            self.sampled.append((episode[kept], lengths[kept], tokens, points))
         if self.sampled:
             self._group_sample()
         return tally
@@ -174,15 +181,17 @@ class _SegmentCount:
 
     def _group_sample(self) -> None:
         """Sorts the chunks that were sampled for the probe into their episodes."""
-        episode, lengths, tokens = map(np.concatenate, zip(*self.sampled, strict=True))
+        episode, lengths, tokens, points = map(np.concatenate, zip(*self.sampled, strict=True))
         offsets = np.append(0, np.cumsum(lengths))
         numbers, starts, counts = np.unique(episode, return_index=True, return_counts=True)
         self.tally.probe_sample = [
             EpisodeTokens(
                 self.dataset,
-                int(self.episodes.episode_index[number]),
+                self.task.first_episode + int(self.episodes.positions[number]),
                 tokens[offsets[start] : offsets[stop]],
                 lengths[start:stop],
+                points[start:stop],
+                self.task.used,
             )
             for number, start, stop in zip(numbers, starts, starts + counts, strict=True)
         ]

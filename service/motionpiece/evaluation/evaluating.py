@@ -13,6 +13,7 @@ from motionpiece.errors import DatasetError, MotionPieceError
 from motionpiece.evaluation import holdout, metrics
 from motionpiece.evaluation.counting import Counting, CountingTask
 from motionpiece.evaluation.examples import read_example
+from motionpiece.evaluation.imitation import WAYPOINTS
 from motionpiece.evaluation.results import Evaluation, Example, Probe, TokenizerResult
 from motionpiece.evaluation.tally import ChunkAddress, Tally
 from motionpiece.loss.device import resolve_device
@@ -123,15 +124,17 @@ class _Job:
         segment_frames = min(max(even, _FEWEST_SEGMENT_FRAMES), _MOST_SEGMENT_FRAMES)
         tasks: list[CountingTask] = []
         for number, dataset in enumerate(datasets):
-            used = columns_of(tokenizer, dataset)
+            used, first = columns_of(tokenizer, dataset), 0
             for segment in dataset.segments(segment_frames):
-                tasks.append(CountingTask(len(tasks), number, segment, used))
+                tasks.append(CountingTask(len(tasks), number, segment, first, used))
+                first += len(segment.episode_ids)
         return tasks
 
     def _count(self, name: str, tokenizer: Tokenizer, tasks: Sequence[CountingTask]) -> Tally:
         windowing = tokenizer.windowing(self.stride)
         chunks = sum(windowing.count(task.segment.episode_lengths) for task in tasks)
-        values = tokenizer.horizon * max(len(task.used) for task in tasks)
+        widest = max(len(task.used) for task in tasks)
+        values = max(tokenizer.horizon * widest, WAYPOINTS * tokenizer.action_dim)
         probe_rate = holdout.sample_rate(chunks, values) if self.probe else 0.0
         counting = Counting(tokenizer, self.stride, _WRONG_TOKEN_TRIALS / chunks, probe_rate)
 
@@ -152,16 +155,14 @@ class _Job:
         split = holdout.Split.of(tally.probe_sample, datasets)
         if not split.training or not split.held_out:
             return "too few episodes; it needs one to train on and another to hold out"
-        probing = holdout.Probing(tokenizer.vocab_size, self.device, self.probe_steps)
-        observe = partial(self.observe, f"Probing {name}")
-        if self.probes_on_worker:
-            observe(0, 1)
-            (result,) = self.executor.map(probing, [split], lambda _: "the probe", gpu=True)
-            observe(1, 1)
-        else:
-            result = probing(split, observe)
-        return Probe(
-            **vars(result),
-            training_episodes=len(split.training),
-            held_out_episodes=len(split.held_out),
-        )
+        probing = holdout.Probing(tokenizer, self.device, self.probe_steps)
+
+        def observe(stage: str, done: int, total: int) -> None:
+            self.observe(f"{stage} {name}", done, total)
+
+        if not self.probes_on_worker:
+            return probing(split, observe)
+        observe("Probing", 0, 1)
+        (result,) = self.executor.map(probing, [split], lambda _: "the probe", gpu=True)
+        observe("Probing", 1, 1)
+        return result

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets import Dataset
+from motionpiece.evaluation.imitation import WAYPOINTS, Imitation, waypoints
+from motionpiece.evaluation.results import Probe
 from motionpiece.evaluation.tally import EpisodeTokens
-from motionpiece.probe import ProbeResult, run_probe
+from motionpiece.probe import run_probe
+from motionpiece.probe.corpus import Rows
+from motionpiece.progress import Observer, ignore
+from motionpiece.tokenizer.tokenizer import Tokenizer
 
 _HOLD_OUT_EVERY = 5
 _MOST_CHUNKS = 100_000
@@ -43,11 +49,12 @@ class Split:
         """
         placed = []
         for number, dataset in enumerate(datasets):
-            sampled = {entry.episode: entry for entry in sample if entry.dataset == dataset.name}
-            ids, count = dataset.index.ids, dataset.episode_count
-            for position in np.flatnonzero(np.isin(ids, list(sampled))).tolist():
-                entry = sampled[int(ids[position])]
-                placed.append((position / count, number, is_held_out(position, count), entry))
+            count = dataset.episode_count
+            placed += [
+                (entry.position / count, number, is_held_out(entry.position, count), entry)
+                for entry in sample
+                if entry.dataset == dataset.name
+            ]
         placed.sort(key=lambda item: item[:2])
         return cls(
             [entry for *_, held, entry in placed if not held],
@@ -59,21 +66,54 @@ class Split:
 class Probing:
     """Trains the probe on a split, here or on a worker."""
 
-    vocab_size: int
+    tokenizer: Tokenizer
     device: str
     steps: int | None
 
-    def __call__(
-        self, split: Split, progress: Callable[[int, int], object] | None = None
-    ) -> ProbeResult:
-        return run_probe(
+    def __call__(self, split: Split, observe: Observer = ignore) -> Probe:
+        result = run_probe(
             *_flat(split.training),
             *_flat(split.held_out),
-            self.vocab_size,
+            self.tokenizer.vocab_size,
             device=self.device,
             steps=self.steps,
-            progress=progress,
+            progress=partial(observe, "Probing"),
         )
+        return Probe(
+            **vars(result),
+            training_episodes=len(split.training),
+            held_out_episodes=len(split.held_out),
+            generated_error=self._generated_error(split, partial(observe, "Imitating")),
+        )
+
+    def _generated_error(self, split: Split, progress: Callable[[int, int], object]) -> float:
+        tokenizer, kinds = self.tokenizer, [column.kind for column in self.tokenizer.columns]
+        imitation = Imitation(
+            kinds, self._waypoints(split.training), self._waypoints(split.held_out)
+        )
+        of_chunk = [episode.used for episode in split.held_out for _ in episode.lengths]
+        robots = [list(of_chunk[chunk]) for chunk in imitation.generated]
+
+        def decode(rows: list[list[int]]) -> NDArray[np.float64]:
+            chunks = np.zeros((len(rows), tokenizer.horizon, tokenizer.action_dim))
+            starts = imitation.held_out[imitation.generated, 0]
+            for chunk, row, used, start in zip(chunks, rows, robots, starts, strict=True):
+                chunk[:, used] = tokenizer.decode(row, True, columns=used, fallback=start[used])
+            points: NDArray[np.float64] = waypoints(kinds, chunks)
+            return points
+
+        rows = Rows.checked(*_flat(split.training), tokenizer.vocab_size, "training")
+        streams = [tokenizer.stream(columns=used) for used in robots]
+        return imitation.error(
+            rows, tokenizer.vocab_size, streams, decode, self.device, self.steps, progress=progress
+        )
+
+    def _waypoints(self, episodes: Sequence[EpisodeTokens]) -> NDArray[np.float64]:
+        ends = np.cumsum([len(episode.lengths) for episode in episodes])
+        points = np.full((ends[-1], WAYPOINTS, self.tokenizer.action_dim), np.nan)
+        for own, episode in zip(np.split(points, ends[:-1]), episodes, strict=True):
+            own[..., list(episode.used)] = episode.waypoints
+        return points
 
 
 def _flat(episodes: Sequence[EpisodeTokens]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:

@@ -60,7 +60,7 @@ class WrongToken:
     """The largest error of a repaired chunk, in tolerances, after one token is replaced."""
 
     trials: int
-    rejected_share: float  # the decoder noticed, and held still from there on
+    rejected_share: float  # the decoder noticed, and dropped the rest of the row
     within_tolerance_share: float
     median_error: float
     p90_error: float
@@ -94,6 +94,7 @@ class Example:
 class Probe(ProbeResult):
     training_episodes: int
     held_out_episodes: int
+    generated_error: float  # of the chunks that it generates, as a share of each column's range
 
 
 @dataclass(frozen=True)

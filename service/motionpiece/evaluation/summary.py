@@ -60,6 +60,7 @@ def summary_rows(evaluation: Evaluation, result: TokenizerResult) -> list[tuple[
                 f"({counted(probe.held_out_episodes, 'held-out episode')}, {probe.device})",
             )
         )
+        rows.append(("Generated chunks", f"mean error {probe.generated_error:.1%} of the range"))
     else:
         rows.append(("Probe", f"skipped: {result.probe_note}"))
     for entry in result.skipped:

@@ -44,9 +44,11 @@ class EpisodeTokens(NamedTuple):
     """The chunks of an episode that were sampled for the probe, in order."""
 
     dataset: str
-    episode: int
+    position: int  # in the dataset. An id would not do: several episodes may have one.
     tokens: NDArray[np.int32]
     lengths: NDArray[np.int64]
+    waypoints: NDArray[np.float64]  # (chunks, WAYPOINTS, the dataset's columns)
+    used: tuple[int, ...]
 
 
 @dataclass(eq=False)

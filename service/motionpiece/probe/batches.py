@@ -24,7 +24,7 @@ class Sequences:
         self._classes = class_of[rows.symbols]
         lengths = np.diff(rows.offsets)
         counts = -(-lengths // CONTEXT)
-        row = np.repeat(np.arange(len(rows)), counts)
+        self.row = row = np.repeat(np.arange(len(rows)), counts)
         rank = np.arange(len(row)) - np.repeat(np.cumsum(counts) - counts, counts)
         self._first_positions = rank * lengths[row] // counts[row]
         self._starts = rows.offsets[row] + self._first_positions

@@ -15,6 +15,8 @@ from motionpiece.probe import layers
 from motionpiece.probe.batches import NO_TARGET
 from motionpiece.probe.layers import Backward, Parameter
 
+MOST_POSITIONS = 1024  # later ones share the last
+
 Layer = Callable[[Array], tuple[Array, Backward]]
 
 
@@ -25,6 +27,7 @@ class Shape:
     heads: int = 4
     hidden: int = 128
     blocks: int = 2
+    features: int = 0  # of an observation, which is added at every position
 
 
 def _initial_values(shape: Shape, log_prior: Array, seed: int) -> dict[str, Array]:
@@ -48,6 +51,13 @@ def _initial_values(shape: Shape, log_prior: Array, seed: int) -> dict[str, Arra
             spread = 0.01 if name in ("mix", "contract") else size[1] ** -0.5
             values[f"{block}.{name}.weight"] = rng.normal(0, spread, size)
             values[f"{block}.{name}.bias"] = np.zeros(size[0])
+    if shape.features:
+        for name, size in (
+            ("look", (shape.hidden, shape.features)),
+            ("see", (width, shape.hidden)),
+        ):
+            values[f"{name}.weight"] = rng.normal(0, 0.5 * size[1] ** -0.5, size)
+            values[f"{name}.bias"] = np.zeros(size[0])
     # With zero weights and this bias, the untrained model is exactly the unigram model.
     values["output.weight"] = np.zeros((classes, width))
     values["output.bias"] = log_prior
@@ -103,10 +113,20 @@ class Transformer:
         logits, _ = self._forward(ids, dropout=0)
         return cross_entropy(logits, ids[2].ravel(), ignore_index=NO_TARGET, check_targets=False)
 
-    def backpropagate(self, batch: Array, dropout: float = 0) -> Array:
-        """Returns the losses, and sets `gradients` to the gradient of their sum."""
+    def last_logits(self, batch: Array, observed: Array) -> Array:
+        """(lanes, classes): what follows the last slot of each lane."""
         ids = self.xp.asarray(batch)
-        logits, backward = self._forward(ids, dropout)
+        return self._forward(ids, 0, observed, slice(ids.shape[2] - 1, None, ids.shape[2]))[0]
+
+    def backpropagate(
+        self, batch: Array, dropout: float = 0, observed: Array | None = None
+    ) -> Array:
+        """Returns the losses, and sets `gradients` to the gradient of their sum.
+
+        `observed` is (slots, features), for a model that has features.
+        """
+        ids = self.xp.asarray(batch)
+        logits, backward = self._forward(ids, dropout, observed)
         losses, to_logits = cross_entropy_with_grad(
             logits, ids[2].ravel(), ignore_index=NO_TARGET, check_targets=False
         )
@@ -114,7 +134,10 @@ class Transformer:
         backward(to_logits)
         return losses
 
-    def _forward(self, ids: Array, dropout: float) -> tuple[Array, Backward]:
+    def _forward(
+        self, ids: Array, dropout: float, observed: Array | None = None, slots: slice = slice(None)
+    ) -> tuple[Array, Backward]:
+        """The logits of some `slots`. Going backward needs all of them."""
         xp, parameters = self.xp, self.parameters
         inputs, positions, _, sequences = ids
         bias = self._attention_bias(sequences)
@@ -135,17 +158,23 @@ class Transformer:
             attention = [norm, dense(f"{block}.qkv"), attend, dense(f"{block}.mix")]
             network = [norm, dense(f"{block}.expand"), layers.relu, dense(f"{block}.contract")]
             steps += [_residual(attention), _residual(network)]
-        steps += [norm, *drop, dense("output")]
+        steps += [lambda x: (x[slots], lambda upstream: upstream), norm, *drop, dense("output")]
 
         positions = xp.minimum(positions, self.shape.positions - 1)
         by_token, token_backward = layers.embed(xp, inputs.ravel(), parameters["tokens"])
         by_place, place_backward = layers.embed(xp, positions.ravel(), parameters["positions"])
-        logits, chain_backward = _chain(by_token + by_place, steps)
+        embedded, backwards = by_token + by_place, [token_backward, place_backward]
+        if observed is not None:
+            observer = [dense("look"), layers.relu, dense("see")]
+            seen, seen_backward = _chain(xp.asarray(observed, self.values.dtype), observer)
+            embedded += seen
+            backwards.append(seen_backward)
+        logits, chain_backward = _chain(embedded, steps)
 
         def backward(upstream: Array) -> None:
             upstream = chain_backward(upstream)
-            token_backward(upstream)
-            place_backward(upstream)
+            for input_backward in backwards:
+                input_backward(upstream)
 
         return logits, backward
 

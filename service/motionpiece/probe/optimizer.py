@@ -9,6 +9,14 @@ _MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.99
 # scaled up to a full step.
 _EPSILON = 1e-2
 
+_LEARNING_RATE = 6e-3
+_WARM_UP_SHARE = 0.03
+
+
+def learning_rate(step: int, steps: int) -> float:
+    """Rises, then falls in a straight line towards zero. Steps count from 1."""
+    return _LEARNING_RATE * min(step / max(1, _WARM_UP_SHARE * steps), 1 - (step - 1) / steps)
+
 
 class Adam:
     def __init__(self, model: Transformer, weight_decay: float) -> None:

@@ -16,14 +16,11 @@ from motionpiece.loss.device import Device, resolve_device
 from motionpiece.loss.problem import Array
 from motionpiece.probe.batches import BATCH_SYMBOLS, Sequences
 from motionpiece.probe.corpus import SHARED_CLASS, Rows, Vocabulary
-from motionpiece.probe.model import Shape, Transformer
-from motionpiece.probe.optimizer import Adam
+from motionpiece.probe.model import MOST_POSITIONS, Shape, Transformer
+from motionpiece.probe.optimizer import Adam, learning_rate
 
-_LEARNING_RATE = 6e-3
-_WARM_UP_SHARE = 0.03
 _WEIGHT_DECAY = 0.1
 _DROPOUT = 0.1
-_MOST_POSITIONS = 1024
 _LARGE_BLOCK_BYTES = 30 << 20
 
 # These bound the work, whatever the size of the data.
@@ -86,11 +83,6 @@ def default_steps(training_symbols: int, classes: int) -> int:
     """Enough steps for a few passes over small data, and fewer when many classes slow each step."""
     affordable = _MOST_STEPS * 4096 // (2048 + max(classes, 2048))
     return min(affordable, max(_FEWEST_STEPS, _MOST_EPOCHS * training_symbols // BATCH_SYMBOLS))
-
-
-def _learning_rate(step: int, steps: int) -> float:
-    """Rises, then falls in a straight line towards zero. Steps count from 1."""
-    return _LEARNING_RATE * min(step / max(1, _WARM_UP_SHARE * steps), 1 - (step - 1) / steps)
 
 
 def _split_off_validation(rows: Rows) -> tuple[Rows, Rows]:
@@ -161,7 +153,7 @@ def _train(
     # than the held-out chunks as a whole.
     sample_to_all = final.unigram_bits_per_chunk / sample.unigram_bits_per_chunk
 
-    shape = Shape(positions=min(int(np.diff(known.offsets).max()), _MOST_POSITIONS))
+    shape = Shape(positions=min(int(np.diff(known.offsets).max()), MOST_POSITIONS))
     model = Transformer(where.xp, shape, vocabulary.log_prior, seed)
     optimizer = Adam(model, _WEIGHT_DECAY)
     batches = Sequences(training, vocabulary.class_of).shuffled_for_ever(seed)
@@ -172,7 +164,7 @@ def _train(
     best_bits, best_step, best_share, best_values = math.inf, 0, 1.0, model.values.copy()
     for step in range(1, steps + 1):
         model.backpropagate(next(batches), _DROPOUT)
-        optimizer.step(_learning_rate(step, steps))
+        optimizer.step(learning_rate(step, steps))
         if step in checkpoints:
             nats = validation.model_nats(model, where)
             bits, share = min(
