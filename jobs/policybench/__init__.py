@@ -1,0 +1,1 @@
+"""The policy benchmark: one small policy, trained on each tokenizer's tokens and then run."""

@@ -1,0 +1,45 @@
+"""Running a trained policy: observations in, chunks of actions out."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from benchlib.corpus import Array
+
+from policybench.network import LAYERS, Memory, Network
+from policybench.tokenizations import Tokenization
+
+
+def generate(
+    network: Network, tokenization: Tokenization, observations: Array, temperature: float = 0
+) -> list[list[int]]:
+    """A row for each observation, under the tokenizer's mask. A temperature of 0 is greedy."""
+    rows: list[list[int]] = [[] for _ in observations]
+    mask = tokenization.mask(len(rows))
+    memories = [Memory(len(rows), network.longest, network.width) for _ in range(LAYERS)]
+    writing = np.arange(len(rows))
+    with torch.no_grad():
+        observed, tokens = network.observe(observations), torch.full((len(rows),), network.end)
+        for position in range(network.longest - 1):
+            logits = network(observed, tokens, torch.tensor(position), memories).numpy()
+            logits[~mask.allowed(writing)] = -np.inf
+            tokens = torch.from_numpy(_choose(logits, temperature))
+            going = torch.nonzero(tokens != network.end)[:, 0]
+            if len(going) < len(tokens):
+                writing, observed, tokens = writing[going.numpy()], observed[going], tokens[going]
+                for memory in memories:
+                    memory.keep(going)
+            if not len(going):
+                break
+            for index, token in zip(writing.tolist(), tokens.tolist(), strict=True):
+                rows[index].append(token)
+                mask.push(index, token)
+    return rows
+
+
+def _choose(logits: Array, temperature: float) -> Array:
+    if not temperature:
+        return np.asarray(logits.argmax(axis=1))
+    summed = torch.from_numpy(logits / temperature).softmax(1).cumsum(1)
+    drawn = (1 - torch.rand(len(summed), 1)) * summed[:, -1:]
+    return np.asarray(torch.searchsorted(summed, drawn)[:, 0].numpy())

@@ -1,0 +1,126 @@
+"""The policy: a causal transformer that writes a row of tokens for an observation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from benchlib.corpus import Array
+from torch import Tensor, nn
+from torch.nn import functional
+
+LAYERS, HEADS = 2, 4
+_OBSERVER_WIDTH = 256
+_SHELF = 32  # short rows share an attention matrix of about this many tokens
+
+
+@dataclass(frozen=True)
+class Shelves:
+    """Rows of tokens laid end to end on shelves of one length, so that little is padding."""
+
+    places: Tensor  # of each token, counting through all shelves
+    blocked: Tensor  # (shelves, 1, length, length): -inf where a token may not attend
+
+    @classmethod
+    def of(cls, lengths: Array) -> Shelves:
+        size, starts, end = max(_SHELF, int(lengths.max())), [], 0
+        for length in lengths.tolist():
+            if end % size + length > size:
+                end += -end % size
+            starts.append(end)
+            end += length
+        places = np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+        places += np.arange(len(places))
+        owner = np.full(end + -end % size, -1)
+        owner[places] = np.repeat(np.arange(len(lengths)), lengths)
+        rows = owner.reshape(-1, 1, size, 1)
+        visible = (rows == rows.swapaxes(2, 3)) & np.tri(size, dtype=bool)
+        blocked = np.where(visible, np.float32(0), np.float32(-np.inf))
+        return cls(torch.from_numpy(places), torch.from_numpy(blocked))
+
+    def attend(self, projected: Tensor) -> Tensor:
+        """(tokens, 3 * width) queries, keys and values to (tokens, width)."""
+        count, _, size, _ = self.blocked.shape
+        laid = projected.new_zeros(count * size, projected.shape[1])
+        laid = laid.index_copy_(0, self.places, projected).view(count, size, 3, HEADS, -1)
+        query, key, value = (part.transpose(1, 2) for part in laid.unbind(2))
+        mixed = functional.scaled_dot_product_attention(query, key, value, self.blocked)
+        return mixed.transpose(1, 2).reshape(count * size, -1).index_select(0, self.places)
+
+
+class Memory:
+    """One layer's keys and values so far, while a batch of rows is generated."""
+
+    def __init__(self, rows: int, longest: int, width: int) -> None:
+        self._stored = torch.empty(2, rows, HEADS, longest, width // HEADS)
+        self._length = 0
+
+    def attend(self, projected: Tensor) -> Tensor:
+        parts = projected.view(len(projected), 3, HEADS, -1).transpose(0, 1)
+        self._stored[:, :, :, self._length] = parts[1:]
+        self._length += 1
+        key, value = self._stored[:, :, :, : self._length]
+        return functional.scaled_dot_product_attention(parts[0][:, :, None], key, value).flatten(1)
+
+    def keep(self, rows: Tensor) -> None:
+        kept = self._stored.new_empty(2, len(rows), *self._stored.shape[2:])
+        kept[:, :, :, : self._length] = self._stored[:, rows, :, : self._length]
+        self._stored = kept
+
+
+class Block(nn.Module):  # type: ignore[misc]
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.combine = nn.Linear(width, width)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+        )
+
+    def forward(self, hidden: Tensor, context: Shelves | Memory) -> Tensor:
+        hidden = hidden + self.combine(context.attend(self.project(hidden)))
+        return hidden + self.mlp(hidden)
+
+
+class Network(nn.Module):  # type: ignore[misc]
+    """The id after the tokenizer's last one starts a row on the way in, and ends it on the way out.
+
+    The embedded observation is added at every position.
+    """
+
+    def __init__(self, observations: Array, vocab_size: int, longest: int, width: int) -> None:
+        super().__init__()
+        self.end, self.longest, self.width = vocab_size, longest, width
+        self.mean = torch.tensor(observations.mean(axis=0), dtype=torch.float32)
+        self.spread = torch.tensor(observations.std(axis=0) + 1e-3, dtype=torch.float32)
+        self.observer = nn.Sequential(
+            nn.Linear(observations.shape[1], _OBSERVER_WIDTH),
+            nn.GELU(),
+            nn.Linear(_OBSERVER_WIDTH, _OBSERVER_WIDTH),
+            nn.GELU(),
+            nn.Linear(_OBSERVER_WIDTH, width),
+        )
+        self.tokens = nn.Embedding(vocab_size + 1, width)
+        self.positions = nn.Embedding(longest, width)
+        for table in (self.tokens, self.positions):
+            nn.init.normal_(table.weight, std=0.02)
+        self.blocks = nn.ModuleList(Block(width) for _ in range(LAYERS))
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, vocab_size + 1))
+
+    def observe(self, observations: Array) -> Tensor:
+        given = torch.as_tensor(observations, dtype=torch.float32)
+        return self.observer((given - self.mean) / self.spread)
+
+    def forward(
+        self,
+        observed: Tensor,
+        previous: Tensor,
+        positions: Tensor,
+        contexts: list[Shelves] | list[Memory],
+    ) -> Tensor:
+        """The logits of the token after each of `previous`."""
+        hidden = observed + self.tokens(previous) + self.positions(positions)
+        for block, context in zip(self.blocks, contexts, strict=True):
+            hidden = block(hidden, context)
+        return self.head(hidden)

@@ -1,0 +1,33 @@
+"""Open loop on a real dataset: how far generated chunks are from those of held-out episodes."""
+
+from __future__ import annotations
+
+import numpy as np
+from benchlib.corpus import Array, load_split
+
+from policybench.task import Policy
+
+_HINT_NOISE = 0.05
+_SCORED_CHUNKS = 600
+
+
+def _observe(windows: Array, rng: np.random.Generator) -> Array:
+    """The last frame before the chunk, and its velocity. The chunk's middle and last frames, under
+    noise, stand in for what a camera would tell."""
+    hints = windows[:, [1 + windows.shape[1] // 2, -1]].reshape(len(windows), -1)
+    noisy = hints + rng.normal(size=hints.shape) * _HINT_NOISE
+    return np.column_stack([windows[:, 1], windows[:, 1] - windows[:, 0], noisy])
+
+
+class OpenLoop:
+    steps, batch = 1000, 64
+
+    def __init__(self, where: str, horizon: int) -> None:
+        split, rng = load_split(f"{where}:{horizon + 2}", stride=1), np.random.default_rng(0)
+        held = split.held[:: -(-len(split.held) // _SCORED_CHUNKS)]
+        self.observations, self.chunks = _observe(split.train, rng), split.train[:, 2:]
+        self._held_observations, self._held_chunks = _observe(held, rng), held[:, 2:]
+
+    def score(self, policy: Policy, seed: int) -> dict[str, float]:
+        """The mean absolute error, where a column's range is 2."""
+        return {"": float(np.abs(policy(self._held_observations) - self._held_chunks).mean())}
