@@ -52,10 +52,11 @@ def load_task(name: str, places: Places) -> Task:
 
 
 @functools.lru_cache(maxsize=1)
-def _tokenized(task: Task, tokens: str, vocab_size: int) -> tuple[Tokenization, Rows]:
+def _tokenized(task: str, places: Places, tokens: str, size: int) -> tuple[Tokenization, Rows]:
     """No seed goes into this, so consecutive runs share it."""
-    tokenization = tokenization_of(tokens, task.chunks, vocab_size)
-    return tokenization, tokenization.encode(task.chunks)
+    chunks = load_task(task, places).chunks
+    tokenization = tokenization_of(tokens, chunks, size)
+    return tokenization, tokenization.encode(chunks)
 
 
 def carry_out(run: Run, places: Places) -> Result:
@@ -64,7 +65,8 @@ def carry_out(run: Run, places: Places) -> Result:
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore", MotionPieceWarning)  # about rows that needed repair
         task = load_task(run.task, places)
-        tokenization, rows = _tokenized(task, run.tokens, _SMALLER.get(run.aid, VOCAB_SIZE))
+        size = _SMALLER.get(run.aid, VOCAB_SIZE)
+        tokenization, rows = _tokenized(run.task, places, run.tokens, size)
         others = aids.dithered(tokenization, task.chunks) if run.aid == "dither" else []
         soft = aids.soft_targets(tokenization) if run.aid == "soft-targets" else None
         network = _trained(run, task, tokenization, [rows, *others], soft, places.networks)

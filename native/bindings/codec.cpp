@@ -29,7 +29,7 @@ Array<int32_t> decode(const CellCodec& codec, const Array<int64_t>& tokens,
                       const Array<int64_t>& offsets, int64_t horizon,
                       const std::vector<std::vector<uint8_t>>& active, size_t threads) {
   const RowsView rows = view_rows(tokens, offsets);
-  Array<int32_t> cells({py::ssize_t(rows.rows), py::ssize_t(checked_horizon(horizon)),
+  Array<int32_t> cells({py::ssize_t(rows.rows), py::ssize_t(checked_horizon(horizon, kMaxTiers)),
                         py::ssize_t(codec.vocabulary().layout().slot_count())});
   int32_t* out = cells.mutable_data();
   without_gil([&] { codec.decode(rows, int(horizon), active, out, threads); });
@@ -100,8 +100,8 @@ void bind_codec(py::module_& module) {
   bind_encode<int64_t>(codec);
 
   py::class_<Stream>(module, "Stream")
-      .def(py::init<std::shared_ptr<CellCodec>, int, std::vector<uint8_t>, int64_t, bool>(),
-           "codec"_a.none(false), "horizon"_a, "active"_a, "budget"_a, "ends_anywhere"_a = false)
+      .def(py::init<std::shared_ptr<CellCodec>, int, std::vector<uint8_t>, int64_t>(),
+           "codec"_a.none(false), "horizon"_a, "active"_a, "budget"_a)
       .def("copy", [](const Stream& self) { return self; })
       .def("push", &Stream::push)
       .def_property_readonly("complete", &Stream::complete)

@@ -93,16 +93,19 @@ void bind_encode(py::class_<ActionCodec>& codec) {
                size_t threads) { return to_arrays(encode(self, array, columns, threads)); });
 }
 
+// Without `cut_off`, decoding is strict.
 py::tuple decode(const ActionCodec& codec, const Array<int64_t>& tokens,
-                 const Array<int64_t>& offsets, const Columns& columns, bool strict,
-                 size_t threads) {
+                 const Array<int64_t>& offsets, const Columns& columns,
+                 const std::optional<Array<bool>>& cut_off, size_t threads) {
   const RowsView rows = view_rows(tokens, offsets);
   const auto uses = codec.quantizer().use(columns);
   Array<double> values({rows.rows, size_t(codec.quantizer().horizon()), uses.size()});
-  Array<int64_t> outcomes({rows.rows, 3 + uses.size()});
+  if (cut_off && size_t(cut_off->size()) != rows.rows) fail("cut_off needs a flag for each row");
+  Array<int64_t> outcomes({cut_off ? rows.rows : 0, 3 + uses.size()});
   double* values_out = values.mutable_data();
-  int64_t* outcomes_out = outcomes.mutable_data();
-  without_gil([&] { codec.decode(rows, uses, values_out, outcomes_out, strict, threads); });
+  int64_t* outcomes_out = cut_off ? outcomes.mutable_data() : nullptr;
+  const bool* flags = cut_off ? cut_off->data() : nullptr;
+  without_gil([&] { codec.decode(rows, uses, values_out, outcomes_out, threads, flags); });
   return py::make_tuple(values, outcomes);
 }
 
@@ -125,7 +128,6 @@ void bind_quantizing(py::module_& module) {
 
   py::class_<Quantizer, std::shared_ptr<Quantizer>>(module, "Quantizer")
       .def_property_readonly("tiers", &Quantizer::tiers)
-      .def_property_readonly("ends_anywhere", &Quantizer::ends_anywhere)
       .def_property_readonly("slots",
                              [](const Quantizer& self) {
                                std::vector<int> bins, zero;

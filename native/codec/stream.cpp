@@ -20,11 +20,8 @@ void Stream::for_each_missing_slot(Visit visit) const {
 }
 
 Stream::Stream(std::shared_ptr<const CellCodec> codec, int horizon,
-               const std::vector<uint8_t>& active, int64_t budget, bool ends_anywhere)
-    : codec_(std::move(codec)),
-      placer_(codec_->vocabulary(), horizon, active),
-      budget_(budget),
-      ends_anywhere_(ends_anywhere) {
+               const std::vector<uint8_t>& active, int64_t budget)
+    : codec_(std::move(codec)), placer_(codec_->vocabulary(), horizon, active), budget_(budget) {
   const Vocabulary& vocabulary = codec_->vocabulary();
   for (int slot = 0; slot < vocabulary.layout().slot_count(); ++slot)
     if (vocabulary.layout().slot(slot).zero == kDenseSlot) fail("a stream cannot have dense slots");
@@ -45,7 +42,7 @@ Stream::Stream(std::shared_ptr<const CellCodec> codec, int horizon,
 int64_t Stream::spare_tokens() const {
   if (budget_ == kNoBudget) return std::numeric_limits<int64_t>::max();
   int64_t spare = budget_ - int64_t(tokens_.size());
-  for_each_owed_slot([&](size_t) { --spare; });
+  for_each_missing_slot([&](size_t) { --spare; });
   return spare;
 }
 
@@ -71,7 +68,8 @@ void Stream::fill_mask(uint32_t* mask) const {
   });
   if (spare_tokens() == 0) {
     std::vector<uint64_t> useful(words);
-    for_each_owed_slot([&](size_t slot) { unite(useful.data(), tables.filling(0, slot), words); });
+    for_each_missing_slot(
+        [&](size_t slot) { unite(useful.data(), tables.filling(0, slot), words); });
     for (size_t i = 0; i < words; ++i) banned[i] |= ~useful[i];
   }
   for (size_t i = 0; i < size_t(vocabulary_size() + 31) / 32; ++i)
@@ -84,7 +82,7 @@ void Stream::push(int64_t token) {
     fail("position ", tokens_.size(), " (id ", token, "): ", describe(rejection));
   if (spare_tokens() == 0) {
     bool useful = false;
-    for_each_owed_slot([&](size_t slot) {
+    for_each_missing_slot([&](size_t slot) {
       useful |= test_bit(codec_->mask_tables().filling(0, slot), size_t(token));
     });
     if (!useful)

@@ -10,14 +10,13 @@ namespace motionpiece {
 // One chunk, token by token, for a layout without dense slots. Copy it to branch.
 //
 // A prefix that the placer accepts can always be completed, with one atom for each held slot that
-// frame 0 still lacks. So the tokens that it accepts are exactly those that lead to a chunk. With
-// `ends_anywhere` every such prefix is a chunk, so a budget reserves nothing.
+// frame 0 still lacks. So the tokens that it accepts are exactly those that lead to a chunk.
 class Stream {
  public:
   static constexpr int64_t kNoBudget = -1;
 
   Stream(std::shared_ptr<const CellCodec> codec, int horizon, const std::vector<uint8_t>& active,
-         int64_t budget, bool ends_anywhere = false);
+         int64_t budget);
 
   // Writes ceil(vocabulary / 32) words; a set bit means allowed.
   void fill_mask(uint32_t* mask) const;
@@ -25,7 +24,7 @@ class Stream {
   // Throws, and changes nothing, if the token is not allowed.
   void push(int64_t token);
 
-  bool complete() const { return ends_anywhere_ || placer_.complete(); }
+  bool complete() const { return placer_.complete(); }
   int settled_frames() const { return placer_.open_frame(); }
   int vocabulary_size() const { return codec_->vocabulary().size(); }
   const std::vector<int32_t>& tokens() const { return tokens_; }
@@ -33,17 +32,12 @@ class Stream {
  private:
   template <typename Visit>
   void for_each_missing_slot(Visit visit) const;
-  template <typename Visit>
-  void for_each_owed_slot(Visit visit) const {
-    if (!ends_anywhere_) for_each_missing_slot(visit);
-  }
   // Tokens of the budget that are not reserved for the atoms that frame 0 lacks.
   int64_t spare_tokens() const;
 
   std::shared_ptr<const CellCodec> codec_;
   Placer placer_;
   int64_t budget_;
-  bool ends_anywhere_;
   std::vector<uint64_t> never_;  // ids past the vocabulary, and tokens of inactive slots
   std::vector<int32_t> tokens_;
 };

@@ -117,6 +117,14 @@ void CosineQuantizer::state_jumps(size_t index, int frames, Work& work) const {
   }
 }
 
+// A jump that has its level but not yet its frame would happen in the middle of the chunk.
+void CosineQuantizer::drop_unfinished(int closed_tiers, Reading& reading) const {
+  const int first = std::max(closed_tiers - 1, 0) | 1;  // of the first jump with an open tier
+  for (size_t index = 0; index < columns_.size(); ++index)
+    if (columns_[index].held)
+      std::fill_n(&reading.statements[index * tiers() + first], tiers() - first, Statement{});
+}
+
 void CosineQuantizer::restore_column(size_t index, const Statement* stated,
                                      Reading& reading) const {
   const CosineColumn& column = columns_[index];

@@ -38,8 +38,7 @@ void fuzz_stream(Bytes& bytes) {
   for (int slot = 0; slot < layout.slot_count(); ++slot) active.push_back(bytes.below(8) != 7);
   const int64_t budget = bytes.below(2) ? bytes.mostly_below(20) : Stream::kNoBudget;
 
-  const bool ends_anywhere = bytes.below(4) == 3;
-  Stream stream(codec, horizon, active, budget, ends_anywhere);
+  Stream stream(codec, horizon, active, budget);
   std::vector<uint32_t> mask((size + 31) / 32);
   std::vector<int32_t> cells(horizon * active.size());
   for (int steps = 0; steps < 200 && !bytes.empty(); ++steps) {
@@ -53,9 +52,8 @@ void fuzz_stream(Bytes& bytes) {
     REQUIRE(budget < 0 || int64_t(stream.tokens().size()) <= budget);
   }
   const Row row(stream.tokens());
-  const bool whole =
-      accepts([&] { codec->decode(row.view(), horizon, {active}, cells.data(), 1); });
-  REQUIRE(stream.complete() == (whole || ends_anywhere));
+  REQUIRE(accepts([&] { codec->decode(row.view(), horizon, {active}, cells.data(), 1); }) ==
+          stream.complete());
 }
 
 // Whatever loads keeps its promise: values within reach come back within tolerance.
@@ -76,14 +74,13 @@ void fuzz_vocabulary(Bytes& bytes) {
   const ActionCodec codec(quantizer, vocabulary);
   const auto uses = quantizer->use({0});
   std::vector<double> values(quantizer->horizon()), back(values.size());
-  int64_t outcome[4];
   for (double& value : values) {
     const double share = bytes.below(2) ? bytes.below(2) : bytes.below(4096) / 4096.0;
     value = bytes.mostly(column.reach.lowest * (1 - share) + column.reach.highest * share);
   }
   try {
     const Row row(codec.encode(values.data(), 1, int(values.size()), uses, 1).tokens);
-    REQUIRE(accepts([&] { codec.decode(row.view(), uses, back.data(), outcome, true, 1); }));
+    REQUIRE(accepts([&] { codec.decode(row.view(), uses, back.data(), nullptr, 1); }));
     for (size_t t = 0; t < values.size(); ++t) back[t] -= values[t];
     column.kind->to_error(back.data(), back.size(), 1);
     for (const double error : back) REQUIRE(std::abs(error) <= column.tolerance);
@@ -91,7 +88,9 @@ void fuzz_vocabulary(Bytes& bytes) {
   }
   std::vector<int64_t> wild(bytes.below(40));
   for (int64_t& id : wild) id = bytes.mostly_below(vocabulary->vocabulary().size());
-  codec.decode(Row(wild).view(), uses, back.data(), outcome, false, 1);
+  int64_t outcome[4];
+  const bool cut_off = bytes.below(2);
+  codec.decode(Row(wild).view(), uses, back.data(), outcome, 1, &cut_off);
   for (const double value : back) REQUIRE(std::isfinite(value));
 }
 

@@ -75,8 +75,7 @@ int main() {
     const std::vector<int64_t> ids(rows.tokens.begin(), rows.tokens.end());
     const RowsView view{ids.data(), ids.size(), rows.offsets.data(), kChunks};
     std::vector<double> back(values.size());
-    std::vector<int64_t> outcomes(4 * kChunks);
-    actions.decode(view, uses, back.data(), outcomes.data(), true, 3);
+    actions.decode(view, uses, back.data(), nullptr, 3);
     for (size_t i = 0; i < back.size(); ++i) REQUIRE(std::abs(back[i] - values[i]) <= 0.1);
 
     std::vector<int32_t> grid(values.size() * active.size());

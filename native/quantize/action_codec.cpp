@@ -16,7 +16,7 @@ ActionCodec::ActionCodec(std::shared_ptr<const Quantizer> quantizer,
 }
 
 void ActionCodec::decode(const RowsView& rows, const std::vector<ColumnUse>& uses, double* values,
-                         int64_t* outcomes, bool strict, size_t threads) const {
+                         int64_t* outcomes, size_t threads, const bool* cut_off) const {
   const int horizon = quantizer_->horizon();
   const std::vector<uint8_t> active = quantizer_->active_slots(uses);
   for_each_block(rows.rows, threads, [&](size_t, size_t first, size_t end) {
@@ -27,13 +27,19 @@ void ActionCodec::decode(const RowsView& rows, const std::vector<ColumnUse>& use
       const Outcome outcome = placer.read(tokens, [&](int tier, const Vocabulary::Atom& atom) {
         quantizer_->note(tier, atom.id, reading);
       });
-      if (strict) require_legal(row, tokens, outcome);
-      int64_t* out = outcomes + row * (3 + uses.size());
-      out[0] = int64_t(outcome.rejection);
-      out[1] = int64_t(outcome.position);
-      out[2] = placer.open_frame();
-      for (const ColumnUse& use : uses)
-        out[3 + use.input] = quantizer_->has_begun(use.column, reading);
+      const bool rejected = outcome.rejection != Rejection::kNone;
+      if (outcomes) {
+        int64_t* out = outcomes + row * (3 + uses.size());
+        out[0] = int64_t(outcome.rejection);
+        out[1] = int64_t(outcome.position);
+        out[2] = placer.open_frame();
+        for (const ColumnUse& use : uses)
+          out[3 + use.input] = quantizer_->has_begun(use.column, reading);
+        if (rejected || (cut_off && cut_off[row]))
+          quantizer_->drop_unfinished(placer.open_frame(), reading);
+      } else if (rejected) {
+        reject(row, tokens, outcome);
+      }
       quantizer_->restore(reading, uses, values + row * horizon * uses.size());
     }
   });
@@ -53,7 +59,7 @@ std::vector<double> ActionCodec::largest_errors(const Value* values, const RowsV
     const Outcome outcome = placer.read(tokens, [&](int tier, const Vocabulary::Atom& atom) {
       quantizer_->note(tier, atom.id, reading);
     });
-    require_legal(row, tokens, outcome);
+    if (outcome.rejection != Rejection::kNone) reject(row, tokens, outcome);
     quantizer_->restore(reading, uses, errors.data());
     for (size_t i = 0; i < size; ++i) errors[i] -= values[i];
     for (const ColumnUse& use : uses)

@@ -28,11 +28,11 @@ class ActionCodec {
         });
   }
 
-  // Fills `values`, (rows, horizon, uses). A row is read up to its first rejected token, which
-  // throws if `strict`. Its `outcomes` are the rejection, its position, the number of closed
-  // tiers, and for each use whether it has begun.
+  // Fills `values`, (rows, horizon, uses). Without `outcomes` a rejected row throws. With them, a
+  // row is read up to its first rejected token, and gets the rejection, its position, the number
+  // of closed tiers, and for each use whether it has begun. `cut_off` may then flag rows too.
   void decode(const RowsView& rows, const std::vector<ColumnUse>& uses, double* values,
-              int64_t* outcomes, bool strict, size_t threads) const;
+              int64_t* outcomes, size_t threads, const bool* cut_off = nullptr) const;
 
   // By input column, the largest bounded error between `values`, (rows, horizon, uses), and what
   // the rows decode to. A rejected row throws.
@@ -41,11 +41,6 @@ class ActionCodec {
                                      const std::vector<ColumnUse>& uses) const;
 
  private:
-  void require_legal(size_t row, RowsView::Row tokens, Outcome outcome) const {
-    const bool only_short = outcome.position == tokens.size && quantizer_->ends_anywhere();
-    if (outcome.rejection != Rejection::kNone && !only_short) reject(row, tokens, outcome);
-  }
-
   struct Worker {
     explicit Worker(const ActionCodec& owner)
         : scratch(owner.quantizer_->make_scratch()), encoder(owner.codec_->vocabulary()) {

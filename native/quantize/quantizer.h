@@ -71,9 +71,6 @@ class Quantizer {
 
   virtual std::unique_ptr<Scratch> make_scratch() const = 0;
 
-  // Is every legal start of a row a chunk, even one that has not stated each column's level?
-  virtual bool ends_anywhere() const { return false; }
-
   // Leaves the atoms of a (frames, uses) chunk in `scratch`. After each column it calls
   // seen(use), with that column's targets and path in `scratch`.
   template <typename Value, typename Seen>
@@ -114,6 +111,9 @@ class Quantizer {
   bool has_begun(size_t index, const Reading& reading) const {
     return !columns_[index].states_level || reading.statements[index * tiers_].level >= 0;
   }
+
+  // For a row that ended early: forgets the noted atoms that would mislead without the rest.
+  virtual void drop_unfinished(int /*closed_tiers*/, Reading&) const {}
 
   // Writes the (horizon, uses) chunk that the noted atoms describe, and forgets them.
   void restore(Reading& reading, const std::vector<ColumnUse>& uses, double* values) const;

@@ -54,12 +54,7 @@ class CellCodec:
 
 class Stream:
     def __init__(
-        self,
-        codec: CellCodec,
-        horizon: int,
-        active: Sequence[int],
-        budget: int,
-        ends_anywhere: bool = False,
+        self, codec: CellCodec, horizon: int, active: Sequence[int], budget: int
     ) -> None: ...
     def copy(self) -> Stream: ...
     def push(self, token: int, /) -> None: ...
@@ -117,8 +112,6 @@ class Column:
 class Quantizer:
     @property
     def tiers(self) -> int: ...
-    @property
-    def ends_anywhere(self) -> bool: ...
     @property
     def slots(self) -> tuple[list[int], list[int]]: ...
     def active_slots(self, columns: Sequence[int], /) -> list[int]: ...
@@ -180,7 +173,7 @@ class ActionCodec:
         tokens: NDArray[np.int64],
         offsets: NDArray[np.int64],
         columns: Sequence[int],
-        strict: bool,
+        cut_off: NDArray[np.bool_] | None,
         threads: int,
         /,
     ) -> tuple[NDArray[np.float64], NDArray[np.int64]]: ...

@@ -55,7 +55,7 @@ def test_a_thousand_samples_decode_strictly(model, tok, ids):
     processor = ActionLogitsProcessor(tok, ids, max_tokens=BUDGET)
     output = generate(model, [processor], prompts(1000), do_sample=True, top_k=0)
     rows = decodable(tok, ids, output)
-    assert len(set(map(tuple, rows))) > 980
+    assert len(set(map(tuple, rows))) > 990
     assert min(map(len, rows)) < max(map(len, rows)) == BUDGET
 
 
@@ -116,7 +116,6 @@ def test_one_processor_serves_many_calls(model, tok, ids):
     decodable(tok, ids, check(first), first.shape[1])  # a second chunk after the first
 
 
-@pytest.mark.parametrize("tok", ["time"], indirect=True)
 def test_without_a_budget_a_row_is_legal_until_it_is_cut_off(model, tok, ids):
     processor = ActionLogitsProcessor(tok, ids)
     output = generate(model, [processor], prompts(50), do_sample=True, max_new_tokens=7)
@@ -148,7 +147,6 @@ def test_assisted_generation_with_a_given_prompt_length(model, tok, ids):
     assert decodable(tok, ids, output) == decodable(tok, ids, generate(model, [processor], inputs))
 
 
-@pytest.mark.parametrize("tok", ["time"], indirect=True)
 def test_keeps_the_scores_of_allowed_ids(tok, ids):
     scores = torch.randn(1, MODEL_IDS, dtype=torch.bfloat16)
     masked = ActionLogitsProcessor(tok, ids)(torch.tensor([[2]]), scores)

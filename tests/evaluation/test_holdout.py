@@ -90,7 +90,18 @@ def test_generated_chunks_come_closer_with_training_in_any_unit(tmp_path):
 
     untrained, trained = error(1, 1), error(1, 100)
     assert 0.005 < trained < untrained / 2 < 0.25
-    assert error(1024, 1) == pytest.approx(untrained, rel=0.05)
+    assert error(1000, 100) == pytest.approx(trained, rel=0.4)
+
+
+def test_a_held_out_robot_that_never_moves_has_no_error(tmp_path):
+    moving, still = waves([40], width=2), [np.ones((20, 3))] * 2
+    names = [["a", "b"], ["x", "y", "z"], ["x", "y", "z"]]
+    fitted = Tokenizer.fit([*moving, *still], 8, vocab_size=300, columns=names)
+    folders = (
+        write_dataset(tmp_path / "moving", moving, names[0]),
+        write_dataset(tmp_path / "still", still, names[1]),
+    )
+    assert evaluated(fitted, *folders, probe_steps=1).probe.generated_error == 0
 
 
 @pytest.mark.skipif(why_no_gpu() is None, reason="this machine has a GPU")

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from motionpiece import MotionPieceError, MotionPieceWarning, Tokenizer
+from motionpiece import MotionPieceError, Tokenizer
 from motionpiece.errors import FormatError
 from tests.motions import smooth_episodes, windows
 
@@ -50,20 +50,13 @@ def test_a_slow_joint_keeps_moving(tokenizer):
     assert (np.diff(tokenizer.decode(tokenizer.encode(creep))[:, :3], axis=0) > 0).all()
 
 
-@pytest.mark.filterwarnings("ignore:.*end before they say where")
+@pytest.mark.filterwarnings("ignore:.*median pose")
 def test_every_prefix_is_a_chunk_and_longer_ones_are_better(tokenizer, chunks):
     rows, errors = tokenizer.encode(chunks), []
-    for share in (0, 0.25, 0.5, 0.75, 1):
-        back = tokenizer.decode([row[: int(share * len(row))] for row in rows])
-        errors.append(np.abs(back - chunks).mean())
+    for share in (0, 0.1, 0.25, 0.5, 0.75, 1):
+        prefixes = [row[: int(share * len(row))] for row in rows]
+        errors.append(np.abs(tokenizer.decode(prefixes, True, cut_off=share < 1) - chunks).mean())
     assert (np.diff(errors) < 0).all()
-
-    stream = tokenizer.stream()
-    for token in rows[0]:
-        assert stream.complete
-        assert stream.frames().shape == (0, 5)
-        np.testing.assert_array_equal(stream.finish(), tokenizer.decode([stream.tokens])[0])
-        stream.push(token)
 
 
 def test_a_cut_off_or_damaged_row_is_coarser_and_says_so(tokenizer, chunks):
@@ -71,40 +64,49 @@ def test_a_cut_off_or_damaged_row_is_coarser_and_says_so(tokenizer, chunks):
     back, statuses = tokenizer.decode(
         [row, [*row, -1, 5]], True, cut_off=[True, False], return_status=True
     )
-    np.testing.assert_array_equal(back, tokenizer.decode([row, row]))
+    np.testing.assert_array_equal(back[..., :3], tokenizer.decode([row, row])[..., :3])
     assert [(s.ok, s.held, s.frames, s.dropped) for s in statuses] == [
         (False, "coarser", HORIZON, 0),
         (False, "coarser", HORIZON, 2),
     ]
 
 
-@pytest.mark.filterwarnings("ignore:.*end before they say where")
-def test_repair_holds_the_fallback_in_columns_that_the_row_never_reached(tokenizer, chunks):
-    start, pose = tokenizer.encode(chunks[0])[:1], np.full(5, 7.0)
-    back, (status,) = tokenizer.decode(start, True, fallback=pose, return_status=True)
-    assert (status.held, status.frames) == ("fallback", 0)
-    assert (back[:, 3] == 7).all()
-    np.testing.assert_array_equal(back[:, 0], tokenizer.decode(start)[:, 0])
-    with pytest.warns(MotionPieceWarning, match="median"):
-        tokenizer.decode(start, True)
+def test_no_prefix_moves_a_robot_that_stands_far_from_any_level(tokenizer):
+    pose = np.array([0, 0.3, 7, 0.5, 1])
+    row = tokenizer.encode(np.tile(pose, (HORIZON, 1)))
+    prefixes = [row[:count] for count in range(len(row) + 1)]
+    back, statuses = tokenizer.decode(
+        prefixes, True, cut_off=True, fallback=pose, return_status=True
+    )
+    assert (back == pose).all()
+    assert {(status.held, status.frames) for status in statuses} == {("fallback", 0)}
 
 
-@pytest.mark.filterwarnings("ignore:.*end before they say where")
-def test_the_mask_allows_just_what_decodes_and_a_budget_reserves_nothing(tokenizer):
-    def decodes(row):
-        try:
-            return np.isfinite(tokenizer.decode([row])).all()
-        except ValueError:
-            return False
+def test_no_prefix_switches_a_gripper_on_another_frame(chunks):
+    unmerged = Tokenizer.fit(with_switches(0), HORIZON, vocab_size=200, basis="cosine")
+    switched = 0
+    for chunk in chunks[np.ptp(chunks[..., 4], axis=1) > 0][:40]:
+        row = unmerged.encode(chunk)
+        prefixes = [row[:count] for count in range(len(row) + 1)]
+        back = unmerged.decode(prefixes, True, cut_off=True, fallback=chunk[0])
+        jumps = np.diff(back[..., 4]) != 0
+        assert not (jumps & (np.diff(chunk[:, 4]) == 0)).any()
+        switched += jumps[-1].any()
+    assert switched > 10
 
-    rng, stream = np.random.default_rng(0), tokenizer.stream(max_tokens=12)
-    for _ in range(12):
-        allowed = stream.allowed()
-        assert allowed.tolist() == [decodes([*stream.tokens, t]) for t in range(len(allowed))]
-        stream.push(rng.choice(np.flatnonzero(allowed)))
+
+def test_a_row_may_end_only_once_it_has_placed_every_column(tokenizer, chunks):
+    stream = tokenizer.stream()
+    for token in tokenizer.encode(chunks[0]):
+        assert stream.frames().shape == (0, 5)
+        if stream.complete:
+            np.testing.assert_array_equal(stream.finish(), tokenizer.decode(stream.tokens))
+        else:
+            with pytest.raises(ValueError, match="without a value"):
+                tokenizer.decode([stream.tokens])
+        stream.push(token)
     assert stream.complete
-    assert not stream.allowed().any()
-    assert tokenizer.stream(max_tokens=1).allowed().any()
+    assert not tokenizer.stream().complete
 
 
 def test_agreement_picks_a_row_from_the_larger_camp(tokenizer, chunks):
@@ -122,6 +124,12 @@ def test_the_longest_horizon_keeps_the_bound_on_noise():
     tokenizer = Tokenizer.fit(episodes, 1024, stride=1024, vocab_size=300, basis="cosine", delta=1)
     back = tokenizer.decode(tokenizer.encode(episodes))
     assert (tokenizer.error(episodes, back) <= tokenizer.tolerance).all()
+
+
+def test_the_codec_decodes_a_row_to_its_tiers(tokenizer, chunks):
+    rows = tokenizer.encode(chunks + np.random.default_rng(0).normal(0, 0.05, chunks.shape))
+    assert tokenizer.codec.decode(rows, tokenizer.tiers).shape[1] == 2 * HORIZON
+    assert tokenizer.codec.decode(rows[:1], 2048).shape[1] == 2048
 
 
 def test_an_unknown_basis_is_refused():

@@ -17,9 +17,6 @@ def test_any_integers_give_finite_actions_and_an_honest_status(tokenizer, chunks
         assert status.kept + status.dropped == len(row)
         if status.ok:
             tokenizer.decode([row])
-        elif tokenizer.basis == "cosine" and not status.dropped:
-            with pytest.warns(MotionPieceWarning, match="end before they say where"):
-                assert not tokenizer.decode([row], return_status=True)[1][0].ok
         else:
             with pytest.raises(
                 ValueError, match=f"row 0, position {status.kept} .*{status.reason}"

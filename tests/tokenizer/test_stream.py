@@ -92,7 +92,6 @@ def test_any_walk_through_the_mask_decodes_within_the_budget(tokenizer, budget):
         assert np.isfinite(tokenizer.decode([stream.tokens])).all()
 
 
-@pytest.mark.parametrize("tokenizer", ["time"], indirect=True)
 def test_a_budget_below_the_first_pose_is_refused(tokenizer):
     with pytest.raises(ValueError, match="first pose may take 2"):
         tokenizer.stream(max_tokens=1)
@@ -108,7 +107,7 @@ def test_a_refused_push_and_a_copy_leave_the_stream_alone(tokenizer, chunks):
         branch.push(tokenizer.encode(chunks[0])[0])
         assert (branch.allowed() != before).any()
     assert (stream.allowed() == before).all()
-    assert stream.tokens == []
+    assert not stream.complete
 
 
 def test_batched_masks_hold_the_same_bits(tokenizer, chunks):

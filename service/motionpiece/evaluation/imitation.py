@@ -81,7 +81,8 @@ class Imitation:
         misses = decode(policy.generate(observe(wanted), followers)) - wanted
         for place, kind in enumerate(self.kinds):
             misses[..., place] = kind.shortest(misses[..., place])
-        return float(np.nanmean(np.abs(misses) / extent))
+        shares = np.abs(misses) / extent
+        return float(np.nansum(shares) / max(1, np.isfinite(shares).sum()))
 
     def _scales(self) -> tuple[Array, Array]:
         """Each column's middle and range; NaN, which leaves it out, if it never moves."""

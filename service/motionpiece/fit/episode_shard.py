@@ -124,7 +124,7 @@ class EpisodeShard(NativeShard):
         largest = np.zeros(len(model.columns))
         for used, chunks, _ in self._samples:
             tokens, offsets = model.native.encode_flat(chunks, used, 1)
-            decoded, _ = model.native.decode(tokens.astype(np.int64), offsets, used, True, 1)
+            decoded, _ = model.native.decode(tokens.astype(np.int64), offsets, used, None, 1)
             errors = bounded_error([model.columns[index] for index in used], chunks, decoded)
             found = errors.max(axis=0, initial=0).max(axis=0)
             largest[list(used)] = np.maximum(largest[list(used)], found)

@@ -34,26 +34,10 @@ class RowStatus:
         return self.held == "nothing"
 
 
-def whole_statuses(outcomes: NDArray[np.int64], horizon: int) -> list[RowStatus]:
-    """For rows that strict decoding accepted."""
-    return [
-        RowStatus(kept, 0, 0, "median", _native.describe_rejection(short))
-        if short
-        else RowStatus(kept, 0, horizon, "nothing", "")
-        for short, kept in outcomes[:, :2].tolist()
-    ]
-
-
-def warn_of_short_rows(outcomes: NDArray[np.int64]) -> None:
-    """For strict decoding. In the cosine basis a row may end before it has reached every column."""
-    if outcomes[:, 0].any():
-        warnings.warn(
-            f"{np.count_nonzero(outcomes[:, 0])} of {len(outcomes)} rows end before they say where "
-            "every column is, and take the training data's median there; pass repair=True and "
-            "fallback= with the robot's present pose to hold still instead",
-            MotionPieceWarning,
-            stacklevel=3,
-        )
+def cut_flags(cut_off: ArrayLike, rows: int) -> NDArray[np.bool_]:
+    if np.shape(cut_off) not in ((), (rows,)):
+        raise MotionPieceError(f"cut_off must be one flag, or one for each of {rows} rows")
+    return np.full(rows, cut_off, bool)
 
 
 def repair_chunks(
@@ -62,7 +46,7 @@ def repair_chunks(
     chunks: NDArray[np.float64],
     outcomes: NDArray[np.int64],
     lengths: NDArray[np.int64],
-    cut_off: ArrayLike,
+    cut: NDArray[np.bool_],
     fallback: ArrayLike | None,
 ) -> list[RowStatus]:
     """Makes each damaged or cut-off chunk safe, in place, in the way of its basis.
@@ -70,9 +54,6 @@ def repair_chunks(
     Tokens after an illegal one are dropped too. Each is placed by those before it, so once one is
     lost the rest would move the robot in ways that the policy never meant.
     """
-    if np.shape(cut_off) not in ((), (len(chunks),)):
-        raise MotionPieceError(f"cut_off must be one flag, or one for each of {len(chunks)} rows")
-    cut = np.broadcast_to(np.asarray(cut_off, bool), len(chunks))
     medians = [column.median for column in columns]
     resting = poses("fallback", medians if fallback is None else fallback, chunks)
     # A relative column holds still at 0, which is the robot's own state.
@@ -83,7 +64,8 @@ def repair_chunks(
         if not rejection and not cut[row]:
             statuses.append(RowStatus(kept, 0, chunks.shape[1], "nothing", ""))
             continue
-        reached = Reached(closed_tiers, np.array(begun, bool))
+        # Half a pose is a better guess than the median, but worse than the robot's own pose.
+        reached = Reached(closed_tiers, np.array(begun, bool) & (fallback is None and kept > 0))
         frames, how = basis.salvage(columns, chunks[row], reached, resting[row])
         held = cast(Held, how or ("median" if fallback is None else "fallback"))
         dropped = int(lengths[row]) - kept

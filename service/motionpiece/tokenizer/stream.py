@@ -13,7 +13,6 @@ from motionpiece.cells.arguments import flatten_rows, whole
 from motionpiece.errors import MotionPieceError
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.model import Model
-from motionpiece.tokenizer.repair import warn_of_short_rows
 
 
 class Stream:
@@ -25,9 +24,7 @@ class Stream:
         budget = -1 if max_tokens is None else whole("max_tokens", max_tokens, 0)
         active = model.quantizer.active_slots(used)
         self._model, self._used, self._limits = model, used, limits
-        self._native = _native.Stream(
-            model.codec.native, model.quantizer.tiers, active, budget, model.quantizer.ends_anywhere
-        )
+        self._native = _native.Stream(model.codec.native, model.quantizer.tiers, active, budget)
 
     def allowed(self) -> NDArray[np.bool_]:
         """(vocab_size,): the tokens after which the chunk can still be completed."""
@@ -74,10 +71,8 @@ class Stream:
         return self.copy()
 
     def _decoded(self, strict: bool) -> NDArray[np.float64]:
-        flat = flatten_rows([self.tokens])
-        chunks, outcomes = self._model.native.decode(*flat, self._used, strict, 1)
-        if strict:
-            warn_of_short_rows(outcomes)
+        cut_off = None if strict else np.ones(1, bool)
+        chunks, _ = self._model.native.decode(*flatten_rows([self.tokens]), self._used, cut_off, 1)
         if self._limits is not None:
             self._limits.apply([self._model.columns[index] for index in self._used], chunks)
         chunk: NDArray[np.float64] = chunks[0]

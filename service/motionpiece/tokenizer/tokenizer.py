@@ -24,12 +24,7 @@ from motionpiece.quantize.column import Column, bounded_error
 from motionpiece.storage import Location
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.model import Model
-from motionpiece.tokenizer.repair import (
-    RowStatus,
-    repair_chunks,
-    warn_of_short_rows,
-    whole_statuses,
-)
+from motionpiece.tokenizer.repair import RowStatus, cut_flags, repair_chunks
 from motionpiece.tokenizer.robots import Robot
 from motionpiece.tokenizer.stream import Stream
 
@@ -133,6 +128,11 @@ class Tokenizer:
         """The lossless layer. Each column has `slot_count` slots of it, in order."""
         return self._model.codec
 
+    @property
+    def tiers(self) -> int:
+        """The horizon that `codec.decode` needs. In the time basis a tier is a frame."""
+        return self._model.quantizer.tiers
+
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that affects tokens."""
@@ -213,7 +213,7 @@ class Tokenizer:
                 row raises a ValueError.
             cut_off: with `repair`, one flag or one per row: generation was stopped, so repair it
                 even if it is legal.
-            fallback: with `repair`, the (D,) or (B, D) pose to take where a row says nothing.
+            fallback: with `repair`, the (D,) or (B, D) pose to hold if a row says too little.
             limits: bounds on position and on change per frame, applied last.
             return_status: also return a RowStatus for each row.
         """
@@ -229,14 +229,15 @@ class Tokenizer:
         used, lengths = self._used(columns), np.diff(offsets)
         specs = [self.columns[index] for index in used]
 
+        cut = cut_flags(cut_off, len(lengths)) if repair else None
         native = self._model.native
-        chunks, outcomes = native.decode(tokens, offsets, used, not repair, thread_count(threads))
-        if repair:
+        chunks, outcomes = native.decode(tokens, offsets, used, cut, thread_count(threads))
+        statuses = []
+        if cut is not None:
             basis = self._model.version.basis
-            statuses = repair_chunks(basis, specs, chunks, outcomes, lengths, cut_off, fallback)
-        else:
-            warn_of_short_rows(outcomes)
-            statuses = whole_statuses(outcomes, self.horizon) if return_status else []
+            statuses = repair_chunks(basis, specs, chunks, outcomes, lengths, cut, fallback)
+        elif return_status:
+            statuses = [RowStatus(n, 0, self.horizon, "nothing", "") for n in lengths.tolist()]
         if limits is not None:
             limits.apply(specs, chunks)
         actions: Actions = chunks[0] if single else chunks
@@ -247,10 +248,7 @@ class Tokenizer:
     ) -> Actions:
         """Strict decoding of what `encode_flat` returns."""
         flat = id_array("tokens", tokens), id_array("offsets", offsets)
-        used, count = self._used(columns), thread_count(threads)
-        chunks, outcomes = self._model.native.decode(*flat, used, True, count)
-        warn_of_short_rows(outcomes)
-        return chunks
+        return self._model.native.decode(*flat, self._used(columns), None, thread_count(threads))[0]
 
     def error(self, chunks: ArrayLike, decoded: ArrayLike, *, columns: Columns = None) -> Actions:
         """What `tolerance` bounds, per value: around the circle for angles, summed for deltas."""

@@ -28,7 +28,7 @@ class Reached(NamedTuple):
     """How far the legal start of a row got."""
 
     closed_tiers: int
-    begun: NDArray[np.bool_]  # by column: has it been told where it is?
+    begun: NDArray[np.bool_]  # by column: is what the first tier said so far worth keeping?
 
 
 class Salvage(NamedTuple):

@@ -40,8 +40,12 @@ class CosineBasis:
         reached: Reached,
         resting: NDArray[np.float64],
     ) -> Salvage:
-        """The tokens so far are a coarser version of the chunk, in each column that they began."""
-        if reached.begun.all():
+        """Once the first tier has said where the robot is, the tokens so far are a coarser chunk.
+
+        Until then a column may have its level without the rest, which can be far off.
+        """
+        if reached.closed_tiers or reached.begun.all():
             return Salvage(len(chunk), "coarser")
-        chunk[:, ~reached.begun] = resting[~reached.begun]
+        for place in np.flatnonzero(~reached.begun).tolist():
+            chunk[:, place] = columns[place].kind.still(resting[place])
         return Salvage(0, "")
