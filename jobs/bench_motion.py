@@ -18,11 +18,11 @@ def acceleration(chunks: Array) -> float:
     return float(np.percentile(np.abs(np.diff(chunks, 2, axis=1)), 99))
 
 
-def frozen_share(chunks: Array, decoded: Array) -> float:
+def frozen_share(chunks: Array, decoded: Array) -> str:
     """Of the slow joints, the share that decode to no motion at all."""
     travel = np.ptp(chunks, axis=1) / TOLERANCE
     slow = (travel >= _SLOW[0]) & (travel <= _SLOW[1])
-    return float((np.ptp(decoded, axis=1)[slow] < 1e-9).mean()) if slow.any() else np.nan
+    return f"{(np.ptp(decoded, axis=1)[slow] < 1e-9).mean():.0%}" if slow.any() else "-"
 
 
 def motion_row(split: Split, tokenizers: list[Tokenizer]) -> list[str]:
@@ -32,12 +32,12 @@ def motion_row(split: Split, tokenizers: list[Tokenizer]) -> list[str]:
     decoded += [chunks + peers.fast_errors(chunks, scale) for scale in scales]
     return [
         " / ".join(f"{acceleration(back) / acceleration(chunks):.2f}" for back in decoded),
-        " / ".join(f"{frozen_share(chunks, back):.0%}" for back in decoded),
+        " / ".join(frozen_share(chunks, back) for back in decoded),
     ]
 
 
 def prefix_errors(tokenizer: Tokenizer, chunks: Array) -> str:
-    """RMS errors as shares of the range. What a prefix does not say holds the first frame."""
+    """RMS errors as shares of the range. The fallback is the chunk's first frame."""
     rows, errors = tokenizer.encode(chunks), []
     for share in SHARES:
         prefixes = [row[: round(share * len(row))] for row in rows]
