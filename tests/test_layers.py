@@ -13,7 +13,7 @@ HOMES = {"ray": "cluster", "cupy": "loss"}
 
 
 def imports(file):
-    for node in ast.walk(ast.parse(file.read_text())):
+    for node in ast.walk(ast.parse(file.read_bytes())):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         if isinstance(node, ast.ImportFrom):

@@ -99,9 +99,12 @@ void bind_codec(py::module_& module) {
   bind_encode<int32_t>(codec);
   bind_encode<int64_t>(codec);
 
+  py::enum_<Order>(module, "Order")
+      .value("ANY", Order::kAny)
+      .value("AS_ENCODED", Order::kAsEncoded);
   py::class_<Stream>(module, "Stream")
-      .def(py::init<std::shared_ptr<CellCodec>, int, std::vector<uint8_t>, int64_t>(),
-           "codec"_a.none(false), "horizon"_a, "active"_a, "budget"_a)
+      .def(py::init<std::shared_ptr<CellCodec>, int, std::vector<uint8_t>, int64_t, Order>(),
+           "codec"_a.none(false), "horizon"_a, "active"_a, "budget"_a, "order"_a = Order::kAny)
       .def("copy", [](const Stream& self) { return self; })
       .def("push", &Stream::push)
       .def_property_readonly("complete", &Stream::complete)

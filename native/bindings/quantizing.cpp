@@ -128,6 +128,7 @@ void bind_quantizing(py::module_& module) {
 
   py::class_<Quantizer, std::shared_ptr<Quantizer>>(module, "Quantizer")
       .def_property_readonly("tiers", &Quantizer::tiers)
+      .def_property_readonly("order", &Quantizer::order)
       .def_property_readonly("slots",
                              [](const Quantizer& self) {
                                std::vector<int> bins, zero;

@@ -8,7 +8,8 @@ MaskTables::MaskTables(const Vocabulary& vocabulary)
       touching_(vocabulary.lookahead()),
       closing_(vocabulary.lookahead()),
       filling_(vocabulary.lookahead() * slots_),
-      sets_(words_) {
+      sets_(words_),
+      leading_below_((slots_ + 1) * words_) {
   const auto add = [&](uint32_t& index, int token) {
     if (!index) {
       index = uint32_t(sets_.size() / words_);
@@ -24,7 +25,10 @@ MaskTables::MaskTables(const Vocabulary& vocabulary)
     }
     for (const auto& atom : vocabulary.atoms(token))
       add(filling_[atom.offset * slots_ + atom.slot], token);
+    if (!(shape.closes & 1)) set_bit(&leading_below_[(shape.lead + 1) * words_], token);
   }
+  for (size_t i = words_; i < leading_below_.size(); ++i)
+    leading_below_[i] |= leading_below_[i - words_];
 }
 
 }  // namespace motionpiece

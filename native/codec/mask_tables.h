@@ -17,13 +17,15 @@ class MaskTables {
   const uint64_t* filling(int offset, size_t slot) const {
     return set(filling_[offset * slots_ + slot]);
   }
+  // The tokens that leave their frame open, and whose lowest slot on it is below `slot`.
+  const uint64_t* leading_below(size_t slot) const { return &leading_below_[slot * words_]; }
 
  private:
   const uint64_t* set(uint32_t index) const { return &sets_[index * words_]; }
 
   size_t words_, slots_;
   std::vector<uint32_t> touching_, closing_, filling_;  // indices of sets; 0 is the empty set
-  std::vector<uint64_t> sets_;
+  std::vector<uint64_t> sets_, leading_below_;
 };
 
 }  // namespace motionpiece

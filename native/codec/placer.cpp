@@ -18,6 +18,8 @@ const char* describe(Rejection rejection) {
       return "the token sets a value that is already set";
     case Rejection::kMissingAtom:
       return "a frame ends without a value that it must state";
+    case Rejection::kOutOfOrder:
+      return "the token is out of order";
   }
   return "";
 }
@@ -30,8 +32,10 @@ void reject(size_t row, RowsView::Row tokens, Outcome outcome) {
        "): ", describe(outcome.rejection));
 }
 
-Placer::Placer(const Vocabulary& vocabulary, int horizon, const std::vector<uint8_t>& active)
+Placer::Placer(const Vocabulary& vocabulary, int horizon, const std::vector<uint8_t>& active,
+               Order order)
     : vocabulary_(&vocabulary),
+      order_(order),
       horizon_(checked_horizon(horizon, kMaxTiers)),
       words_(words_for(vocabulary.layout().slot_count())),
       filled_(horizon * words_),
@@ -51,7 +55,7 @@ Placer::Placer(const Vocabulary& vocabulary, int horizon, const std::vector<uint
 
 void Placer::reset() {
   std::fill(filled_.begin(), filled_.end(), 0);
-  open_ = 0;
+  open_ = lowest_lead_ = 0;
   closed_ = 0;
 }
 
@@ -68,7 +72,28 @@ Rejection Placer::check(int64_t id) const {
     if (test_bit(filled(open_ + atom.offset), atom.slot)) return Rejection::kFilledCell;
   }
   if ((open_ == 0 || any_dense_) && closes_too_early(token)) return Rejection::kMissingAtom;
+  if (ordered() && !in_order(token)) return Rejection::kOutOfOrder;
   return Rejection::kNone;
+}
+
+int Placer::highest_lead() const {
+  for (size_t word = 0; word < words_ && open_ == 0; ++word) {
+    const uint64_t missing = first_[word] & ~filled_[word];
+    if (const uint64_t due = missing & ~vocabulary_->filled_by_closers()[word])
+      return int(word * 64 + lowest_bit(due));
+  }
+  return vocabulary_->layout().slot_count() - 1;
+}
+
+// For a token whose cells are all free.
+bool Placer::in_order(int token) const {
+  const Shape& shape = vocabulary_->shape(token);
+  if (shape.closes & 1) return true;
+  if (shape.lead > highest_lead()) return false;
+  if (shape.lead >= lowest_lead_) return true;
+  for (const auto& atom : vocabulary_->atoms(token))
+    if (open_ + atom.offset == 0 && test_bit(first_.data(), atom.slot)) return true;
+  return false;
 }
 
 bool Placer::closes_too_early(int token) const {

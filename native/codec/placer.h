@@ -16,7 +16,16 @@ enum class Rejection : int32_t {
   kInactiveSlot,
   kFilledCell,
   kMissingAtom,
+  kOutOfOrder,
 };
+
+// The encoder writes a frame's tokens by their lowest slot, and the one that closes it last. With
+// kAsEncoded, a token that does not close its frame may neither go back to a lower slot, unless it
+// brings an atom that the frame must have, nor pass over such an atom if no closer could bring it.
+//
+// A policy has never seen a row out of order. One that skips an atom, and so cannot close the
+// frame, would otherwise go on to fill the slots that are left, the highest digits among them.
+enum class Order { kAny, kAsEncoded };
 
 const char* describe(Rejection rejection);
 
@@ -32,7 +41,8 @@ struct Outcome {
 class Placer {
  public:
   // `active` has one flag per slot.
-  Placer(const Vocabulary& vocabulary, int horizon, const std::vector<uint8_t>& active);
+  Placer(const Vocabulary& vocabulary, int horizon, const std::vector<uint8_t>& active,
+         Order order = Order::kAny);
 
   void reset();
 
@@ -47,7 +57,9 @@ class Placer {
       set_bit(&filled_[(open_ + atom.offset) * words_], atom.slot);
       sink(open_ + atom.offset, atom);
     }
-    closed_ |= vocabulary_->shape(token).closes;
+    const Shape& shape = vocabulary_->shape(token);
+    lowest_lead_ = shape.closes & 1 ? 0 : std::max(lowest_lead_, shape.lead + 1);
+    closed_ |= shape.closes;
     const int advance = lowest_bit(~closed_);
     open_ += advance;
     closed_ >>= advance;
@@ -69,6 +81,11 @@ class Placer {
   // May the chunk end here?
   bool complete() const;
 
+  // The lowest slots that are in order for the next token, if it does not close the frame.
+  bool ordered() const { return order_ == Order::kAsEncoded; }
+  int lowest_lead() const { return lowest_lead_; }
+  int highest_lead() const;
+
   int horizon() const { return horizon_; }
   int open_frame() const { return open_; }
   uint64_t closed() const { return closed_; }  // bit k: frame open_frame() + k
@@ -79,9 +96,11 @@ class Placer {
 
  private:
   bool closes_too_early(int token) const;
+  bool in_order(int token) const;
 
   const Vocabulary* vocabulary_;
-  int horizon_, open_ = 0;
+  Order order_;
+  int horizon_, open_ = 0, lowest_lead_ = 0;
   uint64_t closed_ = 0;
   size_t words_;
   bool any_dense_ = false;

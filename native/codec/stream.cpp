@@ -20,8 +20,10 @@ void Stream::for_each_missing_slot(Visit visit) const {
 }
 
 Stream::Stream(std::shared_ptr<const CellCodec> codec, int horizon,
-               const std::vector<uint8_t>& active, int64_t budget)
-    : codec_(std::move(codec)), placer_(codec_->vocabulary(), horizon, active), budget_(budget) {
+               const std::vector<uint8_t>& active, int64_t budget, Order order)
+    : codec_(std::move(codec)),
+      placer_(codec_->vocabulary(), horizon, active, order),
+      budget_(budget) {
   const Vocabulary& vocabulary = codec_->vocabulary();
   for (int slot = 0; slot < vocabulary.layout().slot_count(); ++slot)
     if (vocabulary.layout().slot(slot).zero == kDenseSlot) fail("a stream cannot have dense slots");
@@ -46,6 +48,19 @@ int64_t Stream::spare_tokens() const {
   return spare;
 }
 
+void Stream::ban_out_of_order(uint64_t* banned) const {
+  const MaskTables& tables = codec_->mask_tables();
+  const size_t words = tables.words();
+  uint64_t needed[kMaxVocabulary / 64];
+  std::fill_n(needed, words, 0);
+  for_each_missing_slot([&](size_t slot) { unite(needed, tables.filling(0, slot), words); });
+  const uint64_t *behind = tables.leading_below(placer_.lowest_lead()),
+                 *near = tables.leading_below(placer_.highest_lead() + 1),
+                 *closing = tables.closing(0);
+  for (size_t i = 0; i < words; ++i)
+    banned[i] |= (behind[i] & ~needed[i]) | ~(near[i] | closing[i]);
+}
+
 void Stream::fill_mask(uint32_t* mask) const {
   const MaskTables& tables = codec_->mask_tables();
   const size_t words = tables.words();
@@ -66,6 +81,7 @@ void Stream::fill_mask(uint32_t* mask) const {
     const uint64_t *closing = tables.closing(0), *filling = tables.filling(0, slot);
     for (size_t i = 0; i < words; ++i) banned[i] |= closing[i] & ~filling[i];
   });
+  if (placer_.ordered()) ban_out_of_order(banned);
   if (spare_tokens() == 0) {
     std::vector<uint64_t> useful(words);
     for_each_missing_slot(

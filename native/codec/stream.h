@@ -16,7 +16,7 @@ class Stream {
   static constexpr int64_t kNoBudget = -1;
 
   Stream(std::shared_ptr<const CellCodec> codec, int horizon, const std::vector<uint8_t>& active,
-         int64_t budget);
+         int64_t budget, Order order = Order::kAny);
 
   // Writes ceil(vocabulary / 32) words; a set bit means allowed.
   void fill_mask(uint32_t* mask) const;
@@ -32,6 +32,7 @@ class Stream {
  private:
   template <typename Visit>
   void for_each_missing_slot(Visit visit) const;
+  void ban_out_of_order(uint64_t* banned) const;
   // Tokens of the budget that are not reserved for the atoms that frame 0 lacks.
   int64_t spare_tokens() const;
 

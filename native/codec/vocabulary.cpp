@@ -35,6 +35,7 @@ Vocabulary::Vocabulary(Layout layout, const std::vector<std::array<int64_t, 2>>&
     add("temporal", i, merge);
   }
   list_triggers();
+  list_closers();
 }
 
 Merge Vocabulary::checked(const char* stage, size_t index, int64_t left, int64_t right,
@@ -67,6 +68,13 @@ void Vocabulary::add(const char* stage, size_t index, Merge merge) {
   atom_start_.push_back(uint32_t(atoms_.size()));
   shapes_.push_back(left.joined(right, merge.offset));
   rules_.push_back(merge);
+}
+
+void Vocabulary::list_closers() {
+  filled_by_closers_.resize(words_for(layout_.slot_count()));
+  for (int token = 0; token < size(); ++token)
+    for (const Atom& atom : atoms(token))
+      if (shapes_[token].closes & 1 && !atom.offset) set_bit(filled_by_closers_.data(), atom.slot);
 }
 
 void Vocabulary::list_triggers() {

@@ -50,10 +50,14 @@ class Vocabulary {
     return {triggers_.data() + trigger_start_[token], triggers_.data() + trigger_start_[token + 1]};
   }
 
+  // The slots that some token fills on the frame that it closes, as a bit set.
+  const uint64_t* filled_by_closers() const { return filled_by_closers_.data(); }
+
  private:
   Merge checked(const char* stage, size_t index, int64_t left, int64_t right, int64_t offset) const;
   void add(const char* stage, size_t index, Merge merge);
   void list_triggers();
+  void list_closers();
 
   Layout layout_;
   int lookahead_;
@@ -63,6 +67,7 @@ class Vocabulary {
   std::vector<uint32_t> atom_start_{0};
   std::vector<Trigger> triggers_;
   std::vector<uint32_t> trigger_start_{0};
+  std::vector<uint64_t> filled_by_closers_;
 };
 
 }  // namespace motionpiece

@@ -21,6 +21,7 @@ class CosineQuantizer final : public Quantizer {
 
   std::unique_ptr<Scratch> make_scratch() const override;
   int64_t squared_error(int frames, const Scratch& scratch) const override;
+  Order order() const override { return Order::kAsEncoded; }
   void drop_unfinished(int closed_tiers, Reading& reading) const override;
 
  private:

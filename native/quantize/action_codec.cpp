@@ -20,7 +20,7 @@ void ActionCodec::decode(const RowsView& rows, const std::vector<ColumnUse>& use
   const int horizon = quantizer_->horizon();
   const std::vector<uint8_t> active = quantizer_->active_slots(uses);
   for_each_block(rows.rows, threads, [&](size_t, size_t first, size_t end) {
-    Placer placer(codec_->vocabulary(), quantizer_->tiers(), active);
+    Placer placer(codec_->vocabulary(), quantizer_->tiers(), active, quantizer_->order());
     Quantizer::Reading reading(*quantizer_);
     for (size_t row = first; row < end; ++row) {
       const auto tokens = rows[row];
@@ -50,7 +50,8 @@ std::vector<double> ActionCodec::largest_errors(const Value* values, const RowsV
                                                 const std::vector<ColumnUse>& uses) const {
   const int horizon = quantizer_->horizon();
   const size_t width = uses.size(), size = horizon * width;
-  Placer placer(codec_->vocabulary(), quantizer_->tiers(), quantizer_->active_slots(uses));
+  Placer placer(codec_->vocabulary(), quantizer_->tiers(), quantizer_->active_slots(uses),
+                quantizer_->order());
   Quantizer::Reading reading(*quantizer_);
   // A maximum for each value of a chunk lets the loops below use vector instructions.
   std::vector<double> errors(size), largest(size);

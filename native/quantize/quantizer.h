@@ -4,7 +4,7 @@
 #include <exception>
 #include <vector>
 
-#include "codec/layout.h"
+#include "codec/placer.h"
 #include "quantize/column.h"
 
 namespace motionpiece {
@@ -70,6 +70,9 @@ class Quantizer {
   std::vector<uint8_t> active_slots(const std::vector<ColumnUse>& uses) const;
 
   virtual std::unique_ptr<Scratch> make_scratch() const = 0;
+
+  // The order in which a legal row may give its tokens.
+  virtual Order order() const { return Order::kAny; }
 
   // Leaves the atoms of a (frames, uses) chunk in `scratch`. After each column it calls
   // seen(use), with that column's targets and path in `scratch`.

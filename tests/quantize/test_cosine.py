@@ -109,6 +109,17 @@ def test_a_row_may_end_only_once_it_has_placed_every_column(tokenizer, chunks):
     assert not tokenizer.stream().complete
 
 
+def test_the_mask_allows_just_what_the_decoder_keeps(tokenizer, chunks):
+    stream, ids, reasons = tokenizer.stream(), range(tokenizer.vocab_size), set()
+    for token in max(tokenizer.encode(chunks), key=len):
+        rows = [[*stream.tokens, other] for other in ids]
+        _, statuses = tokenizer.decode(rows, True, fallback=chunks[0, 0], return_status=True)
+        assert stream.allowed().tolist() == [not status.dropped for status in statuses]
+        reasons |= {status.reason for status in statuses}
+        stream.push(token)
+    assert "the token is out of order" in reasons
+
+
 def test_agreement_picks_a_row_from_the_larger_camp(tokenizer, chunks):
     nudges = np.array([-2, 0, 2])[:, None, None] * tokenizer.tolerance * [1, 1, 1, 0, 0]
     rows = tokenizer.encode(np.concatenate([chunks[[30, 60]], chunks[0] + nudges]))

@@ -106,6 +106,25 @@ class ReferenceCodec:
             closed = {frame for frame, slot in filled if slot == self.end_slot}
         return filled
 
+    def in_order(self, tokens, active):
+        """Format 2's further rule, for tokens that can be placed."""
+
+        def slots_at_root(token):
+            return {slot for offset, slot, _ in self.tokens[token] if offset == 0}
+
+        missing = {slot for slot, zero in enumerate(self.zero) if zero == HELD and active[slot]}
+        every = map(slots_at_root, range(len(self.tokens)))
+        may_come_last = {slot for slots in every if self.end_slot in slots for slot in slots}
+        leads = []
+        for slots in map(slots_at_root, tokens):
+            skips = any(slot < min(slots) for slot in missing - may_come_last)
+            goes_back = min(slots) <= max(leads, default=-1) and not slots & missing
+            if self.end_slot not in slots and (skips or goes_back):
+                return False
+            leads = [] if self.end_slot in slots else [*leads, min(slots)]
+            missing -= slots
+        return True
+
     def decode(self, tokens, horizon, active=None):
         active = [True] * len(self.bins) if active is None else active
         filled, cells = self.place(tokens, horizon, active), []

@@ -63,6 +63,29 @@ def test_the_mask_equals_brute_force(seed):
     assert seen
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_an_ordered_mask_drops_only_what_is_out_of_order_and_has_no_dead_end(seed):
+    rng = np.random.default_rng(seed)
+    bins, zero = random_layout(rng, 6, kinds=("motion", "held"), most_bins=2)
+    rules, active = random_rules(rng, bins, zero, 3, 25), [True] * 5 + [bool(seed % 4)]
+    twin, codec = (kind(bins, zero, (), 3, rules) for kind in (ReferenceCodec, CellCodec))
+    for budget in [-1, 8] * 5:
+        free, ordered = (
+            _native.Stream(codec.native, 4, active, budget, order)
+            for order in (_native.Order.ANY, _native.Order.AS_ENCODED)
+        )
+        while True:
+            wanted = allowed_ids(free, codec.vocab_size)
+            wanted = [token for token in wanted if twin.in_order([*free.tokens, token], active)]
+            assert allowed_ids(ordered, codec.vocab_size) == wanted
+            if not wanted:
+                break
+            token = rng.choice(wanted)
+            free.push(token)
+            ordered.push(token)
+        assert ordered.complete
+
+
 @pytest.mark.parametrize("limits", [None, Limits(max_step=0.05, high=0.5)])
 def test_encoder_output_is_allowed_and_settled_frames_never_change(tokenizer, chunks, limits):
     settled = []

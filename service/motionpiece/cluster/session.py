@@ -83,4 +83,7 @@ def _join(address: str) -> None:
     except ray.exceptions.AuthenticationError:
         raise ClusterError(f"Ray at {address} wants another token; {TOKEN_ADVICE}") from None
     except (OSError, ValueError, OverflowError, RuntimeError) as error:
-        raise ClusterError(f"cannot reach Ray at {address}: {one_line(error):.300}") from None
+        # Ray 2.60 reports a refused token as a plain ConnectionError, and a socket never does.
+        advice = f"; if it is up, {TOKEN_ADVICE}" if type(error) is ConnectionError else ""
+        problem = f"cannot reach Ray at {address}: {one_line(error):.300}{advice}"
+        raise ClusterError(problem) from None

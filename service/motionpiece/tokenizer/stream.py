@@ -24,7 +24,8 @@ class Stream:
         budget = -1 if max_tokens is None else whole("max_tokens", max_tokens, 0)
         active = model.quantizer.active_slots(used)
         self._model, self._used, self._limits = model, used, limits
-        self._native = _native.Stream(model.codec.native, model.quantizer.tiers, active, budget)
+        tiers, order = model.quantizer.tiers, model.quantizer.order
+        self._native = _native.Stream(model.codec.native, tiers, active, budget, order)
 
     def allowed(self) -> NDArray[np.bool_]:
         """(vocab_size,): the tokens after which the chunk can still be completed."""
