@@ -31,6 +31,7 @@ class Kind {
   // The way back. On frame t the path lies `path[t]` steps from the value `anchors[t]`.
   virtual void from_path(const double* anchors, const double* path, double step, int frames,
                          double* values, size_t stride) const {
+#pragma GCC unroll 4
     for (int t = 0; t < frames; ++t) values[t * stride] = anchors[t] + step * path[t];
   }
 

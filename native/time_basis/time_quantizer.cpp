@@ -83,13 +83,18 @@ void TimeQuantizer::restore_column(size_t index, const Statement* stated, Readin
   const bool from_zero = column.from_zero;
   const int64_t keeps_velocity = column.scheme == Scheme::kLines ? -1 : 0;  // a mask
   double level = column.level_value(0);
-  int64_t position = 0, velocity = 0;
-  for (int t = 0, frames = horizon(); t < frames; ++t) {
+  if (stated[0].level >= 0) level = column.level_value(stated[0].level);
+  int64_t position = stated[0].number, velocity = from_zero ? position & keeps_velocity : 0;
+  double *anchors = reading.anchors.data(), *path = reading.path.data();
+  anchors[0] = level, path[0] = double(position);
+  const int frames = horizon();
+#pragma GCC unroll 2
+  for (int t = 1; t < frames; ++t) {
     if (stated[t].level >= 0) level = column.level_value(stated[t].level);
     const int64_t move = velocity + stated[t].number;
-    velocity = t || from_zero ? move & keeps_velocity : 0;
+    velocity = move & keeps_velocity;
     position += move;
-    reading.anchors[t] = level, reading.path[t] = double(position);
+    anchors[t] = level, path[t] = double(position);
   }
 }
 
