@@ -17,6 +17,7 @@ import click
 from motionpiece.cli import main
 from motionpiece.datasets import open_dataset
 from motionpiece.fit.memory import fit_bytes
+from motionpiece.fit.options import DEFAULT_BASIS, OPTIONS
 
 
 def run(*arguments: object) -> str:
@@ -35,7 +36,10 @@ def run(*arguments: object) -> str:
 @click.option("--horizon", default=15, show_default=True)
 @click.option("--fit-stride", default=15, show_default=True)
 @click.option("--part-rows", default=40_000, show_default=True, help="The same at both sizes.")
-def bench(frames: int, columns: int, horizon: int, fit_stride: int, part_rows: int) -> None:
+@click.option("--basis", type=click.Choice(OPTIONS["basis"].choices), default=DEFAULT_BASIS)
+def bench(
+    frames: int, columns: int, horizon: int, fit_stride: int, part_rows: int, basis: str
+) -> None:
     print("| Frames | Fit | Estimated memory | Encode |\n|--:|--:|--:|--:|")
     for size in (frames // 10, frames):
         with tempfile.TemporaryDirectory() as scratch:
@@ -44,7 +48,8 @@ def bench(frames: int, columns: int, horizon: int, fit_stride: int, part_rows: i
             writer = "from motionpiece.datasets.simulate import write_varied_motion as write"
             program = f"import sys; {writer}; write(sys.argv[1], {size}, {columns})"
             subprocess.run([sys.executable, "-c", program, data], check=True)
-            fit = run("fit", data, "-o", tokenizer, "--horizon", horizon, "--stride", fit_stride)
+            options = "--horizon", horizon, "--stride", fit_stride, "--basis", basis
+            fit = run("fit", data, "-o", tokenizer, *options)
             encode = run("encode", data, "-t", tokenizer, "-o", out, "--part-rows", part_rows)
             estimate = fit_bytes([open_dataset(str(data))], horizon, fit_stride, 1) / 1e9
             print(f"| {size:,} | {fit} | {estimate:.2f} GB | {encode} |", flush=True)

@@ -12,7 +12,8 @@ from motionpiece.cluster import InProcess, open_executor
 from motionpiece.pipeline import FitRequest, encode_datasets, fit_datasets
 from tests.local_cluster import LocalCluster, wait_until
 
-VOCAB_SIZE, PART_ROWS = 600, 300
+VOCAB_SIZE, BASIS, PART_ROWS = 600, "cosine", 300
+FIT_FLAGS = [f"--vocab-size={VOCAB_SIZE}", f"--basis={BASIS}"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Jobs:
     encoded: Path
 
     def fit(self, executor, output, **options):
-        request = FitRequest(vocab_size=VOCAB_SIZE)
+        request = FitRequest(vocab_size=VOCAB_SIZE, basis=BASIS)
         return fit_datasets([self.dataset], output, request, executor, **options)
 
     def encode(self, executor, output, **options):
@@ -34,7 +35,7 @@ class Jobs:
         )
 
     def fit_arguments(self, output):
-        return ["fit", str(self.dataset), "-o", str(output), f"--vocab-size={VOCAB_SIZE}"]
+        return ["fit", str(self.dataset), "-o", str(output), *FIT_FLAGS]
 
     def encode_arguments(self, output):
         files = [str(self.dataset), "-t", str(self.tokenizer), "-o", str(output)]

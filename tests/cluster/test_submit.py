@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 from ray.job_submission import JobStatus, JobSubmissionClient
 
-from tests.cluster.conftest import VOCAB_SIZE
+from tests.cluster.conftest import FIT_FLAGS
 from tests.conftest import COMMAND
 from tests.local_cluster import RAY, free_port, kill, kill_family, title, wait_until
 from tests.shared_data import ROOT
@@ -108,7 +108,7 @@ def test_mistakes_are_refused_before_submitting(run_cli):
 def test_pipeline_through_plain_ray_job_submit(cluster, jobs, tmp_path):
     line = [RAY, "job", "submit", "--address", cluster.jobs_address, "--working-dir", "jobs", "--"]
     line += ["python", "pipeline.py", jobs.dataset, "-o", tmp_path]
-    line += [f"--vocab-size={VOCAB_SIZE}", "--no-probe"]
+    line += [*FIT_FLAGS, "--no-probe"]
     result = subprocess.run(line, cwd=ROOT, capture_output=True, text=True, timeout=220)
     assert result.returncode == 0, result.stdout + result.stderr
 

@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -40,13 +41,14 @@ def write_jobs():
             raise KeyboardInterrupt
 
     dataset = [shutil.copy(GOLDEN.parent / "simulated.parquet", ".")]
-    tokenizer = fit_datasets(dataset, "tokenizer.json", REQUEST, InProcess()).tokenizer
+    request = replace(REQUEST, basis="cosine")
+    tokenizer = fit_datasets(dataset, "tokenizer.json", request, InProcess()).tokenizer
     encode_datasets(dataset, tokenizer, "encoded", InProcess())
     manifest = Path("encoded/_manifest.json")
     manifest.write_text(manifest.read_text().replace(f"{Path.cwd()}/", ""))
     np.save("chunks.npy", tokenizer.decode(read_folder("encoded")["tokens"].to_pylist()))
     with suppress(KeyboardInterrupt):
-        fit_datasets(dataset, "interrupted.json", REQUEST, InProcess(), observe=interrupt)
+        fit_datasets(dataset, "interrupted.json", request, InProcess(), observe=interrupt)
 
 
 if __name__ == "__main__":

@@ -7,15 +7,16 @@ from motionpiece import Tokenizer
 from tests.motions import file_bytes, mean_tokens, smooth_episodes, windows
 
 
+@pytest.mark.parametrize("basis", ["cosine", "time"])
 @pytest.mark.parametrize("relative", [False, True])
-def test_the_file_does_not_depend_on_shards_threads_order_or_precision(tmp_path, relative):
+def test_the_file_does_not_depend_on_shards_threads_order_or_precision(tmp_path, relative, basis):
     episodes = [e.astype(np.float32) for e in smooth_episodes(count=30, frames=170)]
     for episode in episodes:
         episode[:, 2] = np.round(episode[:, 2])  # discrete, with both 0.0 and -0.0
 
     def fit(given, **split):
         states = [np.round(episode * 8) / 8 for episode in given] if relative else None
-        tokenizer = Tokenizer.fit(given, 8, vocab_size=400, states=states, **split)
+        tokenizer = Tokenizer.fit(given, 8, vocab_size=400, states=states, basis=basis, **split)
         return file_bytes(tokenizer, tmp_path)
 
     expected = fit(episodes)

@@ -15,7 +15,7 @@ from motionpiece.quantize.chunks import Windowing
 from motionpiece.tokenizer.formats import NEWEST_OF_BASIS, Version
 from motionpiece.tokenizer.robots import ColumnNames, Robot
 
-DEFAULT_BASIS = "cosine"
+DEFAULT_BASIS = "time"
 
 
 @dataclass(frozen=True)
