@@ -25,7 +25,7 @@ TASKS = (
     "franka-lila:16",
     "reachy2-emotions:16",
 )
-TOKENS = ("cosine", "fast", "fast-bounded", "time", "bins")
+TOKENS = ("cosine", "pretrained", "fast", "fast-bounded", "time", "bins")
 _PATH = click.Path(path_type=Path, resolve_path=True)
 
 
@@ -76,7 +76,7 @@ def bench(
     no_runs: bool,
 ) -> None:
     wanted = [Run(t, k, s, aid or "", steps) for t, k, s in itertools.product(tasks, tokens, seeds)]
-    wanted = [run for run in wanted if not (aid and run.tokens == "bins")]
+    wanted = [run for run in wanted if not (aid and run.tokens in ("bins", "pretrained"))]
     finished = read_results(results)
     missing = [run for run in wanted if run not in finished and not no_runs]
     if pusht is None and any(run.task.startswith("pusht") for run in missing):

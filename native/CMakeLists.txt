@@ -15,7 +15,7 @@ if(MOTIONPIECE_WERROR)
 endif()
 
 find_package(Threads REQUIRED)
-file(GLOB core_sources CONFIGURE_DEPENDS codec/*.cpp train/*.cpp quantize/*.cpp *_basis/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS codec/*.cpp train/*.cpp quantize/*.cpp kinds/*.cpp *_basis/*.cpp)
 add_library(core STATIC ${core_sources})
 target_include_directories(core PUBLIC .)
 target_link_libraries(core PUBLIC Threads::Threads)

@@ -2,6 +2,12 @@
 
 import numpy as np
 
+LAYOUTS = {
+    "cosine": {"basis": "cosine"},
+    "time": {"basis": "time"},
+    "folded": {"vocabulary": "universal"},
+}
+
 
 def smooth_episodes(seed=0, count=8, frames=90, columns=3):
     rng = np.random.default_rng(seed)

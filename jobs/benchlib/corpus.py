@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece import Tokenizer
-from motionpiece.datasets import open_dataset
+from motionpiece.datasets import Selection, open_dataset
 from motionpiece.errors import DatasetError
 
 Array = NDArray[Any]
@@ -41,23 +41,31 @@ def load_split(argument: str, stride: int, most_episodes: int | None = None) -> 
     where, _, horizon = argument.rpartition(":")
     if not horizon.isdecimal():
         raise DatasetError(f"write DATASET:HORIZON, not {argument}")
-    dataset = open_dataset(where)
-    episodes = [
+    name, episodes = read_episodes(where)
+    train, held = [e for place, e in enumerate(episodes) if place % 5 != 4], episodes[4::5]
+    if most_episodes:
+        train = train[:: max(1, len(train) // most_episodes)][:most_episodes]
+    normalized = normalizing(train)
+    return Split(
+        name, *(normalized(_windows(split, int(horizon), stride)) for split in (train, held))
+    )
+
+
+def read_episodes(where: str, columns: tuple[str, ...] = ()) -> tuple[str, list[Array]]:
+    dataset = open_dataset(where, Selection(columns))
+    return dataset.name, [
         episode.astype(float)
         for read in (segment.read() for segment in dataset.segments(250_000))
         for episode in np.split(read.actions, read.starts[1:-1])
     ]
-    train, held = [e for place, e in enumerate(episodes) if place % 5 != 4], episodes[4::5]
-    if most_episodes:
-        train = train[:: max(1, len(train) // most_episodes)][:most_episodes]
-    frames = np.concatenate(train)
+
+
+def normalizing(episodes: Sequence[Array]) -> Callable[[Array], Array]:
+    frames = np.concatenate(episodes)
     low, high = np.percentile(frames, [1, 99], axis=0)
     low, high = np.where(low == high, [frames.min(axis=0), frames.max(axis=0)], [low, high])
     middle, half = (low + high) / 2, np.where(high > low, (high - low) / 2, 1)
-    return Split(
-        dataset.name,
-        *((_windows(split, int(horizon), stride) - middle) / half for split in (train, held)),
-    )
+    return lambda values: (values - middle) / half
 
 
 def _windows(episodes: Sequence[Array], horizon: int, stride: int) -> Array:

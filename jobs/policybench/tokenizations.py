@@ -130,4 +130,6 @@ def tokenization_of(name: str, chunks: Array, vocab_size: int = VOCAB_SIZE) -> T
         some = chunks[:: -(-len(chunks) // _CHUNKS_FOR_SCALE)]
         return Fast(chunks, peers.fast_scale(some, peers.largest, TOLERANCE), vocab_size)
     horizon = chunks.shape[1]
+    if name == "pretrained":
+        return Ours(Tokenizer.pretrained(horizon, chunks.shape[2], TOLERANCE))
     return Ours(Tokenizer.fit(chunks, horizon, TOLERANCE, vocab_size, horizon, basis=name))

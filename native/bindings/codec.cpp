@@ -29,7 +29,7 @@ Array<int32_t> decode(const CellCodec& codec, const Array<int64_t>& tokens,
                       const Array<int64_t>& offsets, int64_t horizon,
                       const std::vector<std::vector<uint8_t>>& active, size_t threads) {
   const RowsView rows = view_rows(tokens, offsets);
-  Array<int32_t> cells({py::ssize_t(rows.rows), py::ssize_t(checked_horizon(horizon, kMaxTiers)),
+  Array<int32_t> cells({py::ssize_t(rows.rows), py::ssize_t(checked_horizon(horizon, kMaxFrames)),
                         py::ssize_t(codec.vocabulary().layout().slot_count())});
   int32_t* out = cells.mutable_data();
   without_gil([&] { codec.decode(rows, int(horizon), active, out, threads); });
@@ -90,8 +90,10 @@ void bind_codec(py::module_& module) {
   py::class_<CellCodec, std::shared_ptr<CellCodec>> codec(module, "CellCodec");
   codec
       .def(py::init([](const Layout& layout, const std::vector<std::array<int64_t, 2>>& spatial,
-                       int64_t lookahead, const std::vector<std::array<int64_t, 3>>& temporal) {
-        return std::make_shared<CellCodec>(Vocabulary(layout, spatial, lookahead, temporal));
+                       int64_t lookahead, const std::vector<std::array<int64_t, 3>>& temporal,
+                       const std::vector<int64_t>& atom_ids) {
+        return std::make_shared<CellCodec>(
+            Vocabulary(layout, spatial, lookahead, temporal, atom_ids));
       }))
       .def_property_readonly("size", [](const CellCodec& self) { return self.vocabulary().size(); })
       .def("decode", decode)
@@ -103,8 +105,13 @@ void bind_codec(py::module_& module) {
       .value("ANY", Order::kAny)
       .value("AS_ENCODED", Order::kAsEncoded);
   py::class_<Stream>(module, "Stream")
-      .def(py::init<std::shared_ptr<CellCodec>, int, std::vector<uint8_t>, int64_t, Order>(),
-           "codec"_a.none(false), "horizon"_a, "active"_a, "budget"_a, "order"_a = Order::kAny)
+      .def(py::init([](std::shared_ptr<CellCodec> cells, int horizon,
+                       const std::vector<uint8_t>& active, int64_t budget, Order order,
+                       int least_closed) {
+             return Stream(std::move(cells), horizon, active, budget, {order, least_closed});
+           }),
+           "codec"_a.none(false), "horizon"_a, "active"_a, "budget"_a, "order"_a = Order::kAny,
+           "least_closed"_a = 0)
       .def("copy", [](const Stream& self) { return self; })
       .def("push", &Stream::push)
       .def_property_readonly("complete", &Stream::complete)

@@ -2,6 +2,7 @@
 
 #include "bindings/convert.h"
 #include "cosine_basis/cosine_quantizer.h"
+#include "cosine_basis/folded_quantizer.h"
 #include "kinds/angle.h"
 #include "kinds/delta.h"
 #include "time_basis/time_quantizer.h"
@@ -54,6 +55,10 @@ void bind_cosine_basis(py::module_& module) {
       .def("largest_number", &CosineColumn::largest_number);
   Shared<CosineQuantizer, Quantizer>(module, "CosineQuantizer")
       .def(py::init<std::vector<CosineColumn>, int64_t>());
+  Shared<FoldedQuantizer, Quantizer>(module, "FoldedQuantizer")
+      .def(py::init<std::vector<CosineColumn>, int64_t, std::vector<int64_t>,
+                    std::vector<int64_t>>())
+      .def_static("largest_number", FoldedQuantizer::largest_number);
 }
 
 }  // namespace

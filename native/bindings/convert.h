@@ -22,6 +22,7 @@ void bind_codec(py::module_& module);
 void bind_training(py::module_& module);
 void bind_quantizing(py::module_& module);
 void bind_columns(py::module_& module);
+void bind_rotations(py::module_& module);
 
 // Hands a vector's memory to NumPy.
 template <typename T>

@@ -13,6 +13,7 @@ PYBIND11_MODULE(_native, module) {
   module.attr("SOURCE_DIGEST") = MOTIONPIECE_SOURCE_DIGEST;
   bindings::bind_codec(module);
   bindings::bind_training(module);
+  bindings::bind_rotations(module);
   bindings::bind_quantizing(module);
   bindings::bind_columns(module);
 }

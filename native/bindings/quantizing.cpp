@@ -1,4 +1,5 @@
 #include "bindings/convert.h"
+#include "codec/stream.h"
 #include "quantize/action_codec.h"
 #include "train/shard.h"
 
@@ -35,9 +36,10 @@ void add_to_shard(const Quantizer& quantizer, Shard& shard, const Array<Value>& 
     const auto scratch = quantizer.make_scratch();
     for (size_t chunk = 0; chunk < batch.chunks; ++chunk) {
       quantizer.quantize(batch.chunk(chunk), batch.frames, batch.uses, chunk, *scratch);
+      if (scratch->far) continue;  // too rare to learn from, and the gate must stay a token
       shard.begin_chunk();
-      for (const auto& [tier, atom] : scratch->atoms) shard.add_atom(tier, atom);
-      shard.end_chunk();
+      for (const auto& [frame, atom] : scratch->atoms) shard.add_atom(frame, atom);
+      shard.end_chunk(quantizer.least_closed(batch.uses));
     }
   });
 }
@@ -48,6 +50,7 @@ py::tuple trace(const Quantizer& quantizer, const Array<double>& array, const Co
   Array<int64_t> paths({batch.uses.size(), batch.chunks, size_t(quantizer.tiers())});
   std::vector<int64_t> errors(batch.uses.size());
   int64_t* out = paths.mutable_data();
+  std::fill_n(out, paths.size(), 0);
   without_gil([&] {
     const auto scratch = quantizer.make_scratch();
     for (size_t chunk = 0; chunk < batch.chunks; ++chunk) {
@@ -127,8 +130,10 @@ void bind_quantizing(py::module_& module) {
   });
 
   py::class_<Quantizer, std::shared_ptr<Quantizer>>(module, "Quantizer")
-      .def_property_readonly("tiers", &Quantizer::tiers)
-      .def_property_readonly("order", &Quantizer::order)
+      .def("far_frames", [](const Quantizer& self,
+                            const Columns& columns) { return self.far_frames(self.use(columns)); })
+      .def_property_readonly("has_gate",
+                             [](const Quantizer& self) { return self.gate_atom() >= 0; })
       .def_property_readonly("slots",
                              [](const Quantizer& self) {
                                std::vector<int> bins, zero;
@@ -148,8 +153,13 @@ void bind_quantizing(py::module_& module) {
 
   py::class_<ActionCodec> codec(module, "ActionCodec");
   codec
-      .def(py::init<std::shared_ptr<Quantizer>, std::shared_ptr<CellCodec>>(),
-           "quantizer"_a.none(false), "codec"_a.none(false))
+      .def(py::init<std::shared_ptr<Quantizer>, std::shared_ptr<CellCodec>,
+                    std::vector<RotationGroup>>(),
+           "quantizer"_a.none(false), "codec"_a.none(false), "rotations"_a)
+      .def("stream",
+           [](const ActionCodec& self, const Columns& columns, int64_t budget) {
+             return self.stream(self.quantizer().use(columns), budget);
+           })
       .def("decode", decode);
   bind_encode<double>(codec);
   bind_encode<float>(codec);

@@ -26,7 +26,7 @@ void CellCodec::decode(const RowsView& rows, int horizon,
   if (active.size() != 1 && active.size() != rows.rows)
     fail("active has flags for ", active.size(), " rows, but there are ", rows.rows);
   const Layout& layout = vocabulary_.layout();
-  const size_t width = layout.slot_count(), size = checked_horizon(horizon, kMaxTiers) * width;
+  const size_t width = layout.slot_count(), size = checked_horizon(horizon, kMaxFrames) * width;
 
   for_each_block(rows.rows, threads, [&](size_t, size_t first, size_t end) {
     const std::vector<uint8_t>* flags = nullptr;

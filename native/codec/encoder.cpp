@@ -23,14 +23,14 @@ void Encoder::set_horizon(int horizon) {
 }
 
 void Encoder::finish(std::vector<int32_t>& tokens) {
-  const int end_atom = vocabulary_.layout().end_atom();
-  for (int frame = 0; frame < last_frame_; ++frame) closer_[frame] = end_atom;
+  const int end_token = vocabulary_.end_token();
+  for (int frame = 0; frame < last_frame_; ++frame) closer_[frame] = end_token;
   for (int frame = 0; frame < last_frame_; frame += 64) {
     const uint64_t word = last_frame_ - frame >= 64 ? ~uint64_t{0} : bit(last_frame_) - 1;
-    roots_[end_atom * root_words_ + frame / 64] = word;
-    folded_[end_atom] |= word;
+    roots_[end_token * root_words_ + frame / 64] = word;
+    folded_[end_token] |= word;
   }
-  appeared_[appeared_count_++] = uint16_t(end_atom);
+  appeared_[appeared_count_++] = uint16_t(end_token);
   for (size_t i = 0; i < appeared_count_; ++i) wake_rules(appeared_[i]);
 
   // A rule wakes only later rules, so one pass in order of rank sees them all.
@@ -69,12 +69,12 @@ inline void Encoder::lift(int root, const Shape& shape) {
 template <bool kOneWord>
 inline void Encoder::apply(size_t rule) {
   const auto [left, right, offset] = vocabulary_.rules()[rule];
-  const int token = vocabulary_.layout().atom_count() + int(rule);
+  const int token = vocabulary_.token_of_rule(rule);
   const size_t stride = root_words_;
   uint64_t *left_roots = &roots_[left * stride], *right_roots = &roots_[right * stride];
   bool joined = false;
 
-  for (size_t word = 0; word < (kOneWord ? 1 : stride - 1); ++word) {
+  for (size_t word = 0; word < (kOneWord ? 1 : size_t(last_frame_ / 64 + 1)); ++word) {
     uint64_t later = right_roots[word] >> offset;
     if (!kOneWord && offset) later |= right_roots[word + 1] << (64 - offset);
     for (uint64_t matches = left_roots[word] & later; matches; matches &= matches - 1) {
@@ -129,7 +129,7 @@ void Encoder::write(std::vector<int32_t>& tokens) {
     if (last_frame_ < 64)
       roots_[token * root_words_] = 0;
     else
-      std::fill_n(&roots_[token * root_words_], root_words_, 0);
+      std::fill_n(&roots_[token * root_words_], last_frame_ / 64 + 1, 0);
   }
   appeared_count_ = 0;
   last_frame_ = -1;

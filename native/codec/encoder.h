@@ -18,14 +18,18 @@ class Encoder {
 
   // Atoms may come in any order, at most one per frame and slot. E is implied.
   void add(int frame, int atom) {
-    place(frame, atom, vocabulary_.shape(atom));
-    set_bit(&roots_[atom * root_words_], frame);
-    folded_[atom] |= bit(frame);
-    appeared_[appeared_count_] = uint16_t(atom);
-    appeared_count_ += !listed_[atom];
-    listed_[atom] = true;
+    const int token = vocabulary_.token_of_atom(atom);
+    place(frame, token, vocabulary_.shape(token));
+    set_bit(&roots_[token * root_words_], frame);
+    folded_[token] |= bit(frame);
+    appeared_[appeared_count_] = uint16_t(token);
+    appeared_count_ += !listed_[token];
+    listed_[token] = true;
     last_frame_ = std::max(last_frame_, frame);
   }
+
+  // Closes the first frames even if no atom follows them.
+  void close(int frames) { last_frame_ = std::max(last_frame_, frames); }
 
   // Appends the chunk's tokens, and is ready for the next chunk.
   void finish(std::vector<int32_t>& tokens);
@@ -58,7 +62,7 @@ class Encoder {
   std::vector<uint64_t> pending_;   // rules that may match
   std::vector<uint16_t> woken_;     // scratch for wake_rules
   std::vector<uint16_t> appeared_;  // the tokens seen in this chunk
-  std::vector<uint8_t> listed_;     // [atom]: is it in appeared_?
+  std::vector<uint8_t> listed_;     // [token]: is it in appeared_?
   std::vector<int32_t> closer_;     // [root]
   std::vector<uint64_t> leads_;     // [root][word]: lead slots of the other instances
   std::vector<uint16_t> by_lead_;   // [root][lead slot]

@@ -9,7 +9,7 @@ namespace motionpiece {
 
 constexpr int kMaxSlots = 1024;
 constexpr int kMaxHorizon = 1024;
-constexpr int kMaxTiers = 2 * kMaxHorizon;  // the frames of the codec that a quantizer may use
+constexpr int kMaxFrames = 1 << 21;  // of the codec, for a quantizer that takes several per action
 constexpr int kMaxVocabulary = 65536;
 constexpr int kMaxLookahead = 32;
 

@@ -33,16 +33,19 @@ void reject(size_t row, RowsView::Row tokens, Outcome outcome) {
 }
 
 Placer::Placer(const Vocabulary& vocabulary, int horizon, const std::vector<uint8_t>& active,
-               Order order)
+               const Grammar& grammar)
     : vocabulary_(&vocabulary),
-      order_(order),
-      horizon_(checked_horizon(horizon, kMaxTiers)),
+      grammar_(grammar),
+      near_horizon_(checked_horizon(horizon, kMaxFrames)),
+      horizon_(horizon),
       words_(words_for(vocabulary.layout().slot_count())),
       filled_(horizon * words_),
       inactive_(words_),
       first_(words_),
       dense_(words_) {
   const Layout& layout = vocabulary.layout();
+  if (grammar.least_closed < 0 || grammar.least_closed >= horizon)
+    fail("the last frame never closes");
   if (active.size() != size_t(layout.slot_count()))
     fail("active needs one flag for each of ", layout.slot_count(), " slots, not ", active.size());
   for (int slot = 0; slot < layout.slot_count(); ++slot) {
@@ -54,9 +57,15 @@ Placer::Placer(const Vocabulary& vocabulary, int horizon, const std::vector<uint
 }
 
 void Placer::reset() {
-  std::fill(filled_.begin(), filled_.end(), 0);
+  std::fill_n(filled_.begin(), std::min(horizon_, open_ + kMaxLookahead) * words_, 0);
+  horizon_ = near_horizon_;
   open_ = lowest_lead_ = 0;
   closed_ = 0;
+}
+
+void Placer::open_gate() {
+  horizon_ = grammar_.far_horizon;
+  filled_.resize(horizon_ * words_);
 }
 
 Rejection Placer::check(int64_t id) const {
@@ -112,6 +121,7 @@ bool Placer::closes_too_early(int token) const {
 }
 
 bool Placer::complete() const {
+  if (frames_to_close()) return false;
   for (int frame = open_; frame < (any_dense_ ? horizon_ : 1); ++frame)
     for (size_t word = 0; word < words_; ++word)
       if (needed(frame)[word] & ~filled(frame)[word]) return false;

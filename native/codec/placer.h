@@ -27,6 +27,14 @@ enum class Rejection : int32_t {
 // frame, would otherwise go on to fill the slots that are left, the highest digits among them.
 enum class Order { kAny, kAsEncoded };
 
+// What a quantizer asks of a row, beyond what the codec does.
+struct Grammar {
+  Order order = Order::kAny;
+  int least_closed = 0;  // a row closes at least this many frames
+  int gate = -1;         // a token after which the horizon is `far_horizon`
+  int far_horizon = 0;
+};
+
 const char* describe(Rejection rejection);
 
 // What reading a row came to.
@@ -42,7 +50,7 @@ class Placer {
  public:
   // `active` has one flag per slot.
   Placer(const Vocabulary& vocabulary, int horizon, const std::vector<uint8_t>& active,
-         Order order = Order::kAny);
+         const Grammar& grammar = {});
 
   void reset();
 
@@ -57,6 +65,7 @@ class Placer {
       set_bit(&filled_[(open_ + atom.offset) * words_], atom.slot);
       sink(open_ + atom.offset, atom);
     }
+    if (token == grammar_.gate) open_gate();
     const Shape& shape = vocabulary_->shape(token);
     lowest_lead_ = shape.closes & 1 ? 0 : std::max(lowest_lead_, shape.lead + 1);
     closed_ |= shape.closes;
@@ -82,10 +91,11 @@ class Placer {
   bool complete() const;
 
   // The lowest slots that are in order for the next token, if it does not close the frame.
-  bool ordered() const { return order_ == Order::kAsEncoded; }
+  bool ordered() const { return grammar_.order == Order::kAsEncoded; }
   int lowest_lead() const { return lowest_lead_; }
   int highest_lead() const;
 
+  int frames_to_close() const { return std::max(0, grammar_.least_closed - open_); }
   int horizon() const { return horizon_; }
   int open_frame() const { return open_; }
   uint64_t closed() const { return closed_; }  // bit k: frame open_frame() + k
@@ -95,12 +105,13 @@ class Placer {
   const uint64_t* needed(int frame) const { return frame ? dense_.data() : first_.data(); }
 
  private:
+  void open_gate();
   bool closes_too_early(int token) const;
   bool in_order(int token) const;
 
   const Vocabulary* vocabulary_;
-  Order order_;
-  int horizon_, open_ = 0, lowest_lead_ = 0;
+  Grammar grammar_;
+  int near_horizon_, horizon_, open_ = 0, lowest_lead_ = 0;
   uint64_t closed_ = 0;
   size_t words_;
   bool any_dense_ = false;

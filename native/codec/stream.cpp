@@ -20,9 +20,9 @@ void Stream::for_each_missing_slot(Visit visit) const {
 }
 
 Stream::Stream(std::shared_ptr<const CellCodec> codec, int horizon,
-               const std::vector<uint8_t>& active, int64_t budget, Order order)
+               const std::vector<uint8_t>& active, int64_t budget, const Grammar& grammar)
     : codec_(std::move(codec)),
-      placer_(codec_->vocabulary(), horizon, active, order),
+      placer_(codec_->vocabulary(), horizon, active, grammar),
       budget_(budget) {
   const Vocabulary& vocabulary = codec_->vocabulary();
   for (int slot = 0; slot < vocabulary.layout().slot_count(); ++slot)
@@ -43,7 +43,7 @@ Stream::Stream(std::shared_ptr<const CellCodec> codec, int horizon,
 
 int64_t Stream::spare_tokens() const {
   if (budget_ == kNoBudget) return std::numeric_limits<int64_t>::max();
-  int64_t spare = budget_ - int64_t(tokens_.size());
+  int64_t spare = budget_ - int64_t(tokens_.size()) - placer_.frames_to_close();
   for_each_missing_slot([&](size_t) { --spare; });
   return spare;
 }
@@ -84,6 +84,7 @@ void Stream::fill_mask(uint32_t* mask) const {
   if (placer_.ordered()) ban_out_of_order(banned);
   if (spare_tokens() == 0) {
     std::vector<uint64_t> useful(words);
+    if (placer_.frames_to_close()) unite(useful.data(), tables.closing(0), words);
     for_each_missing_slot(
         [&](size_t slot) { unite(useful.data(), tables.filling(0, slot), words); });
     for (size_t i = 0; i < words; ++i) banned[i] |= ~useful[i];
@@ -97,7 +98,7 @@ void Stream::push(int64_t token) {
   if (rejection != Rejection::kNone)
     fail("position ", tokens_.size(), " (id ", token, "): ", describe(rejection));
   if (spare_tokens() == 0) {
-    bool useful = false;
+    bool useful = placer_.frames_to_close() && codec_->vocabulary().shape(int(token)).closes & 1;
     for_each_missing_slot([&](size_t slot) {
       useful |= test_bit(codec_->mask_tables().filling(0, slot), size_t(token));
     });

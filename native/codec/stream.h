@@ -10,13 +10,14 @@ namespace motionpiece {
 // One chunk, token by token, for a layout without dense slots. Copy it to branch.
 //
 // A prefix that the placer accepts can always be completed, with one atom for each held slot that
-// frame 0 still lacks. So the tokens that it accepts are exactly those that lead to a chunk.
+// frame 0 still lacks and an E for each frame that must close. So the tokens that it accepts are
+// exactly those that lead to a chunk.
 class Stream {
  public:
   static constexpr int64_t kNoBudget = -1;
 
   Stream(std::shared_ptr<const CellCodec> codec, int horizon, const std::vector<uint8_t>& active,
-         int64_t budget, Order order = Order::kAny);
+         int64_t budget, const Grammar& grammar = {});
 
   // Writes ceil(vocabulary / 32) words; a set bit means allowed.
   void fill_mask(uint32_t* mask) const;
@@ -33,7 +34,7 @@ class Stream {
   template <typename Visit>
   void for_each_missing_slot(Visit visit) const;
   void ban_out_of_order(uint64_t* banned) const;
-  // Tokens of the budget that are not reserved for the atoms that frame 0 lacks.
+  // Tokens of the budget that are not reserved for those atoms and Es.
   int64_t spare_tokens() const;
 
   std::shared_ptr<const CellCodec> codec_;

@@ -6,33 +6,36 @@
 namespace motionpiece {
 
 Vocabulary::Vocabulary(Layout layout, const std::vector<std::array<int64_t, 2>>& spatial,
-                       int64_t lookahead, const std::vector<std::array<int64_t, 3>>& temporal)
-    : layout_(std::move(layout)),
-      lookahead_(checked_lookahead(lookahead)),
-      shapes_(atom_shapes(layout_)) {
-  const size_t total = shapes_.size() + spatial.size() + temporal.size();
+                       int64_t lookahead, const std::vector<std::array<int64_t, 3>>& temporal,
+                       const std::vector<int64_t>& atom_ids)
+    : layout_(std::move(layout)), lookahead_(checked_lookahead(lookahead)) {
+  const size_t count = layout_.atom_count(), total = count + spatial.size() + temporal.size();
   if (total > kMaxVocabulary) fail("a vocabulary holds ", kMaxVocabulary, " tokens, not ", total);
+  if (!atom_ids.empty() && atom_ids.size() != count) fail("each of ", count, " atoms needs an id");
 
-  for (int index = 0; index < layout_.slot_count(); ++index) {
-    const auto& slot = layout_.slot(index);
-    for (int cell = 0; cell < slot.bins; ++cell) {
-      if (cell == slot.zero) continue;
-      atoms_.push_back({0, uint16_t(index), uint16_t(slot.atom(cell)), uint16_t(cell)});
-      atom_start_.push_back(uint32_t(atoms_.size()));
-    }
+  std::vector<int> atom_at(total, -1);
+  for (size_t atom = 0; atom < count; ++atom) {
+    const int64_t id = atom_ids.empty() ? int64_t(atom) : atom_ids[atom];
+    if (id < 0 || size_t(id) >= total || atom_at[id] >= 0)
+      fail("atom ", atom, " cannot have id ", id);
+    atom_at[id] = int(atom);
+    tokens_.push_back(uint16_t(id));
   }
-  atom_start_.push_back(uint32_t(atoms_.size()));  // E
-
-  for (size_t i = 0; i < spatial.size(); ++i) {
-    Merge merge = checked("spatial", i, spatial[i][0], spatial[i][1], 0);
-    if (shapes_[merge.right].lead < shapes_[merge.left].lead) std::swap(merge.left, merge.right);
-    add("spatial", i, merge);
-  }
+  const std::vector<Shape> plain = atom_shapes(layout_);
   std::unordered_set<uint64_t> seen;
-  for (size_t i = 0; i < temporal.size(); ++i) {
-    const Merge merge = checked("temporal", i, temporal[i][0], temporal[i][1], temporal[i][2]);
-    if (!seen.insert(merge.key()).second) fail("temporal merge ", i, " repeats an earlier one");
-    add("temporal", i, merge);
+  for (const int atom : atom_at) {
+    if (atom >= 0) {
+      add_atom(atom, plain[atom]);
+    } else if (size_t i = rules_.size(); i < spatial.size()) {
+      Merge merge = checked("spatial", i, spatial[i][0], spatial[i][1], 0);
+      if (shapes_[merge.right].lead < shapes_[merge.left].lead) std::swap(merge.left, merge.right);
+      add("spatial", i, merge);
+    } else {
+      i -= spatial.size();
+      const Merge merge = checked("temporal", i, temporal[i][0], temporal[i][1], temporal[i][2]);
+      if (!seen.insert(merge.key()).second) fail("temporal merge ", i, " repeats an earlier one");
+      add("temporal", i, merge);
+    }
   }
   list_triggers();
   list_closers();
@@ -47,6 +50,16 @@ Merge Vocabulary::checked(const char* stage, size_t index, int64_t left, int64_t
     fail(stage, " merge ", index, ": offset ", offset, " is negative or makes a token longer than ",
          "the lookahead of ", lookahead_);
   return {int32_t(left), int32_t(right), int32_t(offset)};
+}
+
+void Vocabulary::add_atom(int atom, const Shape& shape) {
+  if (atom != layout_.end_atom()) {
+    const Layout::Slot& slot = layout_.slot(shape.lead);
+    const int place = atom - slot.first_atom, cell = place + (slot.zero >= 0 && place >= slot.zero);
+    atoms_.push_back({0, shape.lead, uint16_t(atom), uint16_t(cell)});
+  }
+  atom_start_.push_back(uint32_t(atoms_.size()));
+  shapes_.push_back(shape);
 }
 
 void Vocabulary::add(const char* stage, size_t index, Merge merge) {
@@ -66,6 +79,7 @@ void Vocabulary::add(const char* stage, size_t index, Merge merge) {
 
   atoms_.insert(atoms_.end(), joined.begin(), joined.end());
   atom_start_.push_back(uint32_t(atoms_.size()));
+  tokens_.push_back(uint16_t(size()));
   shapes_.push_back(left.joined(right, merge.offset));
   rules_.push_back(merge);
 }
@@ -79,14 +93,16 @@ void Vocabulary::list_closers() {
 
 void Vocabulary::list_triggers() {
   std::vector<std::vector<Trigger>> lists(shapes_.size());
+  std::vector<int> ages(shapes_.size());
+  for (size_t age = 0; age < ages.size(); ++age) ages[tokens_[age]] = int(age);
+  ages[end_token()] = -1;
   for (size_t rule = 0; rule < rules_.size(); ++rule) {
     const auto [left, right, offset] = rules_[rule];
     if (offset == 0 && shapes_[left].lead >= shapes_[right].lead) continue;
     if (is_link(shapes_[right], offset) && !shapes_[left].closes) continue;
     // Both parents are in place once the younger appears. E is in nearly every chunk, so its rules
     // go under the other parent.
-    const auto age = [&](int token) { return token == layout_.end_atom() ? -1 : token; };
-    if (age(left) >= age(right))
+    if (ages[left] >= ages[right])
       lists[left].push_back({uint16_t(right), uint16_t(rule), offset});
     else
       lists[right].push_back({uint16_t(left), uint16_t(rule), -offset});

@@ -17,7 +17,7 @@ int64_t CosineColumn::largest_number(int horizon) const {
   return int64_t(exact + (root + rounding.rounds + 1) * rounding.unit) + 1;
 }
 
-void CosineColumn::check(int horizon) const {
+Reach CosineColumn::check_numbers(int horizon) const {
   const Reach starts = Column::check(horizon);
   if (!(kBound * step < tolerance)) fail("the grid must be finer than half the tolerance");
   if (!(rounding.unit >= 1 && rounding.unit <= 16 && rounding.dead_zone >= 0.5 &&
@@ -26,6 +26,12 @@ void CosineColumn::check(int horizon) const {
         rounding.rounds <= 256))
     fail("a column's rounding is out of range");
   if (held ? from_zero : discrete) fail("a discrete column is held, and a delta column is not");
+  return starts;
+}
+
+void CosineColumn::check(int horizon) const {
+  const Reach starts = check_numbers(horizon);
+  if (silent() && !states_level) return;
   if (states_level == (from_zero || (discrete && levels.size() == 1)))
     fail("only a delta column and a constant go without a level");
   for (const double level : levels) {

@@ -37,6 +37,9 @@ struct CosineColumn : Column {
 
   // Throws unless every chunk within reach can be encoded within tolerance.
   void check(int horizon) const;
+
+  // The part of `check` that does not depend on the atoms. Returns where a path can begin.
+  Reach check_numbers(int horizon) const;
 };
 
 }  // namespace motionpiece

@@ -1,26 +1,24 @@
 #include "cosine_basis/cosine_quantizer.h"
 
+#include "cosine_basis/plateaus.h"
+
 namespace motionpiece {
 namespace {
 
 // Follows a path with as few jumps as the bound allows: a level and a rest for each frame.
 void hold(const Column& column, const double* targets, int frames, int32_t* levels,
           int64_t* rests) {
-  for (int first = 0, end; first < frames; first = end) {
-    double lowest = targets[first], highest = lowest;
-    for (end = first + 1; end < frames; ++end) {
-      // This leaves room for the nearest grid point to the middle, half a step away.
-      const double low = std::min(lowest, targets[end]), high = std::max(highest, targets[end]);
-      if (high - low > 2 * kBound - 1) break;
-      lowest = low, highest = high;
-    }
-    const int64_t middle = std::llround((lowest + highest) / 2);
-    const size_t level = column.nearest_level(double(middle));
-    std::fill(levels + first, levels + end, int32_t(level));
-    const double point = column.levels[level];
-    const bool enough = point - lowest <= kBound && highest - point <= kBound;
-    std::fill(rests + first, rests + end, enough ? 0 : middle - int64_t(point));
-  }
+  for_each_plateau(targets, frames, 2 * kBound - 1,
+                   [&](int first, int end, double lowest, double highest) {
+                     // That width leaves room for the nearest grid point to the middle, half a step
+                     // away.
+                     const int64_t middle = std::llround((lowest + highest) / 2);
+                     const size_t level = column.nearest_level(double(middle));
+                     std::fill(levels + first, levels + end, int32_t(level));
+                     const double point = column.levels[level];
+                     const bool enough = point - lowest <= kBound && highest - point <= kBound;
+                     std::fill(rests + first, rests + end, enough ? 0 : middle - int64_t(point));
+                   });
 }
 
 }  // namespace
@@ -36,7 +34,7 @@ struct CosineQuantizer::Work final : Scratch {
 
 CosineQuantizer::CosineQuantizer(std::vector<CosineColumn> columns, int64_t horizon)
     : Quantizer(checked_columns(columns, checked_horizon(horizon)), checked_horizon(horizon),
-                2 * checked_horizon(horizon), Digits::kHighestFirst),
+                2 * checked_horizon(horizon), Slots::Plan{Slots::Digits::kHighestFirst, true}),
       columns_(std::move(columns)) {
   for (const CosineColumn& column : columns_)
     if (!column.held && !shapes_[column.from_zero])

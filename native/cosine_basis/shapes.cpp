@@ -17,7 +17,7 @@ double sine_of_fraction(int numerator, int denominator) {
   return sign * angle * series;
 }
 
-double dot(const double* a, const double* b, int size) {
+double inner(const double* a, const double* b, int size) {
   double sum = 0;
   for (int i = 0; i < size; ++i) sum += a[i] * b[i];
   return sum;
@@ -43,10 +43,10 @@ Shapes::Shapes(int frames_, bool from_zero)
     // Gram-Schmidt: a shape keeps only what the slower ones cannot say.
     for (int earlier = 0; earlier < k; ++earlier) {
       const double* other = &by_shape[earlier * padded_frames];
-      const double overlap = dot(shape, other, frames);
+      const double overlap = inner(shape, other, frames);
       for (int t = 0; t < frames; ++t) shape[t] -= overlap * other[t];
     }
-    const double length = std::sqrt(dot(shape, shape, frames));
+    const double length = std::sqrt(inner(shape, shape, frames));
     for (int t = 0; t < frames; ++t) by_frame[t * padded_count + k] = shape[t] /= length;
   }
   rough.assign(by_frame.begin(), by_frame.end());

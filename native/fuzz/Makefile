@@ -6,7 +6,7 @@ TARGETS = decoder stream vocabulary
 FLAGS = -std=c++17 -O1 -g1 -I.. -ffp-contract=off -pthread \
 	-D_GLIBCXX_ASSERTIONS -DMOTIONPIECE_PLAIN_CODE -Wall -Wextra -Wshadow -Werror
 MEMORY = -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
-CORE = $(wildcard ../codec/*.cpp ../train/*.cpp ../quantize/*.cpp ../*_basis/*.cpp)
+CORE = $(wildcard ../codec/*.cpp ../train/*.cpp ../quantize/*.cpp ../kinds/*.cpp ../*_basis/*.cpp)
 SOURCES = $(CORE) $(wildcard ../*/*.h *.cpp)
 
 # One translation unit builds several times faster than a dozen.

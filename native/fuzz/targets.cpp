@@ -38,7 +38,7 @@ void fuzz_stream(Bytes& bytes) {
   for (int slot = 0; slot < layout.slot_count(); ++slot) active.push_back(bytes.below(8) != 7);
   const int64_t budget = bytes.below(2) ? bytes.mostly_below(20) : Stream::kNoBudget;
 
-  Stream stream(codec, horizon, active, budget, bytes.below(2) ? Order::kAny : Order::kAsEncoded);
+  Stream stream(codec, horizon, active, budget, {bytes.below(2) ? Order::kAny : Order::kAsEncoded});
   std::vector<uint32_t> mask((size + 31) / 32);
   std::vector<int32_t> cells(horizon * active.size());
   for (int steps = 0; steps < 200 && !bytes.empty(); ++steps) {

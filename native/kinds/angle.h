@@ -35,6 +35,8 @@ class Angle final : public Kind {
       differences[i] -= period_ * std::nearbyint(differences[i] / period_);
   }
 
+  double brought_near(double value) const override { return std::fmod(value, period_); }
+
   Extent extent(const Reach& reach, int horizon) const override {
     const double distance = std::abs(wrap_from_ - reach.origin) + period_ * (1 + horizon / 2.0);
     return {distance, 2 * distance, period_, period_};

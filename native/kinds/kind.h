@@ -38,6 +38,9 @@ class Kind {
   // Turns decoded minus original values into the signed error that the tolerance bounds, in place.
   virtual void to_error(double* /*differences*/, size_t /*frames*/, size_t /*stride*/) const {}
 
+  // A value that means the same, and is within any reach if there is such a one.
+  virtual double brought_near(double value) const { return value; }
+
   // Is the path known to stand at 0 just before the chunk?
   virtual bool starts_at_zero() const { return false; }
 

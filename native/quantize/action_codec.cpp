@@ -8,39 +8,146 @@ double larger(double a, double b) { return (b > a) | (b != b) ? b : a; }
 
 }  // namespace
 
+// Decodes one row after another.
+class ActionCodec::Reader {
+ public:
+  Reader(const ActionCodec& owner, const std::vector<ColumnUse>& uses)
+      : quantizer_(*owner.quantizer_),
+        uses_(uses),
+        rotations_(owner.place_rotations(uses)),
+        placer_(owner.codec_->vocabulary(), quantizer_.near_frames(uses),
+                quantizer_.active_slots(uses), owner.grammar(uses)),
+        reading_(quantizer_, uses) {}
+
+  Outcome read(RowsView::Row tokens) {
+    return placer_.read(tokens, [&](int frame, const Vocabulary::Atom& atom) {
+      quantizer_.note(frame, atom.id, reading_);
+    });
+  }
+
+  // The number of closed tiers, and for each use whether it has begun. A rotation does so whole.
+  void tell_progress(int64_t* out) const {
+    const int closed = placer_.open_frame();
+    *out++ = closed / quantizer_.tier_frames(uses_);
+    for (const ColumnUse& use : uses_)
+      out[use.input] = quantizer_.has_begun(use.column, closed, reading_);
+    for (const PlacedRotation& rotation : rotations_) {
+      const auto& places = rotation.places;
+      const bool all =
+          std::all_of(places.begin(), places.end(), [&](size_t place) { return out[place]; });
+      for (const size_t place : places) out[place] = all;
+    }
+  }
+
+  void drop_unfinished() {
+    reading_.far.clear();
+    quantizer_.drop_unfinished(placer_.open_frame(), reading_);
+  }
+
+  void restore(double* chunk) {
+    quantizer_.restore(reading_, uses_, chunk);
+    for (const PlacedRotation& rotation : rotations_)
+      rotation.group->from_signals(rotation.in(chunk, quantizer_.horizon()));
+  }
+
+ private:
+  const Quantizer& quantizer_;
+  const std::vector<ColumnUse>& uses_;
+  std::vector<PlacedRotation> rotations_;
+  Placer placer_;
+  Quantizer::Reading reading_;
+};
+
 ActionCodec::ActionCodec(std::shared_ptr<const Quantizer> quantizer,
-                         std::shared_ptr<const CellCodec> codec)
-    : quantizer_(std::move(quantizer)), codec_(std::move(codec)) {
-  if (!(quantizer_->layout() == codec_->vocabulary().layout()))
+                         std::shared_ptr<const CellCodec> codec,
+                         std::vector<RotationGroup> rotations)
+    : quantizer_(std::move(quantizer)), codec_(std::move(codec)), rotations_(std::move(rotations)) {
+  const Vocabulary& vocabulary = codec_->vocabulary();
+  if (!(quantizer_->layout() == vocabulary.layout()))
     fail("the vocabulary was not made for this quantizer");
+  if (quantizer_->gate_atom() < 0) return;
+  const int gate = vocabulary.token_of_atom(quantizer_->gate_atom());
+  for (const Merge& rule : vocabulary.rules())
+    if (rule.left == gate || rule.right == gate) fail("no merge may take the gate");
+}
+
+std::vector<ActionCodec::PlacedRotation> ActionCodec::place_rotations(
+    const std::vector<ColumnUse>& uses) const {
+  std::vector<PlacedRotation> placed;
+  for (const RotationGroup& group : rotations_) {
+    std::vector<size_t> places;
+    for (const int64_t column : group.columns())
+      for (const ColumnUse& use : uses)
+        if (int64_t(use.column) == column) places.push_back(use.input);
+    if (places.empty()) continue;
+    if (places.size() != group.columns().size())
+      fail("column ", group.columns()[0],
+           " is part of a rotation, whose columns are used all or none");
+    placed.push_back({&group, uses.size(), std::move(places)});
+  }
+  return placed;
+}
+
+Grammar ActionCodec::grammar(const std::vector<ColumnUse>& uses) const {
+  const int gate = quantizer_->gate_atom();
+  return {quantizer_->order(), quantizer_->least_closed(uses),
+          gate < 0 ? gate : codec_->vocabulary().token_of_atom(gate), quantizer_->far_frames(uses)};
+}
+
+Stream ActionCodec::stream(const std::vector<ColumnUse>& uses, int64_t budget) const {
+  place_rotations(uses);  // to refuse half a rotation now, and not once the row is generated
+  return Stream(codec_, quantizer_->near_frames(uses), quantizer_->active_slots(uses), budget,
+                grammar(uses));
+}
+
+template <typename Value>
+TokenRows ActionCodec::encode(const Value* values, size_t chunks, int frames,
+                              const std::vector<ColumnUse>& uses, size_t threads) const {
+  const std::vector<PlacedRotation> rotations = place_rotations(uses);
+  const int near = quantizer_->near_frames(uses), far = quantizer_->far_frames(uses),
+            closed = quantizer_->least_closed(uses);
+  const size_t size = frames * uses.size();
+  return collect_rows(
+      chunks, threads, workers_, [&] { return std::make_unique<Worker>(*this); },
+      [&](Worker& worker, size_t chunk, std::vector<int32_t>& tokens) {
+        const Value* given = values + chunk * size;
+        Quantizer::Scratch& scratch = *worker.scratch;
+        if (rotations.empty()) {
+          quantizer_->quantize(given, frames, uses, chunk, scratch);
+        } else {
+          worker.signals.assign(given, given + size);
+          for (const PlacedRotation& rotation : rotations) {
+            const int frame =
+                rotation.group->to_signals(rotation.in(worker.signals.data(), frames));
+            if (frame != RotationGroup::kAllValid)
+              throw OutOfReach(chunk, frame, rotation.places[0]);
+          }
+          quantizer_->quantize(worker.signals.data(), frames, uses, chunk, scratch);
+        }
+        worker.encoder.set_horizon(scratch.far ? far : near);
+        for (const auto& [frame, atom] : scratch.atoms) worker.encoder.add(frame, atom);
+        if (closed) worker.encoder.close(closed);
+        worker.encoder.finish(tokens);
+      });
 }
 
 void ActionCodec::decode(const RowsView& rows, const std::vector<ColumnUse>& uses, double* values,
                          int64_t* outcomes, size_t threads, const bool* cut_off) const {
-  const int horizon = quantizer_->horizon();
-  const std::vector<uint8_t> active = quantizer_->active_slots(uses);
   for_each_block(rows.rows, threads, [&](size_t, size_t first, size_t end) {
-    Placer placer(codec_->vocabulary(), quantizer_->tiers(), active, quantizer_->order());
-    Quantizer::Reading reading(*quantizer_);
+    Reader reader(*this, uses);
     for (size_t row = first; row < end; ++row) {
-      const auto tokens = rows[row];
-      const Outcome outcome = placer.read(tokens, [&](int tier, const Vocabulary::Atom& atom) {
-        quantizer_->note(tier, atom.id, reading);
-      });
+      const Outcome outcome = reader.read(rows[row]);
       const bool rejected = outcome.rejection != Rejection::kNone;
       if (outcomes) {
         int64_t* out = outcomes + row * (3 + uses.size());
         out[0] = int64_t(outcome.rejection);
         out[1] = int64_t(outcome.position);
-        out[2] = placer.open_frame();
-        for (const ColumnUse& use : uses)
-          out[3 + use.input] = quantizer_->has_begun(use.column, reading);
-        if (rejected || (cut_off && cut_off[row]))
-          quantizer_->drop_unfinished(placer.open_frame(), reading);
+        reader.tell_progress(out + 2);
+        if (rejected || (cut_off && cut_off[row])) reader.drop_unfinished();
       } else if (rejected) {
-        reject(row, tokens, outcome);
+        reject(row, rows[row], outcome);
       }
-      quantizer_->restore(reading, uses, values + row * horizon * uses.size());
+      reader.restore(values + row * quantizer_->horizon() * uses.size());
     }
   });
 }
@@ -50,21 +157,24 @@ std::vector<double> ActionCodec::largest_errors(const Value* values, const RowsV
                                                 const std::vector<ColumnUse>& uses) const {
   const int horizon = quantizer_->horizon();
   const size_t width = uses.size(), size = horizon * width;
-  Placer placer(codec_->vocabulary(), quantizer_->tiers(), quantizer_->active_slots(uses),
-                quantizer_->order());
-  Quantizer::Reading reading(*quantizer_);
+  const std::vector<PlacedRotation> rotations = place_rotations(uses);
+  Reader reader(*this, uses);
   // A maximum for each value of a chunk lets the loops below use vector instructions.
-  std::vector<double> errors(size), largest(size);
+  std::vector<double> decoded(size), errors(size), largest(size), original;
   for (size_t row = 0; row < rows.rows; ++row, values += size) {
-    const auto tokens = rows[row];
-    const Outcome outcome = placer.read(tokens, [&](int tier, const Vocabulary::Atom& atom) {
-      quantizer_->note(tier, atom.id, reading);
-    });
-    if (outcome.rejection != Rejection::kNone) reject(row, tokens, outcome);
-    quantizer_->restore(reading, uses, errors.data());
-    for (size_t i = 0; i < size; ++i) errors[i] -= values[i];
+    const Outcome outcome = reader.read(rows[row]);
+    if (outcome.rejection != Rejection::kNone) reject(row, rows[row], outcome);
+    reader.restore(decoded.data());
+    for (size_t i = 0; i < size; ++i) errors[i] = decoded[i] - values[i];
     for (const ColumnUse& use : uses)
       quantizer_->column(use.column).kind->to_error(&errors[use.input], horizon, width);
+    for (const PlacedRotation& rotation : rotations) {
+      original.assign(values, values + size);
+      rotation.group->to_errors(rotation.in(original.data(), horizon),
+                                rotation.in(decoded.data(), horizon));
+      for (const size_t place : rotation.places)
+        for (size_t i = place; i < size; i += width) errors[i] = decoded[i];
+    }
     for (size_t i = 0; i < size; ++i) largest[i] = larger(largest[i], std::abs(errors[i]));
   }
   for (size_t i = width; i < size; ++i) largest[i % width] = larger(largest[i % width], largest[i]);
@@ -72,6 +182,10 @@ std::vector<double> ActionCodec::largest_errors(const Value* values, const RowsV
   return largest;
 }
 
+template TokenRows ActionCodec::encode(const float*, size_t, int, const std::vector<ColumnUse>&,
+                                       size_t) const;
+template TokenRows ActionCodec::encode(const double*, size_t, int, const std::vector<ColumnUse>&,
+                                       size_t) const;
 template std::vector<double> ActionCodec::largest_errors(const float*, const RowsView&,
                                                          const std::vector<ColumnUse>&) const;
 template std::vector<double> ActionCodec::largest_errors(const double*, const RowsView&,

@@ -26,6 +26,9 @@ struct Column {
   std::vector<double> levels;  // increasing; whole numbers unless the column is discrete
   std::vector<int64_t> bases;  // of the digits, lowest first; odd, so that digits can be negative
 
+  // A rotation has three coordinates. Any other columns of its group have no slots.
+  bool silent() const { return bases.empty(); }
+
   size_t nearest_level(double position) const;
 
   // Throws unless the numbers are sound. Returns where a path can begin.

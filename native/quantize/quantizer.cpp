@@ -2,40 +2,22 @@
 
 namespace motionpiece {
 
-Layout Quantizer::slots_of(const std::vector<Column>& columns, Digits order) {
-  std::vector<int64_t> bins, zero;
-  for (const Column& column : columns) {
-    if (column.states_level)
-      bins.push_back(int64_t(column.levels.size())), zero.push_back(kHeldSlot);
-    std::vector<int64_t> bases = column.bases;
-    if (order == Digits::kHighestFirst) std::reverse(bases.begin(), bases.end());
-    for (const int64_t base : bases) bins.push_back(base), zero.push_back(base / 2);
-  }
-  return Layout(bins, zero);
-}
-
-Quantizer::Quantizer(std::vector<Column> columns, int horizon, int tiers, Digits order)
+Quantizer::Quantizer(std::vector<Column> columns, int horizon, int tiers, const Slots::Plan& plan)
     : horizon_(horizon),
       tiers_(tiers),
       columns_(std::move(columns)),
-      layout_(slots_of(columns_, order)),
-      next_digit_(order == Digits::kLowestFirst ? 1 : -1),
-      first_slot_{0},
-      meanings_(layout_.end_atom()) {
-  for (const Column& column : columns_) {
-    const int index = int(lowest_digit_.size()), first = first_slot_.back();
-    first_slot_.push_back(first + column.states_level + int(column.bases.size()));
-    lowest_digit_.push_back(next_digit_ > 0 ? first + column.states_level : first_slot_.back() - 1);
-    if (column.states_level)
-      for (int32_t level = 0; size_t(level) < column.levels.size(); ++level)
-        meanings_[layout_.slot(first).atom(level)] = {0, level, index};
-    int64_t unit = 1;
-    for (size_t place = 0; place < column.bases.size(); unit *= column.bases[place++]) {
-      const Layout::Slot& slot = layout_.slot(lowest_digit_.back() + int(place) * next_digit_);
-      for (int32_t digit = -slot.zero; digit <= slot.zero; ++digit)
-        if (digit) meanings_[slot.atom(digit + slot.zero)] = {digit * unit, -1, index};
-    }
-  }
+      slots_(columns_, horizon, plan) {
+  if (!plan.gate) return;
+  for (const Column& column : columns_)
+    far_layers_ = std::max(far_layers_, far_.emplace_back(column, horizon).layers());
+}
+
+Quantizer::Reading::Reading(const Quantizer& owner, const std::vector<ColumnUse>& uses)
+    : statements(owner.column_count() * owner.tiers()),
+      anchors(owner.horizon()),
+      path(owner.horizon()) {
+  for (const ColumnUse& use : uses)
+    if (owner.slots_.shared() && !owner.column(use.column).silent()) by_rank.push_back(use.column);
 }
 
 std::vector<ColumnUse> Quantizer::use(const std::vector<int64_t>& columns) const {
@@ -48,16 +30,68 @@ std::vector<ColumnUse> Quantizer::use(const std::vector<int64_t>& columns) const
   std::sort(uses.begin(), uses.end(), [](auto& a, auto& b) { return a.column < b.column; });
   for (size_t i = 1; i < uses.size(); ++i)
     if (uses[i].column == uses[i - 1].column) fail("column ", uses[i].column, " is given twice");
-  if (uses.empty()) fail("at least one column must be in use");
+  if (std::all_of(uses.begin(), uses.end(),
+                  [&](auto& use) { return columns_[use.column].silent(); }))
+    fail("at least one column must be in use");
   return uses;
 }
 
 std::vector<uint8_t> Quantizer::active_slots(const std::vector<ColumnUse>& uses) const {
-  std::vector<uint8_t> active(layout_.slot_count());
-  for (const ColumnUse& use : uses)
-    std::fill(active.begin() + first_slot_[use.column],
-              active.begin() + first_slot_[use.column + 1], 1);
+  std::vector<uint8_t> active = slots_.always_active();
+  for (const ColumnUse& use : uses) slots_.activate(use.column, active);
   return active;
+}
+
+int Quantizer::tier_frames(const std::vector<ColumnUse>& uses) const {
+  if (!slots_.shared()) return 1;
+  return int(std::count_if(uses.begin(), uses.end(),
+                           [&](auto& use) { return !columns_[use.column].silent(); }));
+}
+
+void Quantizer::state_far_values(const ColumnUse& use, int frames, size_t chunk,
+                                 Scratch& scratch) const {
+  const Column& column = columns_[use.column];
+  const auto within = [&](double value) {
+    return value >= column.reach.lowest && value <= column.reach.highest;
+  };
+  double* values = scratch.targets.data();
+  bool any = false;
+  for (int t = 0; t < frames; ++t) {
+    if (within(values[t])) continue;
+    if (far_.empty() || !(std::abs(values[t]) <= FarValues::kLargest))
+      throw OutOfReach(chunk, t, use.input);
+    any |= !within(values[t] = column.kind->brought_near(values[t]));
+  }
+  if (!any) return;
+  if (!scratch.far) scratch.atoms.emplace_back(0, gate_atom());
+  scratch.far = true;
+
+  // One move cannot be swapped out of a path of moves, so a delta column goes there whole.
+  const bool whole = column.kind->starts_at_zero();
+  const FarValues& far = far_[use.column];
+  double stand_in = std::clamp(column.reach.origin, column.reach.lowest, column.reach.highest);
+  uint64_t last = FarValues::kNone;
+  for (int t = 0; t < frames; ++t) {
+    const uint64_t code = whole || !within(values[t]) ? far.code(values[t]) : FarValues::kNone;
+    far.split(code - last, [&](int layer, int64_t number) {
+      state_number(use.column, tiers_ + layer * horizon_ + t, number, scratch);
+    });
+    last = code;
+    values[t] = stand_in = code == FarValues::kNone ? values[t] : stand_in;
+  }
+}
+
+void Quantizer::note_far(size_t index, int far_tier, int64_t number, Reading& reading) const {
+  reading.far.resize(columns_.size() * horizon_);
+  reading.far[index * horizon_ + far_tier % horizon_] +=
+      far_[index].part(far_tier / horizon_, number);
+}
+
+bool Quantizer::has_begun(size_t index, int closed_frames, const Reading& reading) const {
+  const auto& ranked = reading.by_rank;
+  if (slots_.shared() && !columns_[index].silent())
+    return std::find(ranked.begin(), ranked.end(), index) - ranked.begin() < closed_frames;
+  return !columns_[index].states_level || reading.statements[index * tiers_].level >= 0;
 }
 
 void Quantizer::restore(Reading& reading, const std::vector<ColumnUse>& uses,
@@ -69,7 +103,11 @@ void Quantizer::restore(Reading& reading, const std::vector<ColumnUse>& uses,
     column.kind->from_path(reading.anchors.data(), reading.path.data(), column.step, horizon_,
                            values + use.input, uses.size());
     std::fill_n(stated, tiers_, Statement{});
+    if (!reading.far.empty())
+      far_[use.column].restore(&reading.far[use.column * horizon_], horizon_, *column.kind,
+                               values + use.input, uses.size());
   }
+  reading.far.clear();
 }
 
 }  // namespace motionpiece

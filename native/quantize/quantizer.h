@@ -6,10 +6,12 @@
 
 #include "codec/placer.h"
 #include "quantize/column.h"
+#include "quantize/far_values.h"
+#include "quantize/slots.h"
 
 namespace motionpiece {
 
-// A value that is not finite, or beyond its column's reach. `input` is its place in the frame.
+// A value that cannot be encoded. `input` is its place in the frame.
 struct OutOfReach : std::exception {
   OutOfReach(size_t chunk_, int frame_, size_t input_)
       : chunk(chunk_), frame(frame_), input(input_) {}
@@ -26,9 +28,9 @@ struct ColumnUse {
 
 // Actions to atoms and back. Each basis is a subclass.
 //
-// A chunk becomes a sequence of tiers, which the lossless codec takes for its frames. On a tier,
-// each column has a held slot for its level and a motion slot for each digit of a number. Most of
-// those cells are empty, so they are never written out.
+// A chunk becomes a sequence of tiers. On a tier, each column may state a level and a number, and
+// most state nothing. A tier is one frame of the lossless codec or, where the columns share their
+// slots, one frame for each column in use. With a gate, far tiers follow: see far_values.h.
 class Quantizer {
  public:
   // Room for quantizing one chunk after another. A basis may add its own.
@@ -40,22 +42,23 @@ class Quantizer {
     std::vector<double> targets;  // the column's values, and then its path
     std::vector<int64_t> path;    // the whole numbers that approximate it
     std::vector<int32_t> levels;
-    std::vector<std::pair<int, int>> atoms;  // (tier, atom) of the last chunk
+    std::vector<std::pair<int, int>> atoms;  // (frame, atom) of the last chunk
+    bool far = false;                        // did that open the gate?
+    int rank = 0, ranks = 1;  // the column's frame within a tier, and the tier's frames
   };
 
   // What the atoms of a column state on one tier.
   struct Statement {
     int64_t number = 0;
-    int32_t level = -1;
+    int32_t level = -1, mark = 0;
   };
 
   // Room for restoring one chunk after another.
   struct Reading {
-    explicit Reading(const Quantizer& owner)
-        : statements(owner.column_count() * owner.tiers()),
-          anchors(owner.horizon()),
-          path(owner.horizon()) {}
+    Reading(const Quantizer& owner, const std::vector<ColumnUse>& uses);
+    std::vector<size_t> by_rank;  // the column of each frame within a tier, if slots are shared
     std::vector<Statement> statements;  // (columns, tiers)
+    std::vector<uint64_t> far;          // (columns, horizon) changes of code; mostly empty
     std::vector<double> anchors, path;  // of one column, as Kind::from_path takes them
   };
 
@@ -65,9 +68,21 @@ class Quantizer {
   int tiers() const { return tiers_; }
   size_t column_count() const { return columns_.size(); }
   const Column& column(size_t index) const { return columns_[index]; }
-  const Layout& layout() const { return layout_; }
+  const Layout& layout() const { return slots_.layout(); }
+  int gate_atom() const { return slots_.gate_atom(); }
   std::vector<ColumnUse> use(const std::vector<int64_t>& columns) const;
   std::vector<uint8_t> active_slots(const std::vector<ColumnUse>& uses) const;
+
+  // The codec's frames: in a tier, in a chunk, in one that opens the gate, and that a row must
+  // close.
+  int tier_frames(const std::vector<ColumnUse>& uses) const;
+  int near_frames(const std::vector<ColumnUse>& uses) const { return tiers_ * tier_frames(uses); }
+  int far_frames(const std::vector<ColumnUse>& uses) const {
+    return (tiers_ + far_layers_ * horizon_) * tier_frames(uses);
+  }
+  int least_closed(const std::vector<ColumnUse>& uses) const {
+    return slots_.shared() ? tier_frames(uses) : 0;
+  }
 
   virtual std::unique_ptr<Scratch> make_scratch() const = 0;
 
@@ -80,16 +95,21 @@ class Quantizer {
   void quantize(const Value* values, int frames, const std::vector<ColumnUse>& uses, size_t chunk,
                 Scratch& scratch, Seen seen) const {
     scratch.atoms.clear();
+    scratch.far = false;
+    scratch.rank = 0, scratch.ranks = tier_frames(uses);
     scratch.begin_chunk();
     for (const ColumnUse& use : uses) {
+      if (columns_[use.column].silent()) continue;
       const Reach& reach = columns_[use.column].reach;
+      bool within = true;
       for (int frame = 0; frame < frames; ++frame) {
         const double value = scratch.targets[frame] = values[frame * uses.size() + use.input];
-        if (!(value >= reach.lowest && value <= reach.highest))
-          throw OutOfReach(chunk, frame, use.input);
+        within &= (value >= reach.lowest) & (value <= reach.highest);
       }
+      if (!within) state_far_values(use, frames, chunk, scratch);
       quantize_column(use.column, frames, scratch);
       seen(use);
+      scratch.rank += slots_.shared();
     }
   }
 
@@ -103,27 +123,29 @@ class Quantizer {
   // 1/256 of a grid step squared. A discrete column's is meaningless.
   virtual int64_t squared_error(int frames, const Scratch& scratch) const = 0;
 
-  void note(int tier, int atom, Reading& reading) const {
-    const Meaning& meaning = meanings_[atom];
-    Statement& statement = reading.statements[meaning.column * tiers_ + tier];
+  void note(int frame, int atom, Reading& reading) const {
+    const Slots::Meaning& meaning = slots_.meaning(atom);
+    size_t index = meaning.column;
+    int tier = frame;
+    if (const unsigned ranks = unsigned(reading.by_rank.size()))
+      tier = int(unsigned(frame) / ranks), index = reading.by_rank[unsigned(frame) % ranks];
+    if (tier >= tiers_) return note_far(index, tier - tiers_, meaning.number, reading);
+    Statement& statement = reading.statements[index * tiers_ + tier];
     statement.number += meaning.number;
+    statement.mark += meaning.mark;
     statement.level = std::max(statement.level, meaning.level);
   }
 
-  // Do the noted atoms say where the column is?
-  bool has_begun(size_t index, const Reading& reading) const {
-    return !columns_[index].states_level || reading.statements[index * tiers_].level >= 0;
-  }
+  // Do the noted atoms, which closed so many frames, say where the column is?
+  bool has_begun(size_t index, int closed_frames, const Reading& reading) const;
 
   // For a row that ended early: forgets the noted atoms that would mislead without the rest.
-  virtual void drop_unfinished(int /*closed_tiers*/, Reading&) const {}
+  virtual void drop_unfinished(int /*closed_frames*/, Reading&) const {}
 
   // Writes the (horizon, uses) chunk that the noted atoms describe, and forgets them.
   void restore(Reading& reading, const std::vector<ColumnUse>& uses, double* values) const;
 
  protected:
-  enum class Digits { kLowestFirst, kHighestFirst };  // the order of their slots
-
   // What the constructor takes, from a basis's own columns.
   template <typename BasisColumn>
   static std::vector<Column> checked_columns(const std::vector<BasisColumn>& columns, int horizon) {
@@ -131,7 +153,7 @@ class Quantizer {
     return {columns.begin(), columns.end()};
   }
 
-  Quantizer(std::vector<Column> columns, int horizon, int tiers, Digits order);
+  Quantizer(std::vector<Column> columns, int horizon, int tiers, const Slots::Plan& plan);
 
   // Approximates `scratch.targets`, and states the result.
   virtual void quantize_column(size_t index, int frames, Scratch& scratch) const = 0;
@@ -140,39 +162,33 @@ class Quantizer {
   virtual void restore_column(size_t index, const Statement* stated, Reading& reading) const = 0;
 
   void state_level(size_t index, int tier, size_t level, Scratch& scratch) const {
-    if (columns_[index].states_level)
-      scratch.atoms.emplace_back(tier, layout_.slot(first_slot_[index]).atom(int32_t(level)));
+    if (columns_[index].states_level) stating(tier, scratch)(slots_.level_atom(index, level));
   }
-
   void state_number(size_t index, int tier, int64_t number, Scratch& scratch) const {
-    for (int place = lowest_digit_[index]; number; place += next_digit_) {
-      const Layout::Slot& slot = layout_.slot(place);
-      int64_t digit = number;
-      if (std::abs(number) <= slot.zero) {
-        number = 0;  // the usual case, which needs no division
-      } else {
-        digit = ((number + slot.zero) % slot.bins + slot.bins) % slot.bins - slot.zero;
-        number = (number - digit) / slot.bins;
-      }
-      if (digit) scratch.atoms.emplace_back(tier, slot.atom(int32_t(digit) + slot.zero));
-    }
+    slots_.write_number(index, number, stating(tier, scratch));
+  }
+  void state_mark(int tier, int mark, Scratch& scratch) const {
+    slots_.write_mark(mark, stating(tier, scratch));
   }
 
  private:
-  struct Meaning {
-    int64_t number;
-    int32_t level, column;
+  struct Stating {
+    void operator()(int atom) const { scratch.atoms.emplace_back(frame, atom); }
+    Scratch& scratch;
+    int frame;
   };
+  static Stating stating(int tier, Scratch& scratch) {
+    return {scratch, tier * scratch.ranks + scratch.rank};
+  }
 
-  static Layout slots_of(const std::vector<Column>& columns, Digits order);
+  // States the targets that are beyond reach, and leaves stand-ins for them. Throws if it cannot.
+  void state_far_values(const ColumnUse& use, int frames, size_t chunk, Scratch& scratch) const;
+  void note_far(size_t index, int far_tier, int64_t number, Reading& reading) const;
 
-  int horizon_, tiers_;
+  int horizon_, tiers_, far_layers_ = 0;
   std::vector<Column> columns_;
-  Layout layout_;
-  int next_digit_;                 // from a digit's slot to the next higher digit's
-  std::vector<int> first_slot_;    // [column], and the slot count last
-  std::vector<int> lowest_digit_;  // [column]: a slot
-  std::vector<Meaning> meanings_;  // [atom]
+  Slots slots_;
+  std::vector<FarValues> far_;  // [column], if there is a gate
 };
 
 }  // namespace motionpiece

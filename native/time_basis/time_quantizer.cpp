@@ -13,7 +13,7 @@ struct TimeQuantizer::Search final : Scratch {
 TimeQuantizer::TimeQuantizer(std::vector<TimeColumn> columns, int64_t horizon,
                              const SearchWeights& weights)
     : Quantizer(checked_columns(columns, checked_horizon(horizon)), int(horizon), int(horizon),
-                Digits::kLowestFirst),
+                Slots::Plan{Slots::Digits::kLowestFirst}),
       columns_(std::move(columns)) {
   for (const TimeColumn& column : columns_) prices_.emplace_back(column, weights);
 }

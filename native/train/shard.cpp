@@ -51,16 +51,16 @@ Shard::Instance* Shard::allocate(size_t count) {
   return slab.data() + slab.size() - count;
 }
 
-void Shard::end_chunk() {
+void Shard::end_chunk(int least_closed) {
   if (int(shapes_.size()) > layout_.atom_count()) fail("chunks must be added before any merge");
   if (chunks_.size() == std::numeric_limits<uint32_t>::max())
     fail("a shard holds at most ", chunks_.size(), " chunks; use more shards");
-  int last = 0;
+  int last = least_closed;
   for (const Instance& atom : incoming_) last = std::max<int>(last, atom.root);
   for (int frame = 0; frame < last; ++frame) add_atom(frame, layout_.end_atom());
 
   // A counting sort by root. It is stable, which leaves each E last.
-  int next[kMaxTiers + 1];
+  int next[kTrainedFrames + 1];
   std::fill_n(next, last + 2, 0);
   for (const Instance& atom : incoming_) ++next[atom.root + 1];
   for (int frame = 0; frame < last; ++frame) next[frame + 1] += next[frame];

@@ -8,6 +8,8 @@
 
 namespace motionpiece {
 
+constexpr int kTrainedFrames = 2048;  // what `Instance::root` can hold
+
 int checked_vocabulary_size(const Layout& layout, int64_t size);
 
 // A range of the corpus that starts and ends at safe frames, that is, whole chunks. It applies
@@ -22,10 +24,13 @@ class Shard {
 
   const Layout& layout() const { return layout_; }
 
-  // A chunk is begin_chunk, its atoms in any order and without E, and end_chunk.
-  void add_atom(int frame, int atom) { incoming_.push_back({uint16_t(atom), uint16_t(frame), 0}); }
+  // A chunk is begin_chunk, its atoms in any order and without E, and end_chunk. Atoms past
+  // kTrainedFrames are left out of the counts.
+  void add_atom(int frame, int atom) {
+    if (frame < kTrainedFrames) incoming_.push_back({uint16_t(atom), uint16_t(frame), 0});
+  }
   void begin_chunk() { incoming_.clear(); }
-  void end_chunk();
+  void end_chunk(int least_closed = 0);
 
   // Counts every pair that spans at most `span` frames. Later reports keep to that span.
   std::vector<uint8_t> census(int64_t span);

@@ -1,6 +1,7 @@
 """MotionPiece: a fast, error-bounded tokenizer for robot actions."""
 
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
+from motionpiece.quantize.rotations import Rotation
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.padding import pad_rows, unpad_rows
 from motionpiece.tokenizer.repair import RowStatus
@@ -13,6 +14,7 @@ __all__ = [
     "Limits",
     "MotionPieceError",
     "MotionPieceWarning",
+    "Rotation",
     "RowStatus",
     "Stream",
     "Tokenizer",

@@ -63,6 +63,9 @@ EXPORT = ["export", "schemes.json", "--stats=stats.json", "--pad-to=8", "--actio
 ROBOTS = {name: robots for name, (robots, _) in CASES.items()}
 ROBOTS["unnamed-robots"] = list(DATASETS.values())
 
+# Those of format 2 alone, each with one robot.
+NEWER = ["far", "pretrained", "universal", "extended-time", "extended-cosine", "rotations"]
+
 
 def fit_arguments(name, recorded):
     """For `Tokenizer.fit`. `recorded` has an (episodes, frames) array for each simulated column."""

@@ -15,7 +15,7 @@ def compare(file, chunks, used):
     """Returns how many columns of chunks the twin could also encode."""
     tokenizer, document = Tokenizer.load(file), json.loads(file.read_text())
     rows, slots = tokenizer.encode(chunks, columns=used), [c.slot_count for c in tokenizer.columns]
-    active = np.repeat(np.isin(range(len(slots)), used), slots)
+    active = np.append(np.repeat(np.isin(range(len(slots)), used), slots), True)  # and the gate
     cells, encoded = tokenizer.codec.decode(rows, 2 * tokenizer.horizon, active), 0
     assert tokenizer.codec.encode(cells) == rows
     for chunk, grid, back in zip(chunks, cells, tokenizer.decode(rows, columns=used), strict=True):

@@ -8,7 +8,7 @@ import pytest
 
 from motionpiece import Tokenizer
 from motionpiece.cells import CellCodec
-from tests.formats.cases import CASES, FITS, GOLDEN, GOLDEN_2, ROBOTS, fit_arguments
+from tests.formats.cases import CASES, FITS, GOLDEN, GOLDEN_2, NEWER, ROBOTS, fit_arguments
 
 
 def rows_of(stored):
@@ -34,9 +34,9 @@ def test_the_files_cover_every_scheme_of_every_kind_of_column():
     ("folder", "name", "robot"),
     [
         (folder, name, n)
-        for folder, names in ((GOLDEN, ROBOTS), (GOLDEN_2, CASES))
+        for folder, names in ((GOLDEN, ROBOTS), (GOLDEN_2, [*CASES, *NEWER]))
         for name in names
-        for n in range(len(ROBOTS[name]))
+        for n in range(len(ROBOTS.get(name, [0])))
     ],
 )
 def test_chunks_give_the_same_tokens_and_tokens_the_same_values(folder, name, robot):
@@ -60,7 +60,7 @@ def test_chunks_give_the_same_tokens_and_tokens_the_same_values(folder, name, ro
     "file",
     [
         *(GOLDEN / f"{name}.json" for name in [*CASES, *FITS]),
-        *(GOLDEN_2 / f"{name}.json" for name in CASES),
+        *(GOLDEN_2 / f"{name}.json" for name in [*CASES, *NEWER]),
     ],
 )
 def test_a_tokenizer_keeps_its_fingerprint_and_is_saved_as_it_was(file, tmp_path):

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from motionpiece import MotionPieceWarning, Tokenizer
-from tests.motions import mean_tokens, smooth_episodes, windows
+from tests.motions import LAYOUTS, mean_tokens, smooth_episodes, windows
 
 
-@pytest.fixture(params=["cosine", "time"])
+@pytest.fixture(params=LAYOUTS)
 def fit(request):
-    return partial(Tokenizer.fit, basis=request.param)
+    return partial(Tokenizer.fit, **LAYOUTS[request.param])
 
 
 def mixed_episodes(rng, scale, offset):
@@ -150,9 +150,9 @@ def test_percentages_follow_the_percentile_range_with_its_fallbacks():
     assert Tokenizer.fit([np.ones((9, 2))], 4).tolerance.tolist() == [0.02, 0.02]
 
 
-@pytest.mark.parametrize("value", [np.nan, np.inf, 1e3])
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e200])
 def test_a_value_beyond_reach_is_refused_by_name_and_never_clipped(fit, value):
-    tokenizer = fit(smooth_episodes(), 5, columns=["x", "y", "z"], vocab_size=200)
+    tokenizer = fit(smooth_episodes(), 5, columns=["x", "y", "z"])
     chunks = np.zeros((300, 5, 3))
     chunks[200:, 4, 1] = value
     with pytest.raises(ValueError, match="chunk 200, frame 4: column y is"):

@@ -87,5 +87,5 @@ class CosineColumn:
 def columns_with_cells(document, cells, used):
     """For each column in use: its twin, and its own slots of (2 * horizon, slots) cells."""
     columns = [CosineColumn(stored, document["horizon"]) for stored in document["columns"]]
-    own = np.split(cells, np.cumsum([column.slot_count for column in columns])[:-1], axis=1)
+    own = np.split(cells, np.cumsum([column.slot_count for column in columns]), axis=1)
     return [(columns[index], own[index]) for index in used]

@@ -1,19 +1,19 @@
 import pytest
 
 from motionpiece import Tokenizer
-from tests.motions import smooth_episodes, windows
+from tests.motions import LAYOUTS, smooth_episodes, windows
 
 
-@pytest.fixture(scope="package", params=["cosine", "time"])
+@pytest.fixture(scope="package", params=LAYOUTS)
 def tokenizer(request):
     """Horizon 20, with the columns x, y and a delta dz."""
     return Tokenizer.fit(
         smooth_episodes(),
         20,
-        vocab_size=500,
+        vocab_size=2048 if request.param == "folded" else 500,
         columns=["x", "y", "dz"],
         delta="dz",
-        basis=request.param,
+        **LAYOUTS[request.param],
     )
 
 

@@ -125,3 +125,25 @@ def test_the_smallest_vocabulary_named_is_one_that_works():
 def test_bad_input_is_refused_with_its_cause(change, message):
     with pytest.raises(ValueError, match=message):
         Tokenizer.fit(**{"episodes": [np.zeros((5, 2))], "horizon": 3, **change})
+
+
+def test_weights_share_out_the_merges_whatever_the_sharding(tmp_path):
+    large, small = smooth_episodes(0, 30), [e[::2] for e in smooth_episodes(1, 3)]
+    options = {"vocab_size": 500, "columns": [["a", "b", "c"]] * 30 + [["x", "y", "z"]] * 3}
+    plain, even, sharded, scaled = (
+        Tokenizer.fit(large + small, 10, stride=2, weights=weights, shards=shards, **options)
+        for weights, shards in (
+            (None, 1),
+            ([1] * 30 + [20] * 3, 1),
+            ([1] * 30 + [20] * 3, 4),
+            ([7] * 33, 1),
+        )
+    )
+    before, after = (
+        mean_tokens(t, windows(small, 10), columns=["x", "y", "z"]) for t in (plain, even)
+    )
+    assert after < 0.9 * before
+    assert file_bytes(even, tmp_path) == file_bytes(sharded, tmp_path)
+    assert file_bytes(plain, tmp_path) == file_bytes(scaled, tmp_path)
+    with pytest.raises(ValueError, match="one number above 0 for each episode"):
+        Tokenizer.fit(small, weights=[1, 0, 1])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,7 @@ class CellCodec:
 
     Slot `d` holds values in `[0, bins[d])`. `zero[d]` is the value that makes no atom, or HELD, or
     DENSE. A spatial merge is `(a, b)` and a temporal merge `(left, right, offset)`.
+    Atoms have the first ids, unless `atom_ids` gives each its own. The merges take the others.
     """
 
     def __init__(
@@ -64,13 +66,17 @@ class CellCodec:
         spatial_merges: Iterable[Sequence[int]] = (),
         lookahead: int = 8,
         temporal_merges: Iterable[Sequence[int]] = (),
+        atom_ids: Iterable[int] = (),
     ) -> None:
         self._bins, self._zero = wholes("bins", bins), slot_kinds(zero)
         self._spatial = _merges("spatial_merges", spatial_merges, 2)
         self._lookahead = whole("lookahead", lookahead)
         self._temporal = _merges("temporal_merges", temporal_merges, 3)
         layout = _native.Layout(self._bins, self._zero)
-        self.native = _native.CellCodec(layout, self._spatial, self._lookahead, self._temporal)
+        self._atom_ids = wholes("atom_ids", atom_ids) or list(range(layout.atom_count))
+        self.native = _native.CellCodec(
+            layout, self._spatial, self._lookahead, self._temporal, self._atom_ids
+        )
 
     @property
     def bins(self) -> list[int]:
@@ -91,6 +97,15 @@ class CellCodec:
     @property
     def temporal_merges(self) -> list[tuple[int, ...]]:
         return list(self._temporal)
+
+    @property
+    def atom_ids(self) -> list[int]:
+        """Of the slots' atoms in order, and then of E."""
+        return list(self._atom_ids)
+
+    @property
+    def atoms_come_first(self) -> bool:
+        return self._atom_ids == list(range(len(self._atom_ids)))
 
     @property
     def vocab_size(self) -> int:
@@ -143,8 +158,21 @@ class CellCodec:
         """A token's atoms as (frame offset, slot, cell). E is on slot D."""
         return [tuple(atom) for atom in self.native.spell(whole("token", token))]
 
+    def parts(self, token: int) -> tuple[int, ...]:
+        """The two lower ids that a merge joins, or none for an atom."""
+        return self._parts.get(whole("token", token, 0, self.vocab_size - 1), ())
+
+    @cached_property
+    def _parts(self) -> dict[int, tuple[int, ...]]:
+        merged = sorted({*range(self.vocab_size)} - {*self._atom_ids})
+        return {
+            n: merge[:2] for n, merge in zip(merged, self._spatial + self._temporal, strict=True)
+        }
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes ActionCodec2Sparse's `sparse_bpe.json`, to that file or into that folder."""
+        if not self.atoms_come_first:
+            raise MotionPieceError(f"{_SPARSE_BPE_FILE} cannot hold atoms that follow merges")
         document = {
             "format": _SPARSE_BPE_FORMAT,
             "format_version": 1,
@@ -168,7 +196,8 @@ class CellCodec:
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CellCodec, (self._bins, self._zero, self._spatial, self._lookahead, self._temporal)
+        merges = self._spatial, self._lookahead, self._temporal
+        return CellCodec, (self._bins, self._zero, *merges, self._atom_ids)
 
     def __repr__(self) -> str:
         return f"CellCodec(slots={len(self._bins)}, vocab_size={self.vocab_size})"

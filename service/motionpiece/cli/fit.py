@@ -47,7 +47,7 @@ def _request_options(command: options.Command) -> options.Command:
             allowed = (
                 click.Choice(option.choices)
                 if option.choices
-                else click.IntRange(1, option.highest)
+                else option.type or click.IntRange(1, option.highest)
             )
             settings = {"type": allowed, "default": default, "show_default": default is not None}
         command = click.option(option.flag, name, help=option.help, **settings)(command)

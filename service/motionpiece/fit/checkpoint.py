@@ -18,10 +18,14 @@ _UNNAMED_BASIS = "time"  # release 0.1 had no other
 
 
 def interrupted_basis(location: Location) -> str | None:
-    """The basis of the fit that left this checkpoint, if there is one that can be read."""
+    """The basis of the fit that left this checkpoint, if there is one that can be read.
+
+    Naming the time basis would change the fit that took it by default and measured arcs.
+    """
     if location.exists():
         with suppress(FormatError), documents.reading(location, FORMAT, [VERSION]) as stored:
-            return str(stored["job"].get("--basis", _UNNAMED_BASIS))
+            basis = str(stored["job"].get("--basis", _UNNAMED_BASIS))
+            return None if basis == "time" and "arcs" in stored["job"] else basis
     return None
 
 

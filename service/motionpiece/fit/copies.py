@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -44,6 +45,21 @@ def copies_wanted(chunks: int, values: int) -> int:
     large corpus has that variety already.
     """
     return max(0, min(_MOST_COPIES, _MOST_CHUNKS // chunks - 1, _MOST_VALUES // values - 1))
+
+
+def training_rates(chunks: Mapping[float, int]) -> dict[float, float]:
+    """From the number of chunks of each weight, what to multiply them by to keep their total."""
+    if len(chunks) == 1:
+        return {}
+    mean = math.fsum(weight * count for weight, count in chunks.items()) / sum(chunks.values())
+    return {weight: weight / mean for weight in chunks}
+
+
+def times_seen(seeds: Seeds, mean: float) -> Indices:
+    """For each chunk a whole number next to `mean`, so that they average it."""
+    chance = (mix(~seeds) >> np.uint64(40)) / 2**24
+    times: Indices = (mean + chance).astype(np.int64)
+    return times
 
 
 def varied(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,20 +10,23 @@ from functools import partial
 import numpy as np
 
 from motionpiece import documents
+from motionpiece.cells import CellCodec
 from motionpiece.cells.shards import Shards
 from motionpiece.cells.trainer import Merge, TrainingPlan, learn_merges
-from motionpiece.errors import MotionPieceError
+from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.fit.budget import fit_within_budget
-from motionpiece.fit.copies import copies_wanted
+from motionpiece.fit.copies import copies_wanted, training_rates
+from motionpiece.fit.extension import Renumbering, on_new_columns
 from motionpiece.fit.fitted import FitState, Fitted
+from motionpiece.fit.measuring import measure
 from motionpiece.fit.options import FitPlan
 from motionpiece.fit.outline import outline_column
 from motionpiece.fit.shard import Contents, FitShard
-from motionpiece.fit.statistics import gather_resting_values, gather_statistics
 from motionpiece.progress import Observer, ignore
+from motionpiece.quantize.alphabet import Room
 from motionpiece.quantize.arrays import Used
 from motionpiece.quantize.bases.basis import Counts, SampleChunks
-from motionpiece.quantize.column import Outline
+from motionpiece.quantize.column import Column, Outline
 from motionpiece.quantize.summary import Histogram
 from motionpiece.tokenizer.model import Model
 
@@ -33,51 +37,50 @@ def fit_model(
     shards: Shards[FitShard], plan: FitPlan, state: FitState, observe: Observer = ignore
 ) -> Fitted:
     """Continues from `state` and keeps it up to date, so that `observe` can save it at any time."""
-    basis, horizon, request = plan.version.basis, plan.horizon, plan.request
+    basis, horizon, request, old = plan.version.basis, plan.horizon, plan.request, plan.old
+    known = old.columns if old else ()
 
     # 1. Each shard reads its episodes and sets a sample aside.
     observe("reading", 0, 0)
-    contents = shards.run(FitShard.read)
+    contents = shards.run(FitShard.read, plan.names.names)
     _require_same_corpus(contents, state)
     observe("measuring", 0, 0)
-    _draw_sample(shards, contents, plan)
+    _draw_sample(shards, contents, plan, len(known))
 
-    # 2. Measure each column.
-    statistics = gather_statistics(shards, [part.extremes for part in contents])
-    shards.run(FitShard.keep_exact, gather_resting_values(shards))
+    # 2. Measure each column, and each rotation.
+    statistics, rotations = measure(shards, contents, plan)
 
     def fit_at(scale: float) -> Fitted:
         label = f" at {scale:.3g}x the tolerance" if request.max_tokens else ""
 
-        # 3. Fix each column's tolerance and reach, and let the basis choose how to write it.
+        # 3. Fix each new column's tolerance and reach, and let the basis choose how to write it.
         observe(f"quantizing{label}", 0, 0)
-        facts = zip(plan.rules, statistics, plan.windowing.relative, strict=True)
-        outlines = [outline_column(rule, found, horizon, rel, scale) for rule, found, rel in facts]
-        sample = partial(_count_on_sample, shards, outlines)
-        columns = tuple(basis.design(outlines, horizon, request.vocab_size, sample))
-
-        # 4. Turn every chunk into atoms.
-        bins, zero = basis.quantizer(columns, horizon).slots
-        training = TrainingPlan(
-            bins, zero, request.vocab_size, basis.lookahead, schedule=plan.schedule
+        facts = zip(
+            plan.rules[len(known) :], statistics, plan.windowing.relative[len(known) :], strict=True
         )
-        shards.run(FitShard.quantize, basis, columns, training)
+        outlines = [outline_column(rule, found, horizon, rel, scale) for rule, found, rel in facts]
+        sample = partial(_count_on_sample, shards, known, outlines)
+        taken = (old.codec.vocab_size - 1, len(old.codec.bins)) if old else ()
+        room = Room(request.vocab_size, *taken)
+        columns = (*known, *(basis.design(outlines, horizon, room, sample) if outlines else ()))
 
-        # 5. Learn the merges, going on from the state's if those were for the same columns.
-        quantizer = documents.digest({column.name: column.to_json() for column in columns})
-        if quantizer != state.quantizer:
-            state.quantizer, state.merges = quantizer, []
-        room = request.vocab_size - training.layout().atom_count
+        # 4. Turn every chunk into atoms and learn the merges, unless those are pretrained.
+        codec = plan.pretrained or _learn(
+            shards, plan, columns, state, partial(observe, f"merging{label}")
+        )
 
-        def after_round(merges: Sequence[Merge]) -> None:
-            state.merges = list(merges)
-            observe(f"merging{label}", len(merges), room)
-
-        codec = learn_merges(shards, training, state.merges, after_round)
-
-        # 6. See what the result does to the training data.
-        model = Model(plan.version, horizon, columns, plan.names, codec, plan.state_columns)
-        lengths = Histogram.merged(shards.run(FitShard.lengths, model))
+        # 5. See what the result does to the training data.
+        model = Model(
+            plan.version,
+            horizon,
+            columns,
+            plan.names,
+            codec,
+            plan.state_columns,
+            rotations,
+            request.fps,
+        )
+        lengths = Histogram.merged(shards.run(FitShard.lengths, model, not request.vocabulary))
         errors = np.max(shards.run(FitShard.sample_errors, model), axis=0).tolist()
         return Fitted(model, lengths, errors, scale, [n for part in contents for n in part.notes])
 
@@ -86,10 +89,44 @@ def fit_model(
     return fit_within_budget(fit_at, request.max_tokens, state.tried)
 
 
+def _learn(
+    shards: Shards[FitShard],
+    plan: FitPlan,
+    columns: Sequence[Column],
+    state: FitState,
+    observe: Callable[[int, int], None],
+) -> CellCodec:
+    """Goes on from the state's merges if they were for these columns, else from the old ones."""
+    basis, size = plan.version.basis, plan.request.vocab_size
+    bins, zero = basis.quantizer(columns, plan.horizon).slots
+    training = TrainingPlan(bins, zero, size, basis.lookahead, schedule=plan.schedule)
+    shards.run(FitShard.quantize, basis, columns, training)
+
+    atoms = training.layout().atom_count
+    renumbering = plan.old and Renumbering(plan.old, atoms)
+    quantizer = documents.digest({column.name: column.to_json() for column in columns})
+    if quantizer != state.quantizer:
+        state.quantizer, state.merges = quantizer, renumbering.merges if renumbering else []
+
+    def after_round(merges: Sequence[Merge]) -> None:
+        state.merges = list(merges)
+        observe(len(merges), size - atoms)
+
+    codec = learn_merges(shards, training, state.merges, after_round)
+    if plan.old and size == plan.old.codec.vocab_size and len(columns) == len(plan.old.columns):
+        message = f"the vocabulary already has {size} ids, so nothing was added; raise vocab_size"
+        warnings.warn(message, MotionPieceWarning, stacklevel=2)
+    return renumbering.restored(codec) if renumbering else codec
+
+
 def _count_on_sample(
-    shards: Shards[FitShard], outlines: Sequence[Outline], count: Callable[[SampleChunks], Counts]
+    shards: Shards[FitShard],
+    known: Sequence[Outline],
+    outlines: Sequence[Outline],
+    count: Callable[[SampleChunks], Counts],
 ) -> list[Counts]:
-    return shards.run(FitShard.count_on_sample, outlines, count)
+    on_new = partial(on_new_columns, len(known), count) if known else count
+    return shards.run(FitShard.count_on_sample, [*known, *outlines], on_new)
 
 
 def _require_same_corpus(contents: Sequence[Contents], state: FitState) -> None:
@@ -102,10 +139,12 @@ def _require_same_corpus(contents: Sequence[Contents], state: FitState) -> None:
     state.checksum = checksum
 
 
-def _draw_sample(shards: Shards[FitShard], contents: Sequence[Contents], plan: FitPlan) -> None:
+def _draw_sample(
+    shards: Shards[FitShard], contents: Sequence[Contents], plan: FitPlan, known: int
+) -> None:
     chunks = sum((part.chunks for part in contents), Counter[Used]())
     for index, rule in enumerate(plan.rules):
-        if not any(index in used for used in chunks):
+        if index >= known and not any(index in used for used in chunks):
             raise MotionPieceError(f"there are no frames to fit column {rule.name} on")
 
     values = {used: plan.horizon * len(used) for used in chunks}
@@ -114,4 +153,5 @@ def _draw_sample(shards: Shards[FitShard], contents: Sequence[Contents], plan: F
         for used, count in chunks.items()
     }
     copies = copies_wanted(chunks.total(), sum(chunks[used] * values[used] for used in chunks))
-    shards.run(FitShard.draw_sample, one_in, copies, [part.checksum for part in contents])
+    rates = training_rates(sum((part.weights for part in contents), Counter[float]()))
+    shards.run(FitShard.draw_sample, one_in, copies, [part.checksum for part in contents], rates)

@@ -14,14 +14,16 @@ from numpy.typing import NDArray
 
 from motionpiece.cells.trainer import NativeShard, TrainingPlan
 from motionpiece.errors import DatasetError
-from motionpiece.fit.copies import chunk_seeds, episode_seeds, varied
+from motionpiece.fit.copies import chunk_seeds, episode_seeds, times_seen, varied
+from motionpiece.fit.orientation import rotation_moments
 from motionpiece.fit.shard import Contents
 from motionpiece.fit.statistics import SortedColumns
 from motionpiece.quantize.arrays import Floats, Indices, Used
 from motionpiece.quantize.bases.basis import Basis, SampleChunks
 from motionpiece.quantize.chunks import Recording, Windowing
-from motionpiece.quantize.column import Column, Outline, bounded_error
+from motionpiece.quantize.column import Column, Outline
 from motionpiece.quantize.hashing import Seeds, mix
+from motionpiece.quantize.rotations import RotationGroup, signals
 from motionpiece.quantize.summary import Histogram
 from motionpiece.tokenizer.model import Model
 
@@ -39,16 +41,21 @@ class EpisodeShard(NativeShard):
         self._checksum = self._copies = 0
         self._sorted: SortedColumns | None = None
         self._resting: Sequence[Floats] = ()
+        self._rotations: Sequence[RotationGroup] = ()
+        self._rates: Mapping[float, float] = {}
 
-    def read(self) -> Contents:
+    def read(self, names: Sequence[str]) -> Contents:
         recordings, notes = self._source()
         self._recordings = [(r, episode_seeds(r)) for r in recordings if len(r.actions)]
         self._checksum = sum(sum(seeds.tolist()) for _, seeds in self._recordings)
-        chunks: Counter[Used] = Counter()
+        moments = rotation_moments(self._windowing.rotations, names, recordings)
+        chunks, weights = Counter[Used](), Counter[float]()
         extremes = np.tile([np.inf, -np.inf], (len(self._windowing.kinds), 1))
         for recording, _ in self._recordings:
             used = list(recording.columns)
-            chunks[recording.columns] += self._windowing.count(np.diff(recording.starts))
+            count = self._windowing.count(np.diff(recording.starts))
+            chunks[recording.columns] += count
+            weights[recording.weight] += count
             blocks: Iterable[Floats] = [recording.actions]
             if recording.state is not None:
                 blocks = (block for _, _, block in self._windowing.blocks(recording))
@@ -56,16 +63,21 @@ class EpisodeShard(NativeShard):
                 by_column = np.ascontiguousarray(block.reshape(-1, len(used)).T)
                 extremes[used, 0] = np.minimum(extremes[used, 0], by_column.min(axis=1))
                 extremes[used, 1] = np.maximum(extremes[used, 1], by_column.max(axis=1))
-        return Contents(chunks, extremes + 0.0, self._checksum, notes)
+        return Contents(chunks, weights, moments, extremes + 0.0, self._checksum, notes)
 
     def draw_sample(
-        self, one_in: Mapping[Used, int], copies: int, checksums: Sequence[int]
+        self,
+        one_in: Mapping[Used, int],
+        copies: int,
+        checksums: Sequence[int],
+        rates: Mapping[float, float],
     ) -> None:
         if self._checksum not in checksums:
             raise DatasetError(
                 "the input changed during the fit: a restarted shard read other values"
             )
-        self._copies, found = copies, dict[Used, list[tuple[Floats, Seeds]]]()
+        self._copies, self._rates = copies, rates
+        found = dict[Used, list[tuple[Floats, Seeds]]]()
         for recording, by_episode in self._recordings:
             first, valid = self._windowing.find(recording)
             seeds = chunk_seeds(recording, by_episode, first)
@@ -86,14 +98,15 @@ class EpisodeShard(NativeShard):
     def resting_candidates(self) -> list[NDArray[np.float64]]:
         return self._sort().resting_candidates()
 
-    def keep_exact(self, resting: Sequence[Floats]) -> None:
-        self._resting = resting
+    def prepare(self, resting: Sequence[Floats], rotations: Sequence[RotationGroup]) -> None:
+        self._resting, self._rotations = resting, rotations
 
     def count_on_sample(
         self, outlines: Sequence[Outline], count: Callable[[SampleChunks], Any]
     ) -> Any:
         sample = []
-        for used, chunks, seeds in self._samples:
+        for used, actions, seeds in self._samples:
+            chunks = signals(self._rotations, used, actions)
             # Each sample chunk stands for one of its copies.
             copy_of = mix(seeds) % np.uint64(self._copies + 1)
             copies = [
@@ -108,14 +121,18 @@ class EpisodeShard(NativeShard):
         self._sorted = None  # the atoms need its memory
         self.native = plan.new_shard()
         quantizer = basis.quantizer(columns, self._windowing.horizon)
-        for used, chunks, seeds in self._blocks():
-            for copy in range(self._copies + 1):
-                block = varied(chunks, seeds, copy, columns, self._resting, used)
+        for recording, actions, seeds in self._blocks():
+            used, rate = recording.columns, self._rates.get(recording.weight, 1.0)
+            chunks = signals(self._rotations, used, actions)
+            times = times_seen(seeds, rate * (self._copies + 1))
+            for copy in range(times.max()):
+                these = slice(None) if copy < times.min() else times > copy
+                block = varied(chunks[these], seeds[these], copy, columns, self._resting, used)
                 quantizer.add_to_shard(self.native, block, used)
 
-    def lengths(self, model: Model) -> Histogram:
-        if self._copies:
-            rows = (model.native.encode_flat(c, used, 1)[1] for used, c, _ in self._blocks())
+    def lengths(self, model: Model, as_trained: bool) -> Histogram:
+        if self._copies or self._rates or not as_trained:
+            rows = (model.native.encode_flat(c, r.columns, 1)[1] for r, c, _ in self._blocks())
             return Histogram.of(np.concatenate([np.empty(0, np.int64), *map(np.diff, rows)]))
         counts = self.length_counts()
         return Histogram(np.flatnonzero(counts), counts[counts > 0])
@@ -125,8 +142,7 @@ class EpisodeShard(NativeShard):
         for used, chunks, _ in self._samples:
             tokens, offsets = model.native.encode_flat(chunks, used, 1)
             decoded, _ = model.native.decode(tokens.astype(np.int64), offsets, used, None, 1)
-            errors = bounded_error([model.columns[index] for index in used], chunks, decoded)
-            found = errors.max(axis=0, initial=0).max(axis=0)
+            found = model.error(used, chunks, decoded).max(axis=0, initial=0).max(axis=0)
             largest[list(used)] = np.maximum(largest[list(used)], found)
         return largest
 
@@ -145,7 +161,7 @@ class EpisodeShard(NativeShard):
         self._sorted = SortedColumns(by_column)
         return self._sorted
 
-    def _blocks(self) -> Iterator[tuple[Used, Floats, Seeds]]:
+    def _blocks(self) -> Iterator[tuple[Recording, Floats, Seeds]]:
         for recording, seeds in self._recordings:
             for first, _, chunks in self._windowing.blocks(recording):
-                yield recording.columns, chunks, chunk_seeds(recording, seeds, first)
+                yield recording, chunks, chunk_seeds(recording, seeds, first)

@@ -16,7 +16,7 @@ from motionpiece.fit.driver import fit_model
 from motionpiece.fit.episode_shard import EpisodeShard
 from motionpiece.fit.fitted import FitState, Fitted
 from motionpiece.fit.options import FitPlan, FitRequest
-from motionpiece.quantize.arrays import float_array
+from motionpiece.quantize.arrays import Indices, float_array
 from motionpiece.quantize.chunks import Recording
 from motionpiece.tokenizer.robots import Robot
 
@@ -31,6 +31,7 @@ class EpisodeList:
         episodes: Iterable[ArrayLike],
         columns: Sequence[str] | Sequence[Sequence[str]] | None,
         states: Iterable[ArrayLike] | None,
+        weights: Iterable[float] | None = None,
     ) -> None:
         self.actions = [float_array(e, f"episode {n}") for n, e in enumerate(episodes)]
         for number, episode in enumerate(self.actions):
@@ -42,6 +43,12 @@ class EpisodeList:
         if not any(map(len, self.actions)):
             raise MotionPieceError("there are no frames to fit on")
         self.robots = self._robots(columns)
+        shares = (
+            np.ones(len(self.actions)) if weights is None else float_array(list(weights), "weights")
+        )
+        if shares.shape != (len(self.actions),) or not ((shares > 0) & (shares < 1e100)).all():
+            raise MotionPieceError("weights must have one number above 0 for each episode")
+        self.weights: list[float] = shares.tolist()
         self.states = None if states is None else [float_array(s, "states") for s in states]
         if self.states is not None and [s.shape for s in self.states] != [
             episode.shape for episode in self.actions
@@ -87,16 +94,24 @@ class EpisodeList:
     def _read(self, episodes: range, plan: FitPlan) -> tuple[list[Recording], list[Any]]:
         recordings = []
         groups = itertools.groupby(
-            episodes, lambda n: (self.robots[n], n // _EPISODES_PER_RECORDING)
+            episodes, lambda n: (self.robots[n], self.weights[n], n // _EPISODES_PER_RECORDING)
         )
-        for (robot, _), members in groups:
+        for (robot, weight, _), members in groups:
             numbers = list(members)
+            starts = np.cumsum([0, *(len(self.actions[n]) for n in numbers)])
             recordings.append(
                 Recording(
                     np.concatenate([self.actions[n] for n in numbers]),
-                    np.cumsum([0, *(len(self.actions[n]) for n in numbers)]),
+                    starts,
                     plan.names.match(robot),
                     np.concatenate([self.states[n] for n in numbers]) if self.states else None,
+                    weight,
+                    partial(_locate, numbers, starts),
                 )
             )
         return recordings, []
+
+
+def _locate(numbers: Sequence[int], starts: Indices, row: int) -> str:
+    episode = int(np.searchsorted(starts, row, side="right")) - 1
+    return f"episode {numbers[episode]}, frame {row - starts[episode]}"

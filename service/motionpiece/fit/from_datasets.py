@@ -94,6 +94,7 @@ def fit_datasets(
 
 
 def plan_fit(datasets: Sequence[Dataset], request: FitRequest) -> FitPlan:
+    request = request.inheriting()
     if request.horizon is None:
         request = replace(request, horizon=_one_second(datasets))
     state = datasets[0].selection.state

@@ -6,16 +6,23 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from motionpiece import _native
+from motionpiece import _native, documents
+from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import whole
 from motionpiece.cells.trainer import Schedule
 from motionpiece.errors import MotionPieceError
+from motionpiece.fit.declared import Declared
+from motionpiece.fit.extension import joined
 from motionpiece.quantize import rules
 from motionpiece.quantize.chunks import Windowing
-from motionpiece.tokenizer.formats import NEWEST_OF_BASIS, Version
+from motionpiece.quantize.rotations import SYNTAX
+from motionpiece.storage import Location
+from motionpiece.tokenizer import vocabularies
+from motionpiece.tokenizer.formats import BASES, FOLDED, LAYOUTS, Version
+from motionpiece.tokenizer.model import Model, checked_rate
 from motionpiece.tokenizer.robots import ColumnNames, Robot
 
-DEFAULT_BASIS = "time"
+DEFAULT_BASIS, DEFAULT_HORIZON = "time", 30
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,7 @@ class Option:
     highest: int | None = None  # given for an option that is a whole number from 1 up
     metavar: str | None = None  # given for an option about columns, which can be repeated
     choices: tuple[str, ...] = ()
+    type: Any = None  # of any other option
 
 
 def _option(default: Any, *arguments: Any, **options: Any) -> Any:
@@ -69,9 +77,46 @@ class FitRequest:
         "--basis",
         "cosine says the whole motion first and its detail later, which trains better policies. "
         "time goes frame by frame, so a robot can start on the first frames early. "
-        f"[default: {DEFAULT_BASIS}, or that of an interrupted fit]",
-        choices=tuple(NEWEST_OF_BASIS),
+        f"[default: {DEFAULT_BASIS}, or what --rotation, --vocabulary or an interrupted fit needs]",
+        choices=BASES,
     )
+    rotations: rules.RotationsOption = _option(
+        (),
+        "--rotation",
+        "These columns are one rotation, kept within DEGREES [default: 1]. KIND is wxyz, xyzw, "
+        "rotvec, 6d, matrix or euler-xyz and the like, as in --rotation 'wxyz:qw,qx,qy,qz=0.5'.",
+        metavar=SYNTAX,
+    )
+    vocabulary: Any = _option(
+        None,
+        "--vocabulary",
+        "'universal' takes the pretrained merges and learns none. A tokenizer's file is extended "
+        "to --vocab-size, and each of its ids keeps its meaning.",
+        type=str,
+    )
+    fps: float | None = _option(None, "--fps", "Resample every dataset to this rate.", type=float)
+
+    def inheriting(self) -> FitRequest:
+        """With the tokenizer to extend loaded, and the options that it settles filled in."""
+        old = self.vocabulary
+        if old is None or (isinstance(old, str) and old in vocabularies.FILES):
+            return self
+        if not isinstance(old, Model):
+            location = Location.of(old)
+            old = Model.from_bytes(location.read_bytes(documents.MAX_BYTES), location)
+        settled: dict[str, Any] = {
+            "horizon": old.horizon,
+            "basis": old.version.basis.name,
+            "fps": old.fps,
+        }
+        for name, value in settled.items():
+            if getattr(self, name) not in (None, value) and value is not None:
+                raise MotionPieceError(
+                    f"{name} is {value} in the vocabulary's tokenizer, not {getattr(self, name)}"
+                )
+        if self.max_tokens is not None:
+            raise MotionPieceError("max_tokens would change the vocabulary's tolerances")
+        return replace(self, vocabulary=old, **{**settled, "fps": old.fps or self.fps})
 
 
 OPTIONS: dict[str, Option] = {entry.name: entry.metadata["option"] for entry in fields(FitRequest)}
@@ -87,6 +132,7 @@ class FitPlan:
     rules: list[rules.ColumnRule]
     windowing: Windowing
     state_columns: tuple[str, ...]
+    arcs: bool  # is an angle's range taken around the circle? Format 1 first took it along the line
     schedule: Schedule = field(default_factory=Schedule)
 
     @classmethod
@@ -97,37 +143,96 @@ class FitPlan:
         has_state: bool,
         state_columns: tuple[str, ...] = (),
     ) -> FitPlan:
-        names = ColumnNames.of(robots)
-        resolved = rules.resolve_rules(
-            names.names, request.tolerance, request.delta, request.angles
-        )
-        relative = rules.relative_columns(resolved, has_state, request.absolute)
+        request, robots = request.inheriting(), list(dict.fromkeys(robots))
+        declared = _declared(request, robots, has_state)
+        if isinstance(request.vocabulary, Model):
+            declared = joined(request.vocabulary, declared, robots)
+            state_columns = request.vocabulary.state_columns or state_columns
+        if request.horizon is None:
+            request = replace(request, horizon=DEFAULT_HORIZON)
         numbers: dict[str, Any] = {
             name: whole(name, getattr(request, name), 1, option.highest)
             for name, option in OPTIONS.items()
             if option.highest and (name != "max_tokens" or request.max_tokens is not None)
         }
-        kinds = [rule.kind for rule in resolved]
-        windowing = Windowing(numbers["horizon"], numbers["stride"], kinds, relative)
-        if request.basis is None:
-            request = replace(request, basis=DEFAULT_BASIS)
-        if request.basis not in OPTIONS["basis"].choices:
+        kinds = [rule.kind for rule in declared.rules]
+        windowing = Windowing(
+            numbers["horizon"], numbers["stride"], kinds, declared.relative, declared.rotations
+        )
+        version = _version(request, declared)
+        arcs = request.basis != "time" or request.vocabulary is not None
+        request = replace(
+            request, basis=version.basis.name, fps=checked_rate(request.fps), **numbers
+        )
+        plan = cls(request, version, declared.names, declared.rules, windowing, state_columns, arcs)
+        given = plan.old.codec if plan.old else plan.pretrained
+        if given and request.vocab_size < given.vocab_size:
             raise MotionPieceError(
-                f"basis must be one of {OPTIONS['basis'].choices}, not {request.basis!r}"
+                f"the vocabulary has {given.vocab_size} ids, so vocab_size cannot be "
+                f"{request.vocab_size}"
             )
-        version = NEWEST_OF_BASIS[request.basis]
-        return cls(replace(request, **numbers), version, names, resolved, windowing, state_columns)
+        return plan
 
     @property
     def horizon(self) -> int:
         return self.windowing.horizon
 
+    @property
+    def old(self) -> Model | None:
+        """The tokenizer that the fit extends."""
+        return self.request.vocabulary if isinstance(self.request.vocabulary, Model) else None
+
+    @property
+    def pretrained(self) -> CellCodec | None:
+        """The merges that the fit takes as they are."""
+        name = self.request.vocabulary
+        return vocabularies.load_vocabulary(name) if isinstance(name, str) else None
+
     def described(self) -> dict[str, Any]:
         """As a checkpoint stores it, to tell whether it belongs to this fit."""
+        newer = {
+            "--vocabulary": documents.digest(self.old.content())
+            if self.old
+            else self.request.vocabulary,
+            "arcs": self.arcs
+            and any(r.percent and r.described_kind()["period"] for r in self.rules),
+            "--fps": self.request.fps,
+            "--rotation": [group.to_json() for group in self.windowing.rotations],
+        }
         return {
-            **{o.flag: getattr(self.request, name) for name, o in OPTIONS.items() if not o.metavar},
+            **{
+                o.flag: getattr(self.request, n)
+                for n, o in OPTIONS.items()
+                if o.highest or o.choices
+            },
+            **{
+                flag: value for flag, value in newer.items() if value
+            },  # older checkpoints have none
             "column": {
                 rule.name: {**rule.described(), "relative": relative}
                 for rule, relative in zip(self.rules, self.windowing.relative, strict=True)
             },
         }
+
+
+def _declared(request: FitRequest, robots: Iterable[Robot], has_state: bool) -> Declared:
+    names = ColumnNames.of(robots)
+    plain = rules.resolve_rules(names.names, request.tolerance, request.delta, request.angles)
+    relative = rules.relative_columns(plain, has_state, request.absolute)
+    resolved, groups = rules.resolve_rotations(plain, relative, request.rotations)
+    return Declared(names, resolved, relative, groups)
+
+
+def _version(request: FitRequest, declared: Declared) -> Version:
+    if request.basis not in (None, *BASES):
+        raise MotionPieceError(f"basis must be one of {BASES}, not {request.basis!r}")
+    whole("the number of columns", len(declared.rules), 1, rules.MAX_COLUMNS)
+    universal = isinstance(request.vocabulary, str)
+    if request.basis == "time" and (universal or declared.rotations):
+        what = "the universal vocabulary needs" if universal else "rotations need"
+        raise MotionPieceError(f"{what} the cosine basis, not the time basis")
+    if isinstance(request.vocabulary, Model):
+        return request.vocabulary.version
+    if universal:
+        return FOLDED
+    return LAYOUTS[request.basis or ("cosine" if declared.rotations else DEFAULT_BASIS)]

@@ -2,24 +2,38 @@
 
 from __future__ import annotations
 
+import math
 import warnings
+
+import numpy as np
 
 from motionpiece import _native
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.quantize.alphabet import TooFineError
 from motionpiece.quantize.column import Outline
 from motionpiece.quantize.kinds import Discrete, Position, Reach
+from motionpiece.quantize.rotations import RotationGroup
 from motionpiece.quantize.rules import ColumnRule
 from motionpiece.quantize.summary import ColumnStatistics
 
 REACH = 10  # ranges beyond the training data's extremes
 
 
+def signal_statistics(group: RotationGroup) -> dict[int, ColumnStatistics]:
+    """By column. No rotation has a signal beyond a whole turn, nor a change in it beyond two."""
+    far = math.ceil((1 + group.delta) * math.tau * _native.SIGNAL_PER_RADIAN) + 0.0
+    typical = group.from_quaternions(np.array(group.reference)).tolist()
+    return {
+        column: ColumnStatistics(-far, far, -far, value + 0.0, far, 2 * far, ())
+        for column, value in zip(group.columns, typical, strict=True)
+    }
+
+
 def outline_column(
     rule: ColumnRule, found: ColumnStatistics, horizon: int, relative: bool, scale: float = 1
 ) -> Outline:
     """`scale` multiplies the rule's tolerance."""
-    margin = REACH * found.range * (1 + 2**-10)
+    margin = 0 if rule.kind.grouped else REACH * found.range * (1 + 2**-10)
     kind, reach = rule.kind.fitted(
         found, Reach(found.minimum - margin, found.maximum + margin, found.median)
     )
@@ -32,7 +46,10 @@ def outline_column(
     extent = kind.extent(reach, horizon)
     finest = 2.01 * max(extent / _native.MAX_GRID_STEPS, magnitude / _native.MAX_MAGNITUDE_STEPS)
     finest = max(finest, 1e-150)
-    tolerance = (rule.tolerance / 100 * found.range if rule.percent else rule.tolerance) * scale
+    tolerance = (
+        rule.tolerance / 100 * (found.arc or found.range) if rule.percent else rule.tolerance
+    )
+    tolerance *= scale
     if tolerance < finest:
         problem = f"column {rule.name} reaches too far for a tolerance of {tolerance:.3g}"
         if not rule.percent or scale != 1:

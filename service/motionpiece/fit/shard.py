@@ -15,6 +15,7 @@ from motionpiece.cells.trainer import MergeShard, TrainingPlan
 from motionpiece.quantize.arrays import Floats, Indices, Used
 from motionpiece.quantize.bases.basis import Basis, SampleChunks
 from motionpiece.quantize.column import Column, Outline
+from motionpiece.quantize.rotations import RotationGroup
 from motionpiece.quantize.summary import Histogram
 from motionpiece.tokenizer.model import Model
 
@@ -22,6 +23,8 @@ from motionpiece.tokenizer.model import Model
 @dataclass(frozen=True)
 class Contents:
     chunks: Counter[Used]  # by robot
+    weights: Counter[float]  # the same chunks, by weight
+    moments: Indices  # of the rotations
     extremes: NDArray[np.float64]  # (columns, 2)
     checksum: int  # the sum of the episodes' hashes
     notes: list[Any]  # from the reader, such as what it skipped
@@ -34,14 +37,19 @@ class FitShard(MergeShard, Protocol):
     A shard that replaces a dead one repeats every step so far that is not `read_only`.
     """
 
-    def read(self) -> Contents:
-        """Loads the shard's episodes."""
+    def read(self, names: Sequence[str]) -> Contents:
+        """Loads the shard's episodes. `names` are the columns', for messages."""
 
     def draw_sample(
-        self, one_in: Mapping[Used, int], copies: int, checksums: Sequence[int]
+        self,
+        one_in: Mapping[Used, int],
+        copies: int,
+        checksums: Sequence[int],
+        rates: Mapping[float, float],
     ) -> None:
         """Sets aside one in so many of each robot's chunks. Training adds `copies` of each chunk.
 
+        Where weights differ, `rates` multiplies the number of times that it sees a chunk of each.
         `checksums` are what the shards first read, so that a replacement notices changed files.
         """
 
@@ -57,8 +65,8 @@ class FitShard(MergeShard, Protocol):
     def resting_candidates(self) -> list[NDArray[np.float64]]:
         """For each column, some values that include any that many frames hold exactly."""
 
-    def keep_exact(self, resting: Sequence[Floats]) -> None:
-        """Names each column's values that the copies leave alone."""
+    def prepare(self, resting: Sequence[Floats], rotations: Sequence[RotationGroup]) -> None:
+        """Names each column's values that the copies leave alone, and the rotations' references."""
 
     @read_only
     def count_on_sample(
@@ -71,8 +79,11 @@ class FitShard(MergeShard, Protocol):
         """Turns every chunk and copy into atoms, ready for the merges."""
 
     @read_only
-    def lengths(self, model: Model) -> Histogram:
-        """How many of the real chunks take each number of tokens."""
+    def lengths(self, model: Model, as_trained: bool) -> Histogram:
+        """How many of the real chunks take each number of tokens.
+
+        `as_trained`: were they all given to the trainer, and whole, so that it knows?
+        """
 
     @read_only
     def sample_errors(self, model: Model) -> NDArray[np.float64]:

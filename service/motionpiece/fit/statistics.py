@@ -21,6 +21,7 @@ MAX_DISCRETE_LEVELS = 16
 _FRAMES_PER_LEVEL = 4  # a short column has few distinct values without being discrete
 _RESTING_ONE_IN = 32
 _PROBES = 256
+_ARCS = 512
 _SIGN = np.uint64(2**63)
 
 
@@ -88,18 +89,35 @@ def _select(shards: Shards[FitShard], ranks: NDArray[np.int64], bounds: NDArray[
 
 
 def gather_statistics(
-    shards: Shards[FitShard], by_shard: Sequence[NDArray[np.float64]]
-) -> list[ColumnStatistics]:
-    """The driver's side. `by_shard` has each shard's (columns, 2) extremes over its chunks."""
+    shards: Shards[FitShard], by_shard: Sequence[NDArray[np.float64]], periods: Sequence[float]
+) -> list[ColumnStatistics | None]:
+    """The driver's side. None for a column that has no values.
+
+    `by_shard` has each shard's (columns, 2) extremes over its chunks, and `periods` is 0 for a
+    column that is no angle.
+    """
     extremes = np.column_stack([np.min(by_shard, axis=0)[:, 0], np.max(by_shard, axis=0)[:, 1]])
     found = list(zip(*shards.run(FitShard.distinct_values), strict=True))
     sizes = np.array([sum(size for size, _ in column) for column in found])
     distinct = [np.unique(np.concatenate([seen for _, seen in column])) for column in found]
 
-    places = (sizes[:, None] - 1) * np.array([0.01, 0.5, 0.99])
-    ranks = np.hstack([np.floor(places), np.ceil(places)]).astype(np.int64)
-    lower, upper = np.hsplit(_select(shards, ranks, extremes), 2)
-    q01, _, q99 = (lower + (upper - lower) * (places % 1)).T
+    extremes[sizes == 0] = 0
+
+    def percentiles(first: NDArray[np.int64]) -> tuple[Any, Any, Any]:
+        """Counted from rank `first`, with the ranks before it a period further on."""
+        places = (sizes[:, None] - 1) * np.array([0.01, 0.5, 0.99])
+        ranks = np.hstack([np.floor(places), np.ceil(places)]).astype(np.int64) + first[:, None]
+        turns, ranks = np.divmod(ranks, np.maximum(sizes, 1)[:, None])
+        values = _select(shards, np.where(sizes[:, None], ranks, -1), extremes)
+        lower, upper = np.hsplit(values + turns * np.array(periods)[:, None], 2)
+        q01, _, q99 = (lower + (upper - lower) * (places % 1)).T
+        return q01, lower[:, 1], q99
+
+    q01, median, q99 = percentiles(np.zeros_like(sizes))
+    arcs = np.zeros(len(sizes))
+    if any(periods) and (first := _ranks_after_gap(shards, extremes, periods)).any():
+        start, _, end = percentiles(first)
+        arcs = np.where(first, end - start, 0)
 
     ranges = np.where(q99 > q01, q99 - q01, extremes[:, 1] - extremes[:, 0])
     ranges = np.where(ranges > 0, ranges, np.median(ranges[ranges > 0]) if ranges.any() else 1.0)
@@ -109,13 +127,33 @@ def gather_statistics(
             minimum=float(extremes[index, 0]),
             maximum=float(extremes[index, 1]),
             q01=float(q01[index]),
-            median=float(lower[index, 1]),
+            median=float(median[index]),
             q99=float(q99[index]),
             range=float(ranges[index]),
             levels=tuple(values.tolist()) if len(values) <= most_levels[index] else (),
+            arc=float(arcs[index]),
         )
+        if sizes[index]
+        else None
         for index, values in enumerate(distinct)
     ]
+
+
+def _ranks_after_gap(
+    shards: Shards[FitShard], extremes: NDArray[np.float64], periods: Sequence[float]
+) -> NDArray[np.int64]:
+    """For each angle, the rank that follows the circle's widest emptiest arc; 0 at the seam."""
+    edges = extremes[:, :1] + np.outer(periods, np.arange(1, _ARCS + 1) / _ARCS)
+    edges[:, -1] = np.inf
+    first = np.zeros(len(periods), np.int64)
+    for index, below in enumerate(np.sum(shards.run(FitShard.count_at_most, edges), axis=0)):
+        if below[-1] and 0 < np.ptp(extremes[index]) <= periods[index] * (1 + 1e-6):
+            counts = np.diff(below, prepend=0)
+            fuller = np.flatnonzero(counts > counts.min())
+            gaps = np.diff(fuller, append=fuller[:1] + _ARCS)
+            if len(gaps) and gaps.max() > gaps[-1]:
+                first[index] = below[fuller[gaps.argmax()]] % below[-1]
+    return first
 
 
 def gather_resting_values(shards: Shards[FitShard]) -> list[NDArray[np.float64]]:

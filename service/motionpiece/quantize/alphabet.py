@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,21 +27,33 @@ class TooFineError(MotionPieceError):
     """A tolerance needs more digits than the arithmetic or the vocabulary has."""
 
 
-def most_digits(columns: int) -> int:
-    """For each column, beside its level."""
-    return _native.MAX_SLOTS // columns - 1
+@dataclass(frozen=True)
+class Room:
+    """What some columns may spend: a vocabulary, less what other columns have of it, E apart."""
+
+    vocab_size: int
+    taken_ids: int = 0
+    taken_slots: int = 0
+
+    def most_digits(self, columns: int) -> int:
+        """For each column, beside its level."""
+        digits = (_native.MAX_SLOTS - self.taken_slots) // columns - 1
+        if digits < 3:
+            raise MotionPieceError(f"the tokenizer has too few slots left for {columns} columns")
+        return digits
 
 
-def spare_atoms(columns: Sequence[Outline], fewest: int, vocab_size: int) -> int:
+def spare_atoms(columns: Sequence[Outline], fewest: int, room: Room) -> int:
     """How many atoms each column may add to the `fewest` with which all of them work."""
+    vocab_size = room.vocab_size - room.taken_ids
     if vocab_size <= fewest:
         raise TooFineError(
-            f"vocab_size {vocab_size} is too small for these columns and tolerances; "
-            f"the smallest that works is {fewest + 1}"
+            f"vocab_size {room.vocab_size} is too small for these columns and tolerances; "
+            f"the smallest that works is {room.taken_ids + fewest + 1}"
         )
     # A wide robot's reach alone can take its share, and a few levels beat any merge.
     wanted = max(vocab_size * _ATOM_SHARE - fewest, (vocab_size - 1 - fewest) / 3)
-    return int(wanted / max(1, sum(not column.kind.exact for column in columns)))
+    return int(wanted / max(1, sum(not (c.kind.exact or c.kind.silent) for c in columns)))
 
 
 def most_levels(spare: int) -> int:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from motionpiece.quantize.arrays import Floats, Indices, Used
 from motionpiece.quantize.kinds import Kind
+from motionpiece.quantize.rotations import RotationGroup, in_use
 
 _VALUES_PER_BLOCK = 2**17
 
@@ -21,6 +22,8 @@ class Recording:
     starts: Indices
     columns: Used
     state: Floats | None = None  # if given, a chunk is relative to this on its first frame
+    weight: float = 1.0  # how much each of its chunks counts in a fit
+    locate: Callable[[int], str] = "frame {}".format  # names a row, for a message
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Windowing:
     stride: int
     kinds: Sequence[Kind]  # by the tokenizer's column
     relative: Sequence[bool]
+    rotations: Sequence[RotationGroup] = ()
 
     def count(self, episode_lengths: Sequence[int] | Indices) -> int:
         return int((-(-np.asarray(episode_lengths, np.int64) // self.stride)).sum())
@@ -47,12 +51,34 @@ class Windowing:
         rows = first[:, None] + np.minimum(frames, valid[:, None] - 1)
         chunks: Floats = recording.actions.take(rows, axis=0)
         if recording.state is not None:
-            relative = np.take(self.relative, recording.columns)
-            chunks = chunks - np.where(relative, recording.state[first], 0).astype(float)[:, None]
+            chunks = self.relative_to(recording.state[first], chunks, recording.columns)
         chunk, frame = np.nonzero(frames >= valid[:, None])
         for place, column in enumerate(recording.columns if len(chunk) else ()):
             chunks[chunk, frame, place] = self.kinds[column].still(chunks[chunk, frame, place])
         return chunks
+
+    def relative_to(self, states: Floats, chunks: Floats, used: Used) -> Floats:
+        """(B, H, D) chunks, less the (B, D) states in each relative column."""
+        moves: Floats = (
+            chunks - np.where(np.take(self.relative, used), states, 0).astype(float)[:, None]
+        )
+        for group, places in self._relative_rotations(used):
+            state, pose = (group.to_quaternions(a[..., places]) for a in (states[:, None], chunks))
+            moves[..., places] = group.from_quaternions(group.between(state, pose))
+        return moves
+
+    def absolute(self, states: Floats, moves: Floats, used: Used) -> Floats:
+        """The inverse of `relative_to`."""
+        chunks: Floats = (
+            moves + np.where(np.take(self.relative, used), states, 0).astype(float)[:, None]
+        )
+        for group, places in self._relative_rotations(used):
+            state, turn = (group.to_quaternions(a[..., places]) for a in (states[:, None], moves))
+            chunks[..., places] = group.from_quaternions(group.compose(state, turn))
+        return chunks
+
+    def _relative_rotations(self, used: Used) -> Iterator[tuple[RotationGroup, list[int]]]:
+        return in_use((g for g in self.rotations if self.relative[g.columns[0]]), used)
 
     def blocks(self, recording: Recording) -> Iterator[tuple[Indices, Indices, Floats]]:
         """`find` and `cut`, in blocks that fit the processor's cache."""

@@ -34,12 +34,13 @@ class Outline:
     @property
     def origin(self) -> float:
         """The value that the grid passes through."""
-        return 0.0 if self.kind.from_zero else self.median
+        return 0.0 if self.kind.from_zero or self.kind.grouped else self.median
 
     @property
     def states_level(self) -> bool:
         """A path from zero has no level, and a constant has just one, which needs no stating."""
-        return not self.kind.from_zero and not (self.kind.exact and len(self.levels) == 1)
+        constant = self.kind.silent or (self.kind.exact and len(self.levels) == 1)
+        return not self.kind.from_zero and not constant
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def check_stored(stored: dict[str, Any], fields: Sequence[str], schemes: Sequenc
 def bounded_error(
     columns: Sequence[Outline], chunks: ArrayLike, decoded: ArrayLike
 ) -> NDArray[np.float64]:
-    """What the tolerance bounds, for each value of (..., frames, columns)."""
+    """What the tolerance bounds, for each value of (..., frames, columns), rotations apart."""
     error: NDArray[np.float64] = np.subtract(decoded, chunks, dtype=np.float64)
     by_frame = np.atleast_2d(error)
     for place, column in enumerate(columns):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from numbers import Integral
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 
 from motionpiece.errors import MotionPieceError
 from motionpiece.quantize.kinds import Angle, Delta, Kind, Position
+from motionpiece.quantize.rotations import Rotation, RotationGroup
 
 MAX_COLUMNS = 128
 DEFAULT_TOLERANCE = "2%"
@@ -23,6 +24,7 @@ Amount = float | str
 ToleranceOption = Amount | Iterable[Amount] | Mapping[Any, Amount]
 PatternsOption = Pattern | Iterable[Pattern]
 AnglesOption = PatternsOption | Mapping[Any, float]
+RotationsOption = Rotation | str | Iterable[Rotation | str]
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,11 @@ class ColumnRule:
 
     def described(self) -> dict[str, Any]:
         """As a checkpoint stores it."""
-        kind = {"delta": self.kind.from_zero, "period": self.kind.stored().get("period", 0.0)}
+        kind = self.described_kind()
         return {"name": self.name, "tolerance": self.tolerance, "percent": self.percent, **kind}
+
+    def described_kind(self) -> dict[str, Any]:
+        return {"delta": self.kind.from_zero, "period": self.kind.stored().get("period", 0.0)}
 
 
 def matching(pattern: Pattern, names: Sequence[str]) -> list[int]:
@@ -97,6 +102,38 @@ def resolve_rules(
             kind = Angle(_positive(period, f"the period of {name}", period))
         rules.append(ColumnRule(name, size, percent, kind))
     return rules
+
+
+def resolve_rotations(
+    rules: Sequence[ColumnRule], relative: Sequence[bool], rotations: RotationsOption
+) -> tuple[list[ColumnRule], tuple[RotationGroup, ...]]:
+    """The rules with each rotation's kinds and tolerance in its columns, and the rotations."""
+    names, resolved, groups = [rule.name for rule in rules], list(rules), []
+    for given in [rotations] if isinstance(rotations, (str, Rotation)) else rotations:
+        rotation = given if isinstance(given, Rotation) else Rotation.parse(str(given))
+        columns = tuple(index for each in rotation.columns for index in matching(each, names))
+        delta = any(rules[index].kind.from_zero for index in columns)
+        frame = rotation.frame or ("world" if delta else "body")
+        group = RotationGroup(rotation.kind, columns, delta, frame, rotation.unit)
+        listed = ", ".join(names[index] for index in columns)
+        if len(columns) != group.form.width:
+            raise MotionPieceError(
+                f"{group.kind} has {group.form.width} columns, not {len(columns)}: {listed}"
+            )
+        if len({(rules[index].kind.from_zero, relative[index]) for index in columns}) > 1:
+            raise MotionPieceError(
+                f"{listed} are one rotation, so all or none of them are deltas, or absolute"
+            )
+        for index, kind in zip(columns, group.kinds(), strict=True):
+            if resolved[index].kind not in (Position(), Delta()):
+                raise MotionPieceError(
+                    f"column {names[index]} is already an angle or part of another rotation"
+                )
+            resolved[index] = replace(
+                rules[index], tolerance=rotation.degrees, percent=False, kind=kind
+            )
+        groups.append(group)
+    return resolved, tuple(sorted(groups, key=lambda group: group.columns))
 
 
 def relative_columns(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from motionpiece.errors import MotionPieceError
 from motionpiece.quantize.column import Column
+from motionpiece.quantize.rotations import IDENTITY, RotationGroup
 from motionpiece.quantize.rules import per_column
 
 PerColumn = ArrayLike | Mapping[Any, float]
@@ -26,6 +27,8 @@ class Limits:
 
     All are about positions: that of a delta column is `start` plus its running sum, and that of a
     relative column is `start` plus its value. Without `start`, both count from 0.
+
+    A rotation takes only `max_step`, as an angle in degrees: the least that its columns are given.
     """
 
     low: PerColumn = -math.inf
@@ -33,7 +36,12 @@ class Limits:
     max_step: PerColumn = math.inf
     start: ArrayLike | None = None  # (D,) or (B, D)
 
-    def apply(self, columns: Sequence[Column], chunks: NDArray[np.float64]) -> None:
+    def apply(
+        self,
+        columns: Sequence[Column],
+        chunks: NDArray[np.float64],
+        rotations: Iterable[tuple[RotationGroup, list[int]]] = (),
+    ) -> None:
         """Limits (B, H, D) chunks in place. A frame depends only on those before it."""
         names = [column.name for column in columns]
         low, high, max_step = (
@@ -42,6 +50,19 @@ class Limits:
         )
         if not ((low <= high) & (low < math.inf) & (high > -math.inf) & (max_step >= 0)).all():
             raise MotionPieceError("limits need low <= high and max_step >= 0")
+        for group, own in rotations:
+            if np.isfinite([low[own], high[own]]).any():
+                raise MotionPieceError(
+                    f"{names[own[0]]} is part of a rotation, which low and high would break; "
+                    "give those by name, as in low={'gripper': 0}"
+                )
+            if max_step[own].min() < 180:
+                pose = None if self.start is None else poses("start", self.start, chunks)[:, own]
+                relative = columns[own[0]].relative
+                chunks[..., own] = _slowed(
+                    group, chunks[..., own], relative, pose, max_step[own].min()
+                )
+            max_step[own] = math.inf
         kinds = [column.kind for column in columns]
         from_start = np.array([column.kind.from_zero or column.relative for column in columns])
         start = np.where(from_start, 0, np.nan)  # NaN: there is nothing to be too far from
@@ -64,6 +85,36 @@ class Limits:
         moved = positions - wanted
         correction = np.stack([k.value_changes(moved[..., p]) for p, k in enumerate(kinds)], -1)
         chunks[...] = np.where(from_start, chunks + correction, positions)
+
+
+def _slowed(
+    group: RotationGroup,
+    values: NDArray[np.float64],
+    relative: bool,
+    start: NDArray[np.float64] | None,
+    degrees: float,
+) -> NDArray[np.float64]:
+    """(B, H, columns) rotations that follow `values`, turning at most so far on each frame."""
+    quaternions, half = group.to_quaternions(values), math.radians(degrees) / 2
+    if group.delta or relative:
+        at = np.tile(IDENTITY, (len(values), 1))
+    else:
+        at = quaternions[:, 0] if start is None else group.to_quaternions(start)
+        if np.isnan(at).any():
+            raise MotionPieceError(f"start holds no {group.kind} rotation")
+    wanted = at
+    for frame in quaternions.swapaxes(0, 1):
+        wanted = group.compose(wanted, frame) if group.delta else frame.copy()
+        turn = group.between(at, wanted)
+        sine = np.linalg.norm(turn[:, 1:], axis=1)
+        far = sine > math.sin(half)
+        turn[far, 0], turn[far, 1:] = (
+            math.cos(half),
+            turn[far, 1:] * (math.sin(half) / sine[far, None]),
+        )
+        at = group.compose(at, turn)
+        frame[...] = turn if group.delta else at
+    return group.from_quaternions(quaternions)
 
 
 def poses(what: str, pose: ArrayLike, chunks: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from motionpiece import _native, documents
 from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import whole, wholes
-from motionpiece.errors import FormatError
-from motionpiece.quantize.column import Column
+from motionpiece.errors import FormatError, MotionPieceError
+from motionpiece.quantize.column import Column, bounded_error
 from motionpiece.quantize.hashing import mix
+from motionpiece.quantize.rotations import RotationGroup, in_use
 from motionpiece.quantize.rules import MAX_COLUMNS
-from motionpiece.tokenizer.formats import FORMAT, VERSIONS, Version
+from motionpiece.tokenizer.formats import FORMAT, LAYOUTS, NUMBERS, VERSION_1, Version
 from motionpiece.tokenizer.robots import ColumnNames
 
 _CHECK_FRAMES, _CHECK_CHUNKS = 24, 3
@@ -28,17 +33,32 @@ class Model:
     names: ColumnNames
     codec: CellCodec
     state_columns: tuple[str, ...] = ()  # where datasets keep the state of relative columns
+    rotations: tuple[RotationGroup, ...] = ()
+    fps: float | None = None  # what the training data was resampled to
     quantizer: _native.Quantizer = field(init=False)
     native: _native.ActionCodec = field(init=False)
 
     def __post_init__(self) -> None:
         quantizer = self.version.basis.quantizer(self.columns, self.horizon)
         object.__setattr__(self, "quantizer", quantizer)
-        object.__setattr__(self, "native", _native.ActionCodec(quantizer, self.codec.native))
+        groups = [group.to_native() for group in self.rotations]
+        object.__setattr__(
+            self, "native", _native.ActionCodec(quantizer, self.codec.native, groups)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         given = self.horizon, self.columns, self.names, self.codec, self.state_columns
-        return Model, (self.version, *given)
+        return Model, (self.version, *given, self.rotations, self.fps)
+
+    def error(
+        self, used: Sequence[int], chunks: ArrayLike, decoded: ArrayLike
+    ) -> NDArray[np.float64]:
+        """What the tolerance bounds, for each value of (..., frames, columns in use)."""
+        errors = bounded_error([self.columns[index] for index in used], chunks, decoded)
+        for group, places in in_use(self.rotations, used):
+            first, second = np.broadcast_arrays(chunks, decoded)
+            errors[..., places] = group.errors(first[..., places], second[..., places])
+        return errors
 
     def content(self) -> documents.Document:
         """All that affects tokens."""
@@ -52,21 +72,28 @@ class Model:
             "state_columns": self.state_columns,
             "lookahead": self.codec.lookahead,
             "merges": self.codec.temporal_merges,
+            "layout": self.version.layout,
+            "rotations": [group.to_json() for group in self.rotations],
+            "fps": self.fps,
+            "atom_ids": _runs(self.codec.atom_ids),
         }
+        # What format 1 can hold stays in it, so that older releases read it.
+        if self.version.layout == "time" and self.fps is None and self.codec.atoms_come_first:
+            return VERSION_1.content({**available, "format_version": VERSION_1.number})
         return self.version.content(available)
 
     def to_bytes(self) -> bytes:
-        chunks = self._check_chunks()
-        checks = [{"chunk": chunk, "tokens": self._tokens(chunk)} for chunk in chunks]
         content = self.content()
         return documents.to_bytes(
-            {**content, "fingerprint": documents.digest(content), "checks": checks}
+            {**content, "fingerprint": documents.digest(content), "checks": self.checks()}
         )
 
     @classmethod
     def from_bytes(cls, data: bytes, source: object) -> Model:
-        with documents.parsing(data, source, FORMAT, VERSIONS) as stored:
-            version = VERSIONS[stored["format_version"]]
+        with documents.parsing(data, source, FORMAT, NUMBERS) as stored:
+            if stored["format_version"] == VERSION_1.number:
+                stored.update(layout="time", rotations=[], fps=None, atom_ids=[])
+            version = LAYOUTS[stored["layout"]]
             whole("the number of columns", len(stored["columns"]), 1, MAX_COLUMNS)
             whole("the number of merges", len(stored["merges"]), 0, _native.MAX_VOCABULARY)
             whole("the number of checks", len(stored["checks"]), 1, 4 * _CHECK_CHUNKS)
@@ -84,17 +111,31 @@ class Model:
                 horizon,
                 columns,
                 ColumnNames(names, unnamed, bool(stored["one_layout"])),
-                CellCodec(*quantizer.slots, (), stored["lookahead"], stored["merges"]),
+                CellCodec(
+                    *quantizer.slots,
+                    (),
+                    stored["lookahead"],
+                    stored["merges"],
+                    _ids(stored["atom_ids"]),
+                ),
                 tuple(map(str, stored["state_columns"])),
+                _checked_rotations(stored["rotations"], columns),
+                checked_rate(stored["fps"]),
             )
             if documents.digest(model.content()) != stored["fingerprint"]:
                 raise ValueError("its content does not match its fingerprint")
-            if any(model._tokens(check["chunk"]) != check["tokens"] for check in stored["checks"]):
-                raise FormatError(
-                    f"{source} is damaged, or this build tokenizes differently from the one that "
-                    "wrote it: its sample chunks give other tokens"
-                )
+            model.replay(stored["checks"], source)
             return model
+
+    def checks(self) -> list[documents.Document]:
+        return [{"chunk": chunk, "tokens": self._tokens(chunk)} for chunk in self._check_chunks()]
+
+    def replay(self, checks: Sequence[documents.Document], source: object) -> None:
+        if any(self._tokens(check["chunk"]) != check["tokens"] for check in checks):
+            raise FormatError(
+                f"{source} is damaged, or this build tokenizes differently from the one that "
+                "wrote it: its sample chunks give other tokens"
+            )
 
     def _tokens(self, chunk: list[list[float]]) -> list[int]:
         return self.native.encode(np.array([chunk], float), range(len(self.columns)), 1)[0]
@@ -108,7 +149,40 @@ class Model:
         pace = 6 ** np.arange(_CHECK_CHUNKS)[:, None, None]
         sixteenths = noise.reshape(shape).cumsum(axis=1).cumsum(axis=1) * pace
         median, tolerance, lowest, highest = np.array(
-            [(c.median, c.tolerance, c.lowest, c.highest) for c in self.columns]
+            [
+                (0 if c.kind.grouped else c.median, c.tolerance, c.lowest, c.highest)
+                for c in self.columns
+            ]
         ).T
         chunks = np.clip(median + sixteenths / 16 * tolerance, lowest, highest)
+        for group in self.rotations:
+            own = chunks.take(group.columns, axis=-1)
+            chunks[..., group.columns] = group.to_native().from_signals(own)
         return list(chunks.tolist())
+
+
+def checked_rate(fps: Any) -> float | None:
+    if fps is not None and not (isinstance(fps, Real) and 0 < float(fps) < math.inf):
+        raise MotionPieceError(f"fps must be a number above 0, not {fps!r:.20}")
+    return None if fps is None else float(fps)
+
+
+def _checked_rotations(stored: Any, columns: Sequence[Column]) -> tuple[RotationGroup, ...]:
+    groups = tuple(map(RotationGroup.from_json, stored))
+    wanted = [pair for group in groups for pair in zip(group.columns, group.kinds(), strict=True)]
+    found = [(index, column.kind) for index, column in enumerate(columns) if column.kind.grouped]
+    if sorted(wanted, key=lambda pair: pair[0]) != found:
+        raise ValueError("its rotations and their columns disagree")
+    return groups
+
+
+def _runs(ids: Sequence[int]) -> list[tuple[int, int]]:
+    """As (first, end) ranges."""
+    runs = np.split(np.array(ids), np.flatnonzero(np.diff(ids) != 1) + 1)
+    return [(int(run[0]), int(run[-1]) + 1) for run in runs]
+
+
+def _ids(runs: Sequence[Sequence[int]]) -> list[int]:
+    ranges = [range(first, end) for first, end in runs]
+    whole("the number of atoms", sum(map(len, ranges)), 0, _native.MAX_VOCABULARY)
+    return [token for run in ranges for token in run]

@@ -56,8 +56,9 @@ def repair_chunks(
     """
     medians = [column.median for column in columns]
     resting = poses("fallback", medians if fallback is None else fallback, chunks)
-    # A relative column holds still at 0, which is the robot's own state.
-    resting = np.where([column.relative for column in columns], 0, resting)
+    # A relative column holds still at the robot's own state.
+    no_motion = [column.kind.no_motion for column in columns]
+    resting = np.where([column.relative for column in columns], no_motion, resting)
 
     statuses = []
     for row, (rejection, kept, closed_tiers, *begun) in enumerate(outcomes.tolist()):

@@ -46,9 +46,26 @@ class ColumnNames:
         for width in sorted({len(robot.names) for robot in ordered if not robot.named}):
             unnamed.append(tuple(range(len(names), len(names) + width)))
             names += [f"action{width}.{index}" for index in range(width)]
-        if len(set(names)) != len(names):
-            raise MotionPieceError("a column's name is also the one given to an unnamed column")
+        _require_distinct(names)
         return cls(tuple(names), tuple(unnamed), False)
+
+    def extended(self, robots: Iterable[Robot]) -> ColumnNames:
+        """These columns, and after them those of the robots that have no match yet."""
+        names = list(self.names)
+        unnamed = [tuple(range(len(names)))] if self.one_layout else list(self.unnamed)
+        for robot in sorted(set(robots), key=lambda r: (-len(r.names), not r.named, r)):
+            width = len(robot.names)
+            if robot.named:
+                names += [name for name in robot.names if name not in names]
+            elif width not in map(len, unnamed):
+                unnamed.append(tuple(range(len(names), len(names) + width)))
+                names += [f"action{width}.{index}" for index in range(width)]
+        _require_distinct(names)
+        return (
+            self
+            if len(names) == len(self.names)
+            else ColumnNames(tuple(names), tuple(unnamed), False)
+        )
 
     def match(self, robot: Robot) -> tuple[int, ...]:
         """The tokenizer's column for each of the robot's."""
@@ -70,6 +87,11 @@ class ColumnNames:
             f"{width} unnamed columns cannot be matched to the tokenizer's {len(self.names)}: "
             f"{_listed(self.names)}"
         )
+
+
+def _require_distinct(names: Sequence[str]) -> None:
+    if len(set(names)) != len(names):
+        raise MotionPieceError("a column's name is also the one given to an unnamed column")
 
 
 def _listed(names: Sequence[str]) -> str:

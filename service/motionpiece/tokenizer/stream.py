@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from motionpiece import _native
 from motionpiece.cells.arguments import flatten_rows, whole
 from motionpiece.errors import MotionPieceError
+from motionpiece.quantize.rotations import in_use
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.model import Model
 
@@ -22,10 +23,8 @@ class Stream:
         self, model: Model, used: Sequence[int], max_tokens: int | None, limits: Limits | None
     ) -> None:
         budget = -1 if max_tokens is None else whole("max_tokens", max_tokens, 0)
-        active = model.quantizer.active_slots(used)
         self._model, self._used, self._limits = model, used, limits
-        tiers, order = model.quantizer.tiers, model.quantizer.order
-        self._native = _native.Stream(model.codec.native, tiers, active, budget, order)
+        self._native = model.native.stream(used, budget)
 
     def allowed(self) -> NDArray[np.bool_]:
         """(vocab_size,): the tokens after which the chunk can still be completed."""
@@ -75,7 +74,8 @@ class Stream:
         cut_off = None if strict else np.ones(1, bool)
         chunks, _ = self._model.native.decode(*flatten_rows([self.tokens]), self._used, cut_off, 1)
         if self._limits is not None:
-            self._limits.apply([self._model.columns[index] for index in self._used], chunks)
+            columns = [self._model.columns[index] for index in self._used]
+            self._limits.apply(columns, chunks, in_use(self._model.rotations, self._used))
         chunk: NDArray[np.float64] = chunks[0]
         return chunk
 

@@ -16,12 +16,15 @@ from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import flatten_rows, id_array, thread_count, whole
 from motionpiece.errors import MotionPieceError, OutOfReachError
 from motionpiece.fit.from_arrays import EpisodeList
-from motionpiece.fit.options import DEFAULT_BASIS, FitRequest
+from motionpiece.fit.options import DEFAULT_HORIZON, FitRequest
+from motionpiece.fit.pretrained import pretrained_model
 from motionpiece.quantize import rules
 from motionpiece.quantize.arrays import Floats, float_array
 from motionpiece.quantize.chunks import Windowing
-from motionpiece.quantize.column import Column, bounded_error
+from motionpiece.quantize.column import Column
+from motionpiece.quantize.rotations import RotationGroup, in_use, no_rotation
 from motionpiece.storage import Location
+from motionpiece.tokenizer.formats import FOLDED
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.model import Model
 from motionpiece.tokenizer.repair import RowStatus, cut_flags, repair_chunks
@@ -34,10 +37,17 @@ Columns = Sequence[str] | Sequence[int] | None
 Where = str | os.PathLike[str] | Location
 
 
+class _Default(int):
+    """Tells a number that was left out from the same number given."""
+
+
+_USUAL_HORIZON = _Default(DEFAULT_HORIZON)
+
+
 class Tokenizer:
     """Chunks of actions to token ids and back, within `tolerance`.
 
-    Made by `fit` or `load`. It is immutable, safe to share between threads, and can be pickled.
+    Made by `fit`, `pretrained` or `load`. It is immutable and thread-safe, and can be pickled.
     """
 
     def __init__(self, model: Model) -> None:
@@ -48,7 +58,7 @@ class Tokenizer:
     def fit(
         cls,
         episodes: Iterable[ArrayLike],
-        horizon: int = 30,
+        horizon: int = _USUAL_HORIZON,
         tolerance: rules.ToleranceOption = rules.DEFAULT_TOLERANCE,
         vocab_size: int = 2048,
         stride: int = 1,
@@ -61,11 +71,15 @@ class Tokenizer:
         absolute: rules.PatternsOption = (),
         shards: int = 1,
         threads: int = 1,
-        basis: str = DEFAULT_BASIS,
+        basis: str | None = None,
+        rotations: rules.RotationsOption = (),
+        vocabulary: Tokenizer | Where | None = None,
+        weights: Iterable[float] | None = None,
     ) -> Tokenizer:
         """Learns from a sequence of (T, D) episodes, cut into a chunk at every `stride`-th frame.
 
         Args:
+            horizon: frames in a chunk; by default 30, or those of `vocabulary`.
             tolerance: a number in the data's units or a share of the column's range such as "2%";
                 or one of those per column; or {pattern: one of those}, with 2% for the rest.
             columns: the columns' names or, for several robots, one list of names per episode.
@@ -78,13 +92,47 @@ class Tokenizer:
             shards, threads: how the work is split. They never change the result.
             basis: "cosine" says the whole motion first and its detail later, which trains better
                 policies. "time" goes frame by frame, so a stream settles its first frames early.
+                The default is "time", unless `rotations` or `vocabulary` ask for the other.
+            rotations: a `Rotation` for each group of columns that holds one. If `delta` names its
+                columns it is a turn on each frame.
+            vocabulary: "universal" for the pretrained merges, so that only statistics are taken
+                from the episodes. Or a tokenizer or its file, to add merges up to `vocab_size` and
+                any new columns: its own columns and ids all keep their meaning.
+            weights: for each episode, how much its chunks count when merges are chosen.
         """
-        given = EpisodeList(episodes, columns, states)
+        given = EpisodeList(episodes, columns, states, weights)
         request = FitRequest(
-            horizon, tolerance, vocab_size, stride, delta, angles, absolute, max_tokens, basis
+            None if horizon is _USUAL_HORIZON else horizon,
+            tolerance,
+            vocab_size,
+            stride,
+            delta,
+            angles,
+            absolute,
+            max_tokens,
+            basis,
+            rotations,
+            vocabulary._model if isinstance(vocabulary, Tokenizer) else vocabulary,
         )
         fitted = given.fit(given.plan(request), whole("shards", shards, 1), thread_count(threads))
         return cls(fitted.model)
+
+    @classmethod
+    def pretrained(
+        cls,
+        horizon: int,
+        action_dim: int,
+        tolerance: rules.ToleranceOption = 0.04,
+        *,
+        delta: rules.PatternsOption = (),
+        vocabulary: str = "universal-1",
+    ) -> Tokenizer:
+        """For chunks that are normalized to about -1 to 1, of any robot, with nothing to fit.
+
+        Values further out only take more tokens. `tolerance` and `delta` are as for `fit`.
+        """
+        request = FitRequest(horizon, tolerance, delta=delta, vocabulary=vocabulary)
+        return cls(pretrained_model(request, action_dim))
 
     @property
     def horizon(self) -> int:
@@ -119,24 +167,56 @@ class Tokenizer:
         return self._model.columns
 
     @property
+    def rotations(self) -> tuple[RotationGroup, ...]:
+        """Each rotation's kind, columns, frame and unit."""
+        return self._model.rotations
+
+    @property
+    def fps(self) -> float | None:
+        """The rate that `fit --fps` resampled to, and that `encode` and `evaluate` will."""
+        return self._model.fps
+
+    @property
     def state_columns(self) -> tuple[str, ...]:
         """Where the training datasets kept the state that relative columns refer to."""
         return self._model.state_columns
 
     @property
     def codec(self) -> CellCodec:
-        """The lossless layer. Each column has `slot_count` slots of it, in order."""
+        """The lossless layer. Each column has `slot_count` slots of its own, in order."""
         return self._model.codec
 
     @property
     def tiers(self) -> int:
-        """The horizon that `codec.decode` needs. In the time basis a tier is a frame."""
-        return self._model.quantizer.tiers
+        """A horizon at which `codec.decode` takes any row. In the time basis, the chunk's own."""
+        return self._model.quantizer.far_frames(self._all)
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that affects tokens."""
         return documents.digest(self._model.content())
+
+    def parts(self, token: int) -> tuple[int, ...]:
+        """The two lower ids that a token joins, or none if it is a single atom.
+
+        After a vocabulary has grown, a model can start each new embedding from those of its parts.
+        """
+        return self.codec.parts(token)
+
+    def to_relative(
+        self, chunks: ArrayLike, states: ArrayLike, *, columns: Columns = None
+    ) -> Actions:
+        """What `encode` takes, from (..., H, D) actions and the (..., D) states at their start.
+
+        Relative rotations are composed, and other relative columns subtracted.
+        """
+        return self._with_states(self.windowing().relative_to, chunks, states, columns)
+
+    def to_absolute(
+        self, chunks: ArrayLike, states: ArrayLike, *, columns: Columns = None
+    ) -> Actions:
+        """The inverse of `to_relative`: actions, from what `decode` returns."""
+        return self._with_states(self.windowing().absolute, chunks, states, columns)
 
     def match_columns(self, names: Sequence[str], named: bool = True) -> tuple[int, ...]:
         """The position here of each of a dataset's columns. Raises unless all can be matched."""
@@ -145,7 +225,7 @@ class Tokenizer:
     def windowing(self, stride: int = 1) -> Windowing:
         """What cuts episodes into this tokenizer's chunks."""
         kinds, relative = zip(*((c.kind, c.relative) for c in self.columns), strict=True)
-        return Windowing(self.horizon, whole("stride", stride, 1), kinds, relative)
+        return Windowing(self.horizon, whole("stride", stride, 1), kinds, relative, self.rotations)
 
     def encode(self, chunks: ArrayLike, *, columns: Columns = None, threads: int = 1) -> list[Any]:
         """(B, H, D) to one list of ids per chunk, or (H, D) to one list."""
@@ -226,7 +306,7 @@ class Tokenizer:
         if rows:
             single = isinstance(rows[0], Integral) or getattr(rows[0], "ndim", 1) == 0
         tokens, offsets = flatten_rows([rows] if single else rows)
-        used, lengths = self._used(columns), np.diff(offsets)
+        used, lengths = self._read_as(columns), np.diff(offsets)
         specs = [self.columns[index] for index in used]
 
         cut = cut_flags(cut_off, len(lengths)) if repair else None
@@ -239,7 +319,7 @@ class Tokenizer:
         elif return_status:
             statuses = [RowStatus(n, 0, self.horizon, "nothing", "") for n in lengths.tolist()]
         if limits is not None:
-            limits.apply(specs, chunks)
+            limits.apply(specs, chunks, in_use(self.rotations, used))
         actions: Actions = chunks[0] if single else chunks
         return (actions, statuses) if return_status else actions
 
@@ -248,11 +328,16 @@ class Tokenizer:
     ) -> Actions:
         """Strict decoding of what `encode_flat` returns."""
         flat = id_array("tokens", tokens), id_array("offsets", offsets)
-        return self._model.native.decode(*flat, self._used(columns), None, thread_count(threads))[0]
+        return self._model.native.decode(
+            *flat, self._read_as(columns), None, thread_count(threads)
+        )[0]
 
     def error(self, chunks: ArrayLike, decoded: ArrayLike, *, columns: Columns = None) -> Actions:
-        """What `tolerance` bounds, per value: around the circle for angles, summed for deltas."""
-        return bounded_error([self.columns[i] for i in self._used(columns)], chunks, decoded)
+        """What `tolerance` bounds, per value: around the circle for angles, summed for deltas.
+
+        Each column of a rotation gets the angle between the two rotations, in degrees.
+        """
+        return self._model.error(self._used(columns), chunks, decoded)
 
     def largest_errors(
         self, chunks: ArrayLike, tokens: ArrayLike, offsets: ArrayLike, *, columns: Columns = None
@@ -283,7 +368,7 @@ class Tokenizer:
         limits: Limits | None = None,
     ) -> Stream:
         """One chunk, token by token. With `max_tokens`, it can always end within that many."""
-        return Stream(self._model, self._used(columns), max_tokens, limits)
+        return Stream(self._model, self._read_as(columns), max_tokens, limits)
 
     def save(self, path: Where) -> None:
         """Writes one JSON file, whole or not at all, to a path or a `pyarrow.fs` URI."""
@@ -310,6 +395,36 @@ class Tokenizer:
             return self.match_columns([str(column) for column in columns])
         return [whole("a column", column, 0, self.action_dim - 1) for column in columns]
 
+    def _read_as(self, columns: Columns) -> Sequence[int]:
+        """Where columns share their tokens, a row read as another robot's would not be refused."""
+        if (
+            columns is None
+            and self._model.version.layout == FOLDED.layout
+            and not self._model.names.one_layout
+        ):
+            raise MotionPieceError("the tokenizer has several robots; pass columns= to say which")
+        return self._used(columns)
+
+    def _with_states(
+        self, method: Any, chunks: ArrayLike, states: ArrayLike, columns: Columns
+    ) -> Actions:
+        used = tuple(self._used(columns))
+        array, state = float_array(chunks, "chunks"), float_array(states, "states")
+        if (
+            array.ndim < 2
+            or array.shape[-1] != len(used)
+            or state.shape != (*array.shape[:-2], len(used))
+        ):
+            raise MotionPieceError(
+                f"chunks of shape (..., H, {len(used)}) need states of shape (..., {len(used)}), "
+                f"unlike {array.shape} and {state.shape}"
+            )
+        flat = state.reshape(-1, len(used)), array.reshape(-1, *array.shape[-2:])
+        result: Actions = method(*flat, used).reshape(array.shape)
+        if np.isnan(result).any():
+            raise MotionPieceError("chunks and states must be finite, and hold valid rotations")
+        return result
+
     def _encode(self, method: Any, chunks: Floats, columns: Columns, threads: int) -> Any:
         used = self._used(columns)
         if chunks.shape[1:] != (self.horizon, len(used)):
@@ -324,8 +439,15 @@ class Tokenizer:
             chunk, frame, place = error.args
             column, value = self.columns[used[place]], chunks[chunk, frame, place]
             problem = f"column {column.name} is {value:.6g}"
-            if np.isfinite(value):
+            if np.isfinite(value) and self._model.quantizer.has_gate:
+                problem += ", beyond the limit of 1e148"
+            elif np.isfinite(value):
                 problem += f", beyond its reach of {column.lowest:.6g} to {column.highest:.6g}"
+                problem += "; the cosine basis has no such limit"
+            for group, places in in_use(self.rotations, used):
+                if place in places:
+                    names = [self.column_names[index] for index in group.columns]
+                    problem = no_rotation(group, names, chunks[chunk, frame, places])
             raise OutOfReachError(problem, chunk, frame) from None
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece import _native
+from motionpiece.quantize.alphabet import Room
 from motionpiece.quantize.arrays import Floats, Used
 from motionpiece.quantize.column import Column, Outline
 
@@ -47,7 +48,7 @@ class Basis(Protocol):
         """The most tiers that one token may span."""
 
     def design(
-        self, outlines: Sequence[Outline], horizon: int, vocab_size: int, sample: Sample
+        self, outlines: Sequence[Outline], horizon: int, room: Room, sample: Sample
     ) -> Sequence[Column]:
         """Chooses how to write each column, by trying ways on the sample."""
 

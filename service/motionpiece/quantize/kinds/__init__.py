@@ -9,8 +9,9 @@ from motionpiece.quantize.kinds.angle import Angle
 from motionpiece.quantize.kinds.delta import Delta
 from motionpiece.quantize.kinds.discrete import Discrete
 from motionpiece.quantize.kinds.kind import Kind, Position, Reach
+from motionpiece.quantize.kinds.rotation import RotationPart, TurnPart
 
-KINDS: tuple[type[Kind], ...] = (Delta, Angle, Discrete, Position)
+KINDS: tuple[type[Kind], ...] = (Delta, Angle, Discrete, Position, RotationPart, TurnPart)
 
 __all__ = ["KINDS", "Angle", "Delta", "Discrete", "Kind", "Position", "Reach", "read_kind"]
 

@@ -29,6 +29,17 @@ class Kind:
     labels: ClassVar[tuple[str, ...]] = ()  # what a table of columns says of it
     from_zero: ClassVar[bool] = False  # does its path count from where the chunk starts?
     exact: ClassVar[bool] = False  # do the values seen in training come back exactly?
+    grouped: ClassVar[bool] = False  # does it mean something only together with other columns?
+
+    @property
+    def silent(self) -> bool:
+        """Do the other columns of its group say it all?"""
+        return False
+
+    @property
+    def no_motion(self) -> float:
+        """Relative to the state, the value that stays there."""
+        return 0.0
 
     def stored(self) -> dict[str, Any]:
         return {"name": self.name, **asdict(self)}

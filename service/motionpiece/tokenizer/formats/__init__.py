@@ -2,10 +2,12 @@
 
 from motionpiece.tokenizer.formats.version import Version
 from motionpiece.tokenizer.formats.version_1 import VERSION_1
-from motionpiece.tokenizer.formats.version_2 import VERSION_2
+from motionpiece.tokenizer.formats.version_2 import COSINE, FOLDED, TIME
 
 FORMAT = "motionpiece_tokenizer"
-VERSIONS: dict[int, Version] = {version.number: version for version in (VERSION_1, VERSION_2)}
-NEWEST_OF_BASIS: dict[str, Version] = {version.basis.name: version for version in VERSIONS.values()}
+NUMBERS = (VERSION_1.number, COSINE.number)
+LAYOUTS = {version.layout: version for version in (TIME, COSINE, FOLDED)}
+"""Format 1 is read as the time layout without the newer fields, and written where it suffices."""
+BASES = ("time", "cosine")
 
-__all__ = ["FORMAT", "NEWEST_OF_BASIS", "VERSIONS", "Version"]
+__all__ = ["BASES", "FOLDED", "FORMAT", "LAYOUTS", "NUMBERS", "VERSION_1", "Version"]

@@ -14,6 +14,7 @@ from motionpiece.quantize.column import Column
 @dataclass(frozen=True)
 class Version:
     number: int
+    layout: str  # one format can have several
     basis: Basis  # with the constants that decide tokens but are not in the file
     read_column: Callable[[Any], Column]
     fields: tuple[str, ...]  # that affect tokens, in the order of the file

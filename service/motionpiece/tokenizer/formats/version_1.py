@@ -19,6 +19,7 @@ CONSTANTS = Constants(
 
 VERSION_1 = Version(
     number=1,
+    layout="time",
     basis=TimeBasis(CONSTANTS),
     read_column=partial(TimeColumn.from_json, constants=CONSTANTS),
     fields=(

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece import _native
+from motionpiece.quantize.alphabet import Room
 from motionpiece.quantize.bases.basis import Reached, Salvage, Sample
 from motionpiece.quantize.bases.cosine.column import CosineColumn, native_quantizer
 from motionpiece.quantize.bases.cosine.design import design_columns
@@ -22,9 +23,9 @@ class CosineBasis:
     name, lookahead = "cosine", 8
 
     def design(
-        self, outlines: Sequence[Outline], horizon: int, vocab_size: int, sample: Sample
+        self, outlines: Sequence[Outline], horizon: int, room: Room, sample: Sample
     ) -> Sequence[Column]:
-        return design_columns(self.grid_per_tolerance, outlines, horizon, vocab_size, sample)
+        return design_columns(self.grid_per_tolerance, outlines, horizon, room, sample)
 
     def quantizer(self, columns: Sequence[Column], horizon: int) -> _native.Quantizer:
         return native_quantizer(cast(Sequence[CosineColumn], columns), horizon)

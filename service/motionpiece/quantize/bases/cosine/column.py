@@ -62,6 +62,8 @@ class CosineColumn(Column):
         kind = read_kind(stored["kind"])
         if kind.exact != (stored["scheme"] == DISCRETE):
             raise ValueError("a discrete column, and no other, has the scheme discrete")
+        if kind.silent != (not stored["bases"]):
+            raise ValueError("a rotation's columns past the third, and no others, have no digits")
         # Other tools write 1.0 as 1, which must not change the fingerprint.
         numbers = {field: float(stored[field]) for field in _NUMBERS}
         return cls(

@@ -49,10 +49,12 @@ def design_columns(
     grid_per_tolerance: float,
     outlines: Sequence[Outline],
     horizon: int,
-    vocab_size: int,
+    room: alphabet.Room,
     sample: Sample,
 ) -> list[CosineColumn]:
-    slots = alphabet.most_digits(len(outlines))
+    if not room.taken_slots:
+        room = replace(room, taken_ids=1, taken_slots=1)  # by the gate
+    slots = room.most_digits(len(outlines))
 
     def with_fewest_digits(outline: Outline, scheme: str) -> CosineColumn:
         column = CosineColumn(
@@ -64,12 +66,14 @@ def design_columns(
             change_prices=(),
             rounding=ROUNDING,
         )
+        if outline.kind.silent:
+            return replace(column, scheme=COSINE)
         largest = column.to_native().largest_number(horizon)
         return replace(column, bases=alphabet.completed((), largest, slots))
 
     smooth, held = ([with_fewest_digits(o, scheme) for o in outlines] for scheme in (COSINE, HELD))
     fewest = [max(a.atom_count, b.atom_count) for a, b in zip(smooth, held, strict=True)]
-    spare = alphabet.spare_atoms(outlines, sum(fewest), vocab_size)
+    spare = alphabet.spare_atoms(outlines, sum(fewest), room)
     for_jumps = spare * max(1, sum(not o.kind.exact for o in outlines)) // len(outlines)
     smooth_trials, held_trials = (
         [Trial.merged(parts) for parts in zip(*sample(partial(_try, rival, horizon)), strict=True)]
@@ -79,6 +83,9 @@ def design_columns(
     chosen = []
     for index, least in enumerate(fewest):
         column, trial = smooth[index], smooth_trials[index]
+        if column.kind.silent:
+            chosen.append(column)
+            continue
         if _is_switch(held_trials[index], trial, horizon):
             column, trial = held[index], held_trials[index]
         numbers = trial.numbers
@@ -89,8 +96,8 @@ def design_columns(
         largest = column.to_native().largest_number(horizon)
         # A discrete column needs few spare atoms: only for the frames of its jumps.
         extra = min(for_jumps, horizon) if column.kind.exact else spare
-        room = least + extra - column.states_level * len(column.levels)
-        bases = alphabet.choose_bases(numbers, trial.chunks, largest, slots, room)
+        atoms = least + extra - column.states_level * len(column.levels)
+        bases = alphabet.choose_bases(numbers, trial.chunks, largest, slots, atoms)
         chosen.append(replace(column, bases=bases))
     return chosen
 

@@ -51,9 +51,13 @@ def plain_column(constants: Constants, outline: Outline, scheme: str) -> TimeCol
 
 
 def design_columns(
-    constants: Constants, outlines: Sequence[Outline], horizon: int, vocab_size: int, sample: Sample
+    constants: Constants,
+    outlines: Sequence[Outline],
+    horizon: int,
+    room: alphabet.Room,
+    sample: Sample,
 ) -> list[TimeColumn]:
-    slots = alphabet.most_digits(len(outlines))
+    slots = room.most_digits(len(outlines))
 
     def with_fewest_digits(outline: Outline, scheme: str) -> TimeColumn:
         column = plain_column(constants, outline, scheme)
@@ -65,7 +69,7 @@ def design_columns(
         for scheme in (LINES, STEPS, HELD)
     ]
     fewest = [max(rival.atom_count for rival in rivals) for rivals in zip(*contenders, strict=True)]
-    spare = alphabet.spare_atoms(outlines, sum(fewest), vocab_size)
+    spare = alphabet.spare_atoms(outlines, sum(fewest), room)
 
     for attempt in range(_TRIALS):
         replies = sample(partial(run_trials, constants, contenders, horizon))

@@ -1,0 +1,118 @@
+"""The corpus and the recipe of the pretrained vocabulary."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from benchlib.corpus import Array, normalizing, read_episodes
+from motionpiece.cells.shards import local_shards
+from motionpiece.cells.trainer import NativeShard, TrainingPlan, learn_merges
+from motionpiece.datasets.simulate import varied_motion
+from motionpiece.fit.outline import outline_column
+from motionpiece.fit.pretrained import NORMALIZED
+from motionpiece.fit.statistics import MAX_DISCRETE_LEVELS
+from motionpiece.quantize.column import Column
+from motionpiece.quantize.kinds import Position
+from motionpiece.quantize.rules import ColumnRule
+from motionpiece.tokenizer.formats.version_2 import FOLDED_BASIS
+
+VOCAB_SIZE = 2048
+HORIZONS, TOLERANCES = (10, 16, 30, 50), (0.02, 0.04, 0.08)
+_PATHS = 3000  # columns times chunks, for each robot, horizon and tolerance
+
+
+class Source(NamedTuple):
+    robot: str
+    path: str
+    columns: tuple[str, ...] = ()
+
+
+SOURCES = (
+    Source("so100", "data/so101-oc"),
+    Source("so100", "formats/so100-log-csv/so100_follower_robot_state.csv"),
+    Source("aloha", "data/aloha-sim-insertion"),
+    Source("franka", "data/franka-lila"),
+    Source("franka", "data/droid-subset"),
+    Source("franka", "formats/intern-franka-quat", ("action.joints", "action.gripper_close")),
+    Source("g1", "data/g1-inspire"),
+    Source("reachy2", "data/reachy2-emotions"),
+    Source("pusht", "data/pusht"),
+    Source("donkeycar", "data/donkeycar-shimoda"),
+    Source("cr5", "data/cr5-banana"),
+    Source("widowx", "data/bridge-octo"),
+    Source("gr1", "data/gr1-sim-demo"),
+    Source("gr1", "data/gr00tx-box"),
+    Source("adroit", "data/adroit-door"),
+    Source("rebot", "data/rebot-devarm"),
+    Source("umi", "formats/umi-cup-rotvec", ("observation.state",)),
+    Source("umi", "formats/umi-rot6d-npz/offline_predictions.npz", ("gt_action",)),
+)
+
+Corpus = list[tuple[str, list[Array]]]
+"""For each source, its robot and its normalized episodes."""
+
+
+def load_corpus(material: Path) -> Corpus:
+    found = [
+        (source.robot, _episodes(material / source.path, source.columns)) for source in SOURCES
+    ]
+    found.append(("simulated", [episode.astype(float) for episode in varied_motion(30_000, 7)]))
+    return [(robot, list(map(normalizing(episodes), episodes))) for robot, episodes in found]
+
+
+def _episodes(path: Path, columns: tuple[str, ...]) -> list[Array]:
+    if path.suffix == ".csv":
+        return [np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(3, 9))]
+    if path.suffix == ".npz":
+        return list(np.load(path)[columns[0]].astype(float))
+    return read_episodes(str(path), columns)[1]
+
+
+class _CorpusShard(NativeShard):
+    """Each robot gets the same share, however much data it has and however many columns."""
+
+    def __init__(self, plan: TrainingPlan, corpus: Corpus) -> None:
+        self.native = plan.new_shard()
+        settings = itertools.product(corpus, enumerate(itertools.product(HORIZONS, TOLERANCES)))
+        for (robot, episodes), (number, (horizon, tolerance)) in settings:
+            starts = [(e, t) for e in episodes for t in range(len(e) - horizon + 1)]
+            width, sources = episodes[0].shape[1], sum(robot == other for other, _ in corpus)
+            step = max(3, len(starts) * width * sources // _PATHS)
+            if chunks := [e[t : t + horizon] for e, t in starts[number % step :: step]]:
+                columns = _columns(episodes, horizon, tolerance, measured=bool(number % 2))
+                quantizer = FOLDED_BASIS.quantizer(columns, horizon)
+                quantizer.add_to_shard(self.native, np.stack(chunks), range(width))
+
+
+def _columns(
+    episodes: Sequence[Array], horizon: int, tolerance: float, measured: bool
+) -> list[Column]:
+    """As `Tokenizer.pretrained` makes them or, if `measured`, with a fit's medians and levels."""
+    rule, columns = ColumnRule("", tolerance, False, Position()), list[Column]()
+    for values in np.sort(np.concatenate(episodes).T):
+        found, distinct = NORMALIZED, np.unique(values).tolist()
+        if measured:
+            levels = tuple(distinct) if len(distinct) <= MAX_DISCRETE_LEVELS else ()
+            found = replace(
+                found,
+                minimum=values[0],
+                maximum=values[-1],
+                median=values[len(values) // 2],
+                levels=levels,
+            )
+        columns.append(FOLDED_BASIS.column(outline_column(rule, found, horizon, False), horizon))
+    return columns
+
+
+def learn_vocabulary(corpus: Corpus) -> list[tuple[int, ...]]:
+    bins, zero = FOLDED_BASIS.quantizer(_columns([np.zeros((1, 1))], 1, 1, False), 1).slots
+    plan = TrainingPlan(bins, zero, VOCAB_SIZE, FOLDED_BASIS.lookahead)
+    with local_shards([partial(_CorpusShard, plan, corpus)], threads=1) as shards:
+        return learn_merges(shards, plan).temporal_merges

@@ -1,0 +1,139 @@
+"""Adding robots and merges to a tokenizer, so that each of its ids keeps its meaning."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from motionpiece.cells import CellCodec
+from motionpiece.cells.trainer import Merge
+from motionpiece.errors import MotionPieceError, MotionPieceWarning
+from motionpiece.fit.declared import Declared
+from motionpiece.fit.outline import REACH
+from motionpiece.quantize.bases.basis import Counts, SampleChunks
+from motionpiece.quantize.kinds import Position
+from motionpiece.quantize.rules import ColumnRule
+from motionpiece.quantize.summary import ColumnStatistics
+from motionpiece.tokenizer.model import Model
+from motionpiece.tokenizer.robots import Robot
+
+_OTHER_UNITS = 16  # times the magnitude; degrees are 57 times radians
+_OWN_NAMES = "give the new robot's columns names of their own, with --robot NAME or columns="
+
+
+def joined(old: Model, new: Declared, robots: Sequence[Robot]) -> Declared:
+    """The old tokenizer's columns as they are, and then those that only the new data has."""
+    names, known = old.names.extended(robots), len(old.columns)
+    moves = {a: b for r in robots for a, b in zip(new.names.match(r), names.match(r), strict=True)}
+    if {*moves.values()} != {column for robot in robots for column in names.match(robot)}:
+        raise MotionPieceError(f"named and unnamed columns cannot be told apart; {_OWN_NAMES}")
+    rules = {n: ColumnRule(c.name, c.tolerance, False, c.kind) for n, c in enumerate(old.columns)}
+    relative = {n: column.relative for n, column in enumerate(old.columns)}
+    for source, target in moves.items():
+        if target >= known:
+            rules[target] = replace(new.rules[source], name=names.names[target])
+            relative[target] = new.relative[source]
+        else:
+            _require_same(rules[target], new.rules[source])
+            if relative[target] and not any(new.relative):
+                raise MotionPieceError(
+                    f"column {rules[target].name} is relative in the vocabulary's tokenizer; "
+                    "give the state, with --relative-to or states="
+                )
+
+    groups = list(old.rotations)
+    for group in (group.moved([moves[n] for n in sorted(moves)]) for group in new.rotations):
+        if min(group.columns) >= known:
+            groups.append(group)
+        elif not any(replace(group, reference=g.reference) == g for g in old.rotations):
+            name = names.names[min(group.columns)]
+            raise MotionPieceError(f"the vocabulary's tokenizer has no such rotation at {name}")
+    order = range(len(names.names))
+    return Declared(names, [rules[n] for n in order], [relative[n] for n in order], tuple(groups))
+
+
+def _require_same(old: ColumnRule, asked: ColumnRule) -> None:
+    if asked.kind != Position() and asked.described_kind() != old.described_kind():
+        problem = f"is of kind {old.kind.name}, not {asked.kind.name}"
+    elif not asked.percent and asked.tolerance < old.tolerance:
+        problem = f"has a tolerance of {old.tolerance:.4g}, not {asked.tolerance:.4g}"
+    else:
+        return
+    raise MotionPieceError(
+        f"column {old.name} {problem}, and its ids must keep their meaning; if this is another "
+        f"robot, {_OWN_NAMES}"
+    )
+
+
+def check_known_columns(old: Model, statistics: Sequence[ColumnStatistics | None]) -> None:
+    """The new data must be in the old tokenizer's units and, for the time basis, in its reach."""
+    compared, rescaled, apart = 0, [], []
+    for column, found in zip(old.columns, statistics, strict=False):
+        if found is None or column.kind.grouped:
+            continue
+        if not old.quantizer.has_gate and (
+            found.minimum < column.lowest or found.maximum > column.highest
+        ):
+            raise MotionPieceError(
+                f"column {column.name} runs from {found.minimum:.6g} to {found.maximum:.6g}, "
+                f"beyond its reach of {column.lowest:.6g} to {column.highest:.6g}; check its unit "
+                f"or, if this is another robot, {_OWN_NAMES}"
+            )
+        if column.kind != Position() or found.levels:
+            continue
+        # The reach is the old data's extremes and REACH ranges on each side.
+        middle = (column.lowest + column.highest) / 2
+        half = (column.highest - column.lowest) / (4 * REACH + 2)
+        before, now = abs(middle) + half, max(-found.q01, found.q99)
+        compared += 1
+        if not before / _OTHER_UNITS < now < before * _OTHER_UNITS:
+            rescaled.append(f"{column.name} reached about {before:.3g} and now {now:.3g}")
+        if abs(found.median - middle) > 2 * half + found.range:
+            apart.append(column.name)
+    if 2 * len(rescaled) > compared:
+        raise MotionPieceError(
+            f"the data is in other units than the vocabulary's tokenizer: {rescaled[0]}; convert "
+            f"it or, if this is another robot, {_OWN_NAMES}"
+        )
+    if doubts := rescaled or [
+        f"{name} lies elsewhere" for name in apart if 3 * len(apart) >= compared
+    ]:
+        message = (
+            f"the data differs from what the vocabulary's tokenizer was fitted on: {doubts[0]}; "
+            f"if this is another robot, {_OWN_NAMES}"
+        )
+        warnings.warn(message, MotionPieceWarning, stacklevel=2)
+
+
+def on_new_columns(
+    known: int, count: Callable[[SampleChunks], Counts], sample: SampleChunks
+) -> Counts:
+    """Calls `count` as if the columns after the `known` ones were all there is."""
+    parts = []
+    for used, chunks in sample:
+        if places := [place for place, column in enumerate(used) if column >= known]:
+            parts.append((tuple(used[p] - known for p in places), chunks.take(places, axis=-1)))
+    return count(parts)
+
+
+class Renumbering:
+    """The trainer counts all atoms and then all merges. The result keeps the old ids instead.
+
+    New columns' atoms come after the old columns' in the layout, and after all old tokens in ids.
+    """
+
+    def __init__(self, old: Model, atoms: int) -> None:
+        known, size = old.codec.atom_ids, old.codec.vocab_size
+        last = 1 + old.quantizer.has_gate  # the gate and E stay at the layout's end
+        self._atoms = [*known[:-last], *range(size, size + atoms - len(known)), *known[-last:]]
+        self._ids = self._atoms + sorted({*range(size)} - {*known})
+        place = {token: index for index, token in enumerate(self._ids)}
+        self.merges: list[Merge] = [
+            (place[a], place[b], c) for a, b, c in old.codec.temporal_merges
+        ]
+
+    def restored(self, trained: CellCodec) -> CellCodec:
+        ids = [*self._ids, *range(len(self._ids), trained.vocab_size)]
+        merges = [(ids[a], ids[b], offset) for a, b, offset in trained.temporal_merges]
+        return CellCodec(trained.bins, trained.zero, (), trained.lookahead, merges, self._atoms)

@@ -1,0 +1,57 @@
+"""What a fit needs to know of each column and rotation before it chooses how to write them."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from motionpiece.cells.shards import Shards
+from motionpiece.errors import MotionPieceWarning
+from motionpiece.fit.extension import check_known_columns
+from motionpiece.fit.options import FitPlan
+from motionpiece.fit.orientation import oriented
+from motionpiece.fit.outline import signal_statistics
+from motionpiece.fit.shard import Contents, FitShard
+from motionpiece.fit.statistics import gather_resting_values, gather_statistics
+from motionpiece.quantize.rotations import RotationGroup
+from motionpiece.quantize.rules import ColumnRule
+from motionpiece.quantize.summary import ColumnStatistics
+
+
+def measure(
+    shards: Shards[FitShard], contents: Sequence[Contents], plan: FitPlan
+) -> tuple[list[ColumnStatistics], tuple[RotationGroup, ...]]:
+    """The statistics of the columns that are new, and every rotation with its reference."""
+    known = len(plan.old.columns) if plan.old else 0
+    periods = [rule.described_kind()["period"] for rule in plan.rules]
+    statistics = gather_statistics(shards, [part.extremes for part in contents], periods)
+    if plan.old:
+        check_known_columns(plan.old, statistics)
+
+    for index, (rule, found) in enumerate(zip(plan.rules, statistics, strict=True)):
+        if found and found.arc and not plan.arcs:
+            statistics[index] = _along_the_line(rule, found)
+
+    resting, rotations = gather_resting_values(shards), []
+    by_group = np.sum([part.moments for part in contents], axis=0)
+    for group, moments in zip(plan.windowing.rotations, by_group, strict=True):
+        first = group.columns[0]
+        near_identity = group.delta or plan.windowing.relative[first]
+        rotations.append(group if first < known or near_identity else oriented(group, moments))
+        for column, found in signal_statistics(rotations[-1]).items():
+            statistics[column], resting[column] = found, np.zeros(1)
+    shards.run(FitShard.prepare, resting, rotations)
+    return [found for found in statistics[known:] if found], tuple(rotations)
+
+
+def _along_the_line(rule: ColumnRule, found: ColumnStatistics) -> ColumnStatistics:
+    if rule.percent and found.range > 1.5 * found.arc:
+        message = (
+            f"column {rule.name} crosses its seam, so its range counts as {found.range:.3g} and "
+            f"not {found.arc:.3g}, to keep format 1's tokens; leave the basis out or give a number"
+        )
+        warnings.warn(message, MotionPieceWarning, stacklevel=2)
+    return replace(found, arc=0.0)
