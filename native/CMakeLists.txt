@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(motionpiece LANGUAGES CXX)
+project(motionpiece LANGUAGES C CXX)
 
 option(MOTIONPIECE_WERROR "Treat warnings as errors" OFF)
 
@@ -20,9 +20,25 @@ add_library(core STATIC ${core_sources})
 target_include_directories(core PUBLIC .)
 target_link_libraries(core PUBLIC Threads::Threads)
 
+# pip builds the Python extension. CMake by itself builds the C library, and needs no Python.
+if(NOT SKBUILD)
+  include(GNUInstallDirs)
+  add_library(motionpiece SHARED c/motionpiece.cpp c/json.cpp c/tokenizer_file.cpp)
+  target_link_libraries(motionpiece PRIVATE core)
+  target_include_directories(motionpiece PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/c/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  set_target_properties(motionpiece PROPERTIES SOVERSION 1 PUBLIC_HEADER c/include/motionpiece.h)
+  install(TARGETS motionpiece EXPORT motionpiece-config)
+  install(EXPORT motionpiece-config DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/motionpiece)
+
+  add_executable(motionpiece_example c/example.c)
+  target_link_libraries(motionpiece_example PRIVATE motionpiece)
+  return()
+endif()
+
 # A digest of the sources lets a driver tell that a node runs another build.
 file(GLOB all_sources CONFIGURE_DEPENDS */*.h */*.cpp)
-list(FILTER all_sources EXCLUDE REGEX "/fuzz/[^/]*$")
+list(FILTER all_sources EXCLUDE REGEX "/(fuzz|c)/[^/]*$")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${all_sources})
 set(digest "")
 foreach(source IN LISTS all_sources)

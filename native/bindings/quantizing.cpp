@@ -96,6 +96,15 @@ void bind_encode(py::class_<ActionCodec>& codec) {
                size_t threads) { return to_arrays(encode(self, array, columns, threads)); });
 }
 
+py::tuple rules(const ActionCodec& codec, const Columns& columns) {
+  const Quantizer& quantizer = codec.quantizer();
+  const auto uses = quantizer.use(columns);
+  const Grammar grammar = codec.grammar(uses);
+  return py::make_tuple(quantizer.active_slots(uses), quantizer.near_frames(uses),
+                        grammar.order == Order::kAsEncoded, grammar.least_closed, grammar.gate,
+                        grammar.far_horizon);
+}
+
 // Without `cut_off`, decoding is strict.
 py::tuple decode(const ActionCodec& codec, const Array<int64_t>& tokens,
                  const Array<int64_t>& offsets, const Columns& columns,
@@ -160,6 +169,7 @@ void bind_quantizing(py::module_& module) {
            [](const ActionCodec& self, const Columns& columns, int64_t budget) {
              return self.stream(self.quantizer().use(columns), budget);
            })
+      .def("rules", rules)
       .def("decode", decode);
   bind_encode<double>(codec);
   bind_encode<float>(codec);

@@ -35,8 +35,10 @@ struct Codes {
   int64_t middle, count;
 };
 
+}  // namespace
+
 // One way to write a column: the coefficients, and then events.
-struct Writing {
+struct FoldedQuantizer::Writing {
   int atoms() const {
     const auto zeros = std::count(coefficients.begin(), coefficients.end(), 0);
     return int(coefficients.size() - zeros + 2 * events.size());
@@ -46,8 +48,6 @@ struct Writing {
   std::vector<std::pair<int, int64_t>> events;  // (mark, number)
   double squared_error = 0;
 };
-
-}  // namespace
 
 struct FoldedQuantizer::Work final : Scratch {
   explicit Work(int horizon) : Scratch(horizon, 2 * horizon), rounder(horizon) {}

@@ -29,6 +29,7 @@ class FoldedQuantizer final : public Quantizer {
   void drop_unfinished(int closed_frames, Reading& reading) const override;
 
  private:
+  struct Writing;
   struct Work;
 
   static std::vector<Column> checked(const std::vector<CosineColumn>& columns, int horizon,

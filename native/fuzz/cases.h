@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "cosine_basis/cosine_quantizer.h"
+#include "cosine_basis/folded_quantizer.h"
 #include "kinds/angle.h"
 #include "kinds/delta.h"
 #include "quantize/action_codec.h"
@@ -123,6 +124,16 @@ inline std::shared_ptr<Quantizer> make_cosine_quantizer(Bytes& bytes) {
   const CosineColumn summed(column, column.discrete || bytes.below(4) == 3, rounding);
   return std::make_shared<CosineQuantizer>(std::vector{summed},
                                            bytes.mostly_below(bytes.below(16) == 15 ? 200 : 40));
+}
+
+inline std::shared_ptr<Quantizer> make_folded_quantizer(Bytes& bytes) {
+  Column column = make_column(bytes, 2);
+  column.states_level = false;
+  const CosineColumn summed(column, column.discrete,
+                            {bytes.mostly(3.4), 0.75, 0.8, 2, bytes.below(20)});
+  return std::make_shared<FoldedQuantizer>(
+      std::vector{summed}, bytes.mostly_below(bytes.below(16) == 15 ? 200 : 40), column.bases,
+      std::vector<int64_t>{9, 7, 3 + 2 * bytes.below(3)});
 }
 
 // One row, as the decoders take it.

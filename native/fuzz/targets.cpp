@@ -38,7 +38,9 @@ void fuzz_stream(Bytes& bytes) {
   for (int slot = 0; slot < layout.slot_count(); ++slot) active.push_back(bytes.below(8) != 7);
   const int64_t budget = bytes.below(2) ? bytes.mostly_below(20) : Stream::kNoBudget;
 
-  Stream stream(codec, horizon, active, budget, {bytes.below(2) ? Order::kAny : Order::kAsEncoded});
+  const Grammar grammar{bytes.below(2) ? Order::kAny : Order::kAsEncoded,
+                        bytes.below(2) * bytes.below(4)};
+  Stream stream(codec, horizon, active, budget, grammar);
   std::vector<uint32_t> mask((size + 31) / 32);
   std::vector<int32_t> cells(horizon * active.size());
   for (int steps = 0; steps < 200 && !bytes.empty(); ++steps) {
@@ -52,11 +54,12 @@ void fuzz_stream(Bytes& bytes) {
     REQUIRE(budget < 0 || int64_t(stream.tokens().size()) <= budget);
   }
   const Row row(stream.tokens());
-  REQUIRE(accepts([&] { codec->decode(row.view(), horizon, {active}, cells.data(), 1); }) ==
-          stream.complete());
+  const bool decodes =
+      accepts([&] { codec->decode(row.view(), horizon, {active}, cells.data(), 1); });
+  REQUIRE((decodes && stream.settled_frames() >= grammar.least_closed) == stream.complete());
 }
 
-// Whatever loads keeps its promise: values within reach come back within tolerance.
+// Whatever loads keeps its promise: values that it encodes come back within tolerance.
 void fuzz_vocabulary(Bytes& bytes) {
   if (bytes.below(4) == 3) {
     const Layout layout({bytes.mostly_below(6), 3}, {bytes.mostly_below(3), -bytes.below(4)});
@@ -68,7 +71,8 @@ void fuzz_vocabulary(Bytes& bytes) {
     CellCodec(Vocabulary(layout, spatial, bytes.mostly_below(34), temporal)).mask_tables();
     return;
   }
-  const auto quantizer = bytes.below(2) ? make_time_quantizer(bytes) : make_cosine_quantizer(bytes);
+  const auto quantizer = std::array{make_time_quantizer, make_cosine_quantizer,
+                                    make_folded_quantizer}[bytes.below(3)](bytes);
   const Column& column = quantizer->column(0);
   const auto vocabulary = make_codec(bytes, quantizer->layout());
   const ActionCodec codec(quantizer, vocabulary);
@@ -83,7 +87,11 @@ void fuzz_vocabulary(Bytes& bytes) {
     REQUIRE(accepts([&] { codec.decode(row.view(), uses, back.data(), nullptr, 1); }));
     for (size_t t = 0; t < values.size(); ++t) back[t] -= values[t];
     column.kind->to_error(back.data(), back.size(), 1);
-    for (const double error : back) REQUIRE(std::abs(error) <= column.tolerance);
+    // The error of an angle of a million turns or more cannot be measured by subtracting.
+    const bool measurable = std::all_of(values.begin(), values.end(), [&](double value) {
+      return std::abs(value) < 1e6 || column.kind->brought_near(value) == value;
+    });
+    for (const double error : back) REQUIRE(!measurable || std::abs(error) <= column.tolerance);
   } catch (const OutOfReach&) {
   }
   std::vector<int64_t> wild(bytes.below(40));

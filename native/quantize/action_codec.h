@@ -33,6 +33,7 @@ class ActionCodec {
   std::vector<double> largest_errors(const Value* values, const RowsView& rows,
                                      const std::vector<ColumnUse>& uses) const;
 
+  Grammar grammar(const std::vector<ColumnUse>& uses) const;
   Stream stream(const std::vector<ColumnUse>& uses, int64_t budget) const;
 
  private:
@@ -58,7 +59,6 @@ class ActionCodec {
   class Reader;
 
   std::vector<PlacedRotation> place_rotations(const std::vector<ColumnUse>& uses) const;
-  Grammar grammar(const std::vector<ColumnUse>& uses) const;
 
   std::shared_ptr<const Quantizer> quantizer_;
   std::shared_ptr<const CellCodec> codec_;

@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy as np
 import pytest
 
@@ -161,3 +164,17 @@ def test_refuses_ids_that_do_not_fit(tok, ids):
         ActionLogitsProcessor(tok, ids)(torch.tensor([[2]]), torch.zeros(1, 100))
     with pytest.raises(MotionPieceError, match="the id map has 7 ids"):
         ActionLogitsProcessor(tok, IdMap(7, 20, END))
+
+
+@pytest.mark.parametrize(
+    "twin", [copy.copy, copy.deepcopy, lambda p: pickle.loads(pickle.dumps(p))]
+)
+def test_a_processor_is_copied_in_the_middle_of_a_row(tok, ids, chunks, twin):
+    processor, scores = ActionLogitsProcessor(tok, ids), torch.zeros(1, MODEL_IDS)
+    sequence = torch.tensor([[2, *ids.to_model(tok.encode(chunks[:1]))[0]]])
+    for length in (1, 2):
+        processor(sequence[:, :length], scores)
+    other = twin(processor)
+    expected = processor(sequence[:, :3], scores)
+    assert other(sequence[:, :3], scores).equal(expected)
+    assert not ActionLogitsProcessor(tok, ids)(sequence[:, :3], scores).equal(expected)

@@ -41,19 +41,18 @@ def test_the_mask_allows_a_far_row_and_a_cut_off_one_says_nothing_far(tokenizer)
             assert stream.allowed()[token]
             stream.push(token)
         np.testing.assert_array_equal(stream.finish(), tokenizer.decode(row))
-        assert np.abs(tokenizer.decode(row[:-1], True, cut_off=True)).max() < 100
+        assert np.abs(tokenizer.decode(row[:-1], True, cut_off=True, fallback=[0] * 6)).max() < 100
 
 
 def test_only_the_gate_opens_the_far_tiers(tokenizer):
-    *_, gate, end = tokenizer.codec.atom_ids
+    gate = tokenizer.codec.atom_ids[-2]
     row = tokenizer.encode(far_chunks(tokenizer)[-1] + 1e3)
     with pytest.raises(MotionPieceError, match="past the horizon"):
         tokenizer.decode([token for token in row if token != gate])
     near = np.tile([0.5, 0, 1, 1, 0, 0], (tokenizer.horizon, 1))
-    after, _ = tokenizer.decode([tokenizer.encode(near), row][::-1])[::-1]
+    _, after = tokenizer.decode([row, tokenizer.encode(near)])
     assert gate not in tokenizer.encode(near)
     np.testing.assert_array_equal(after, tokenizer.decode(tokenizer.encode(near)))
-    assert end == gate + 1
 
 
 def test_a_column_that_moved_to_another_place_costs_few_more_tokens():

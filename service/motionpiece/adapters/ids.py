@@ -40,6 +40,19 @@ class IdMap:
         lowest = self.first_id - self.vocab_size + 1 if self.reverse else self.first_id
         return range(lowest, lowest + self.vocab_size)
 
+    def require_room(self, vocab_size: int) -> None:
+        if self.vocab_size < vocab_size:
+            raise MotionPieceError(
+                f"the id map has {self.vocab_size} ids, and the tokenizer {vocab_size}"
+            )
+
+    def require_within(self, model_ids: int) -> None:
+        if (highest := max(self.span[-1], self.end_id)) >= model_ids:
+            raise MotionPieceError(
+                f"the id map reaches id {highest}, and the model has {model_ids} ids; "
+                "resize its embeddings or move first_id"
+            )
+
     def token(self, model_id: int) -> int:
         """An id outside `span` gives a token outside the vocabulary, which decoding rejects."""
         return self.first_id - model_id if self.reverse else model_id - self.first_id

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -83,6 +84,11 @@ class Model:
         return self.version.content(available)
 
     def to_bytes(self) -> bytes:
+        return self._bytes
+
+    @cached_property
+    def _bytes(self) -> bytes:
+        """One object, so that a pickle of many streams holds it once."""
         content = self.content()
         return documents.to_bytes(
             {**content, "fingerprint": documents.digest(content), "checks": self.checks()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,9 +12,16 @@ from motionpiece.cells.arguments import flatten_rows, whole
 from motionpiece.errors import MotionPieceError
 
 
+class Padded(NamedTuple):
+    """`Tokenizer.decode` takes this whole. Without the mask, padding would be read as tokens."""
+
+    ids: NDArray[np.int64]
+    mask: NDArray[np.bool_]
+
+
 def pad_rows(
     rows: Iterable[Iterable[int]], max_tokens: int | None = None, pad_id: int = 0
-) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+) -> Padded:
     """(B, max_tokens) ids and a mask that is True on tokens. A longer row raises: none is cut."""
     tokens, offsets = flatten_rows(rows)
     lengths = np.diff(offsets)
@@ -27,7 +35,7 @@ def pad_rows(
     mask = np.arange(width) < lengths[:, None]
     ids = np.full(mask.shape, pad_id, np.int64)
     ids[mask] = tokens
-    return ids, mask
+    return Padded(ids, mask)
 
 
 def unpad_rows(ids: ArrayLike, mask: ArrayLike) -> list[list[int]]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,17 @@ from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.model import Model
 
 
+class Rules(NamedTuple):
+    """What a mask must know beside the codec. `native/codec/placer.h` says more."""
+
+    active: list[int]  # a flag for each slot
+    horizon: int
+    ordered: bool
+    least_closed: int
+    gate: int
+    far_horizon: int
+
+
 class Stream:
     """Made by `Tokenizer.stream`. It changes with each `push`, so give each sequence its own."""
 
@@ -24,6 +36,7 @@ class Stream:
     ) -> None:
         budget = -1 if max_tokens is None else whole("max_tokens", max_tokens, 0)
         self._model, self._used, self._limits = model, used, limits
+        self._max_tokens = max_tokens
         self._native = model.native.stream(used, budget)
 
     def allowed(self) -> NDArray[np.bool_]:
@@ -59,6 +72,10 @@ class Stream:
         """(H, D): the chunk, if it ends here. Raises a ValueError unless `complete`."""
         return self._decoded(strict=True)
 
+    def rules(self) -> Rules:
+        """For a mask that is computed elsewhere, as `adapters.ArrayMask` is."""
+        return Rules(*self._model.native.rules(self._used))
+
     def copy(self) -> Stream:
         """An independent stream with the same tokens, for beam search."""
         twin = object.__new__(Stream)
@@ -70,6 +87,10 @@ class Stream:
     def __deepcopy__(self, memo: dict[int, Any]) -> Stream:
         return self.copy()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        given = list(self._used), self._max_tokens, self._limits
+        return _unpickle, (self._model.to_bytes(), *given, self.tokens)
+
     def _decoded(self, strict: bool) -> NDArray[np.float64]:
         cut_off = None if strict else np.ones(1, bool)
         chunks, _ = self._model.native.decode(*flatten_rows([self.tokens]), self._used, cut_off, 1)
@@ -78,6 +99,21 @@ class Stream:
             self._limits.apply(columns, chunks, in_use(self._model.rotations, self._used))
         chunk: NDArray[np.float64] = chunks[0]
         return chunk
+
+
+@lru_cache(maxsize=4)
+def _pickled_model(data: bytes) -> Model:
+    """The streams of a batch share one."""
+    return Model.from_bytes(data, "a pickled stream")
+
+
+def _unpickle(
+    data: bytes, used: list[int], max_tokens: int | None, limits: Limits | None, tokens: list[int]
+) -> Stream:
+    stream = Stream(_pickled_model(data), used, max_tokens, limits)
+    for token in tokens:
+        stream.push(token)
+    return stream
 
 
 def fill_masks(streams: Sequence[Stream], masks: NDArray[np.int32]) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from numbers import Integral
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -25,10 +24,12 @@ from motionpiece.quantize.column import Column
 from motionpiece.quantize.rotations import RotationGroup, in_use, no_rotation
 from motionpiece.storage import Location
 from motionpiece.tokenizer.formats import FOLDED
+from motionpiece.tokenizer.joining import joined
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.model import Model
 from motionpiece.tokenizer.repair import RowStatus, cut_flags, repair_chunks
 from motionpiece.tokenizer.robots import Robot
+from motionpiece.tokenizer.rows import read_rows
 from motionpiece.tokenizer.stream import Stream
 
 Actions = NDArray[np.float64]
@@ -227,13 +228,19 @@ class Tokenizer:
         kinds, relative = zip(*((c.kind, c.relative) for c in self.columns), strict=True)
         return Windowing(self.horizon, whole("stride", stride, 1), kinds, relative, self.rotations)
 
-    def encode(self, chunks: ArrayLike, *, columns: Columns = None, threads: int = 1) -> list[Any]:
-        """(B, H, D) to one list of ids per chunk, or (H, D) to one list."""
+    def encode(
+        self, chunks: ArrayLike, *, columns: Columns = None, threads: int = 1, end: bool = False
+    ) -> list[Any]:
+        """(B, H, D) to one list of ids per chunk, or (H, D) to one list.
+
+        With `end`, each row ends in one more id, `vocab_size`, for `decode(end=True)` to check.
+        """
         array = float_array(chunks, "chunks")
-        if array.ndim == 2:
-            return list(self._encode(self._model.native.encode, array[None], columns, threads)[0])
-        rows: list[Any] = self._encode(self._model.native.encode, array, columns, threads)
-        return rows
+        batch = array[None] if array.ndim == 2 else array
+        rows: list[Any] = self._encode(self._model.native.encode, batch, columns, threads)
+        for row in rows if end else ():
+            row.append(self.vocab_size)
+        return list(rows[0]) if array.ndim == 2 else rows
 
     def encode_flat(
         self, chunks: ArrayLike, *, columns: Columns = None, threads: int = 1
@@ -253,6 +260,7 @@ class Tokenizer:
         cut_off: ArrayLike = False,
         fallback: ArrayLike | None = None,
         limits: Limits | None = None,
+        end: bool = False,
         return_status: Literal[False] = False,
         threads: int = 1,
     ) -> Actions: ...
@@ -267,6 +275,7 @@ class Tokenizer:
         cut_off: ArrayLike = False,
         fallback: ArrayLike | None = None,
         limits: Limits | None = None,
+        end: bool = False,
         return_status: Literal[True],
         threads: int = 1,
     ) -> tuple[Actions, list[RowStatus]]: ...
@@ -280,12 +289,14 @@ class Tokenizer:
         cut_off: ArrayLike = False,
         fallback: ArrayLike | None = None,
         limits: Limits | None = None,
+        end: bool = False,
         return_status: bool = False,
         threads: int = 1,
     ) -> Actions | tuple[Actions, list[RowStatus]]:
         """Rows of ids to float64 (B, H, D), or one list of ids to (H, D).
 
-        An empty list is no rows or, with `repair`, one empty row.
+        An empty list is no rows or, with `repair`, one empty row. `rows` may also be all that
+        `pad_rows` returned.
 
         Args:
             repair: take any integers. A row is read up to its first illegal token. Its chunk is
@@ -295,21 +306,17 @@ class Tokenizer:
                 even if it is legal.
             fallback: with `repair`, the (D,) or (B, D) pose to hold if a row says too little.
             limits: bounds on position and on change per frame, applied last.
+            end: rows stop at the end token of `encode(end=True)`. One without it raises or, with
+                `repair`, counts as cut off.
             return_status: also return a RowStatus for each row.
         """
         if not repair and (fallback is not None or np.any(cut_off)):
             raise MotionPieceError("cut_off and fallback need repair=True")
-        if not isinstance(rows, Iterable):
-            raise MotionPieceError(f"rows must be lists of integer ids, not {rows!r:.60}")
-        rows = rows.tolist() if hasattr(rows, "tolist") else list(rows)
-        single = repair  # an empty list is then a policy that said nothing
-        if rows:
-            single = isinstance(rows[0], Integral) or getattr(rows[0], "ndim", 1) == 0
-        tokens, offsets = flatten_rows([rows] if single else rows)
+        tokens, offsets, single, unended = read_rows(rows, repair, self.vocab_size if end else None)
         used, lengths = self._read_as(columns), np.diff(offsets)
         specs = [self.columns[index] for index in used]
 
-        cut = cut_flags(cut_off, len(lengths)) if repair else None
+        cut = cut_flags(cut_off, len(lengths)) | unended if repair else None
         native = self._model.native
         chunks, outcomes = native.decode(tokens, offsets, used, cut, thread_count(threads))
         statuses = []
@@ -346,6 +353,40 @@ class Tokenizer:
         flat = id_array("tokens", tokens), id_array("offsets", offsets)
         array = float_array(chunks, "chunks")
         return self._model.native.largest_errors(array, *flat, self._used(columns))
+
+    def join(
+        self,
+        chunks: ArrayLike,
+        committed: ArrayLike,
+        frames: int | None = None,
+        *,
+        columns: Columns = None,
+    ) -> Actions:
+        """Decoded (..., H, D) chunks that begin with the (..., k, D) frames of an earlier one.
+
+        The robot runs those while the policy thinks. What they differ by from the new chunk, in
+        position and velocity, fades over `frames` more frames: by default k.
+        """
+        used = self._used(columns)
+        new, fixed = (float_array(a, "chunks").astype(float) for a in (chunks, committed))
+        count = fixed.shape[-2] if fixed.ndim > 1 else -1
+        if new.shape[-2:] != (self.horizon, len(used)) or fixed.shape != (
+            *new.shape[:-2],
+            count,
+            len(used),
+        ):
+            raise MotionPieceError(
+                f"chunks of shape (..., {self.horizon}, {len(used)}) need committed frames of "
+                f"shape (..., k, {len(used)}), unlike {new.shape} and {fixed.shape}"
+            )
+        if count > self.horizon or not np.isfinite(fixed).all():
+            raise MotionPieceError(f"at most {self.horizon} frames can be committed, all finite")
+        if not fixed.size:
+            return new
+        batches = (array.reshape(-1, *array.shape[-2:]) for array in (new, fixed))
+        specs, groups = [self.columns[index] for index in used], in_use(self.rotations, used)
+        fade = count if frames is None else whole("frames", frames, 0)
+        return joined(specs, groups, next(batches), next(batches), fade).reshape(new.shape)
 
     def most_agreed(self, rows: Any, *, columns: Columns = None) -> int:
         """Of several rows sampled for one observation, the index of the one nearest to the rest.

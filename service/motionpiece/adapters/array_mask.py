@@ -1,0 +1,154 @@
+"""The mask as whole-batch array operations, for `jax.jit` and for tensors that stay on a device.
+
+It is `native/codec/stream.cpp` without branches. It uses only operators, indexing, `any`, `sum` and
+`cumsum`, which NumPy, JAX and torch share.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motionpiece.adapters.ids import IdMap
+from motionpiece.cells.arguments import whole
+from motionpiece.tokenizer.tokenizer import Columns, Tokenizer
+
+_NO_BUDGET = 2**30
+
+
+class MaskState(NamedTuple):
+    """Arrays with the batch on their first axis. To JAX this is a pytree."""
+
+    filled: Any  # (B, lookahead, slots + 1), from the lowest open frame on; the last slot is E
+    frame: Any  # the lowest open frame
+    horizon: Any  # in the codec's frames; the gate moves it
+    lowest_lead: Any  # the lowest slot that is in order
+    left: Any  # of the budget
+    ended: Any
+
+
+class ArrayMask:
+    """Says which of a model's ids may come next, as `Stream` does. It holds no state itself.
+
+    Args:
+        model_ids: how many ids the model has, which is the width of its logits.
+        convert: makes the framework's array of a NumPy one, such as `jax.numpy.asarray`, or
+            `functools.partial(torch.as_tensor, device="cuda")`.
+        max_tokens: every chunk ends within this many tokens. The end id takes one more step.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        ids: IdMap,
+        model_ids: int,
+        convert: Callable[[NDArray[Any]], Any] = np.asarray,
+        *,
+        max_tokens: int | None = None,
+        columns: Columns = None,
+    ) -> None:
+        ids.require_room(tokenizer.vocab_size)
+        ids.require_within(whole("model_ids", model_ids))
+        rules = tokenizer.stream(columns=columns, max_tokens=max_tokens).rules()
+        self._convert, self._rules = convert, rules
+        self._budget = _NO_BUDGET if max_tokens is None else max_tokens
+        self._window = tokenizer.codec.lookahead, len(rules.active) + 1
+        tables = _tables(tokenizer, rules.active, rules.gate)
+
+        # Two more tokens without atoms stand for the end id and for every other id.
+        size, tokens = tokenizer.vocab_size, np.array(list(map(ids.token, range(model_ids))))
+        tables["token_of"] = np.where((tokens >= 0) & (tokens < size), tokens, size + 1)
+        tables["token_of"][ids.end_id] = size
+        self._tables = SimpleNamespace(**{name: self._array(t) for name, t in tables.items()})
+
+    def start(self, batch: int) -> MaskState:
+        """The state of so many empty rows."""
+        rows = whole("batch", batch, 0)
+        values = (0, self._rules.horizon, 0, self._budget, False)
+        arrays = [np.zeros((rows, *self._window), bool), *(np.full(rows, v) for v in values)]
+        return MaskState(*map(self._array, arrays))
+
+    def allowed(self, state: MaskState) -> Any:
+        """(B, model_ids) flags. A row that has ended allows only the end id."""
+        t, rules, filled = self._tables, self._rules, state.filled
+        room = (state.horizon - state.frame)[:, None]
+        shut = filled[:, :, -1] | (t.offsets >= room)
+        never_closes = (t.offsets == room - 1)[:, :, None] & t.is_e
+        taken = filled | shut[:, :, None] | never_closes
+        legal = t.usable & ~(taken[:, t.atom_offsets, t.atom_slots] & t.is_atom).any(-1)
+
+        missing = t.needed & ~filled[:, 0] & (state.frame == 0)[:, None]
+        brings = (missing[:, t.atom_slots] & t.is_first).sum(-1)
+        lacking = missing.sum(-1)[:, None]
+        legal = legal & (~t.closes | (brings == lacking))
+        if rules.ordered:
+            highest_lead = ((missing & ~t.in_closers).cumsum(-1) == 0).sum(-1)[:, None]
+            ahead = (t.lead >= state.lowest_lead[:, None]) | (brings > 0)
+            legal = legal & (t.closes | (ahead & (t.lead <= highest_lead)))
+
+        to_close = ((rules.least_closed - state.frame) * (state.frame < rules.least_closed))[
+            :, None
+        ]
+        spare = state.left[:, None] > lacking + to_close
+        legal = legal & (spare | (brings > 0) | (t.closes & (to_close > 0)))
+        ended = state.ended[:, None]
+        may_end = ended | (lacking + to_close == 0)
+        return ((legal & ~ended) | (t.is_end & may_end))[:, t.token_of]
+
+    def push(self, state: MaskState, chosen: Any) -> MaskState:
+        """The state after each row's (B,) model id, which `allowed` must have allowed."""
+        t = self._tables
+        token = t.token_of[chosen]
+        at_offset = (t.atom_offsets[token][:, :, None] == t.offsets) & t.is_atom[token][:, :, None]
+        at_slot = t.atom_slots[token][:, :, None] == t.slots
+        filled = state.filled | (at_offset[:, :, :, None] & at_slot[:, :, None, :]).any(1)
+
+        closed = ((~filled[:, :, -1]).cumsum(-1) == 0).sum(-1)
+        source = (t.offsets + closed[:, None])[:, :, None] == t.offsets
+        after = t.lead[token] + 1
+        lowest_lead = state.lowest_lead + (after - state.lowest_lead) * (after > state.lowest_lead)
+        return MaskState(
+            (source[:, :, :, None] & filled[:, None, :, :]).any(2),
+            state.frame + closed,
+            state.horizon + (self._rules.far_horizon - state.horizon) * t.is_gate[token],
+            lowest_lead * ~t.closes[token],
+            state.left - 1,
+            state.ended | t.is_end[token],
+        )
+
+    def _array(self, values: NDArray[Any]) -> Any:
+        return self._convert(values if values.dtype == bool else values.astype(np.int64))
+
+
+def _tables(tokenizer: Tokenizer, active: Sequence[int], gate: int) -> dict[str, NDArray[Any]]:
+    codec, size = tokenizer.codec, tokenizer.vocab_size
+    spelled = [codec.spell(token) for token in range(size)]
+    atoms = np.full((size + 2, max(map(len, spelled)), 3), -1)
+    for token, own in enumerate(spelled):
+        atoms[token, : len(own)] = own
+    is_atom, is_first = atoms[..., 0] >= 0, atoms[..., 0] == 0
+    offsets, slots = np.maximum(atoms[..., 0], 0), np.maximum(atoms[..., 1], 0)
+
+    tokens, all_slots = np.arange(size + 2), np.arange(len(active) + 1)
+    closes = (is_first & (slots == len(active))).any(axis=1)
+    in_use = np.array([*active, True], bool)
+    return {
+        "offsets": np.arange(codec.lookahead),
+        "slots": all_slots,
+        "is_e": all_slots == len(active),
+        "needed": in_use & (np.array([*codec.zero, 0]) < 0),
+        "in_closers": np.isin(all_slots, slots[is_first & closes[:, None]]),
+        "atom_offsets": offsets,
+        "atom_slots": slots,
+        "is_atom": is_atom,
+        "is_first": is_first,
+        "lead": slots[:, 0],
+        "closes": closes,
+        "usable": (in_use[slots] | ~is_atom).all(axis=1) & (tokens < size),
+        "is_gate": tokens == gate,
+        "is_end": tokens == size,
+    }
