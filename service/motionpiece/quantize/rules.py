@@ -85,9 +85,9 @@ def resolve_rules(
     if not 1 <= len(names) <= MAX_COLUMNS:
         raise MotionPieceError(f"a tokenizer has 1 to {MAX_COLUMNS} columns, not {len(names)}")
     if not isinstance(angles, Mapping):
-        angles = dict.fromkeys(_patterns(angles), math.tau)
+        angles = dict.fromkeys(patterns_of(angles), math.tau)
     amounts = per_column(tolerance, names, DEFAULT_TOLERANCE, "tolerance")
-    deltas = per_column(dict.fromkeys(_patterns(delta), True), names, False, "delta")
+    deltas = per_column(dict.fromkeys(patterns_of(delta), True), names, False, "delta")
     periods = per_column(angles, names, None, "angles")
 
     rules = []
@@ -140,7 +140,7 @@ def relative_columns(
     rules: Sequence[ColumnRule], has_state: bool, absolute: PatternsOption
 ) -> list[bool]:
     """Which columns are taken relative to the state: all but the deltas and the `absolute` ones."""
-    kept = dict.fromkeys(_patterns(absolute), False)
+    kept = dict.fromkeys(patterns_of(absolute), False)
     if kept and not has_state:
         raise MotionPieceError("absolute columns need a state for the others to be relative to")
     chosen = per_column(kept, [rule.name for rule in rules], has_state, "absolute")
@@ -152,7 +152,7 @@ def relative_columns(
     return relative
 
 
-def _patterns(option: Any) -> list[Any]:
+def patterns_of(option: Any) -> list[Any]:
     """Flags work too: one for all columns, or one for each."""
     if isinstance(option, (bool, np.bool_)):
         return ["*"] if option else []
