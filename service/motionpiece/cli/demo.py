@@ -92,7 +92,7 @@ def _largest_share_of_tolerance(tokenizer: Tokenizer, dataset: str, decoded: str
 
     from motionpiece.datasets import open_dataset
     from motionpiece.datasets.for_jobs import recording_of
-    from motionpiece.pipeline.inputs import columns_of
+    from motionpiece.datasets.robots import columns_of
 
     source, windowing = open_dataset(dataset), tokenizer.windowing()
     (segment,) = source.segments(source.frame_count)

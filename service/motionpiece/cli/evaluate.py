@@ -84,6 +84,10 @@ def evaluate(
     files = list(dict.fromkeys(map(Location.of, tokenizers)))
     if report is not None and Location.of(report).resolved() in [f.resolved() for f in files]:
         raise MotionPieceError(f"--report would overwrite the tokenizer {Location.of(report)}")
+    if report is not None and Location.of(report).resolved() in [
+        Location.of(dataset).resolved() for dataset in datasets
+    ]:
+        raise MotionPieceError(f"--report would overwrite the input {Location.of(report)}")
     loaded = dict(zip(_short_names(files), map(Tokenizer.load, files), strict=True))
     with open_executor(address, threads) as executor, progress() as observe:
         found = evaluation.evaluate(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -58,6 +59,13 @@ def _request_options(command: options.Command) -> options.Command:
 @options.datasets_argument
 @click.option("-o", "--output", required=True, help="The tokenizer file to write.")
 @_request_options
+@click.option(
+    "--weight",
+    "weights",
+    multiple=True,
+    metavar="DATASET=W|equal",
+    help="Count a dataset's chunks W times. 'equal' gives each dataset the same share.",
+)
 @options.selection_options
 @options.executor_options
 @click.option("--shards", type=click.IntRange(min=1), help="[default: one per CPU]")
@@ -71,6 +79,7 @@ def _request_options(command: options.Command) -> options.Command:
 def fit(
     datasets: tuple[str, ...],
     output: str,
+    weights: tuple[str, ...],
     selection: Selection,
     address: str | None,
     threads: int,
@@ -94,7 +103,7 @@ def fit(
             output,
             FitRequest(**request),
             executor,
-            selection=selection,
+            selection=replace(selection, weights=weights),
             shards=shards,
             checkpoint=checkpoint,
             overwrite=overwrite,

@@ -57,3 +57,13 @@ def _show(found: Description) -> None:
         )
         table.append((column.name, column.kind, lowest, q01, q99, highest))
     console.show(table)
+    rows = [
+        (
+            "rotation",
+            f"{one.columns[0]} to {one.columns[-1]}",
+            f"{one.kind}, {'delta' if one.delta else 'absolute'}",
+            *([f"({one.guess})"] if one.guess else []),
+        )
+        for one in found.rotations
+    ]
+    console.show([(), *rows] if rows else [])

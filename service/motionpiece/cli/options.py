@@ -66,6 +66,19 @@ def selection_options(command: Command) -> Command:
         click.option("--episode-column", help="The column that tells episodes apart."),
         click.option("--episodes", metavar="IDS", help="Only these episodes, as in 0-39,45."),
         click.option("--skip-bad", is_flag=True, help="Leave out and list bad episodes and files."),
+        click.option(
+            "--robot",
+            multiple=True,
+            metavar="[DATASET=]NAME",
+            help="Whose dataset it is. Its columns are then called NAME/column, and have "
+            "statistics and tolerances of their own.",
+        ),
+        click.option(
+            "--source-fps",
+            multiple=True,
+            metavar="[DATASET=]HZ",
+            help="The rate at which a dataset was recorded. [default: as it states]",
+        ),
     )
     @functools.wraps(command)
     def with_selection(
@@ -74,11 +87,15 @@ def selection_options(command: Command) -> Command:
         episode_column: str | None,
         episodes: str | None,
         skip_bad: bool,
+        robot: tuple[str, ...],
+        source_fps: tuple[str, ...],
         **others: Any,
     ) -> None:
         from motionpiece.datasets import Selection
 
-        selection = Selection(column, relative_to, episode_column, episodes, skip_bad)
+        selection = Selection(
+            column, relative_to, episode_column, episodes, skip_bad, robot, (), source_fps
+        )
         command(selection=selection, **others)
 
     return with_selection

@@ -8,7 +8,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from motionpiece.datasets.grouping import EpisodeIndex, index_episodes
 from motionpiece.datasets.lerobot import audit
 from motionpiece.datasets.lerobot.metadata import Metadata, read_metadata
 from motionpiece.datasets.listing import Listing, list_dataset
+from motionpiece.datasets.mixture import Member, Mixture
+from motionpiece.datasets.mixture_file import mixture_of
 from motionpiece.datasets.readers.protocol import BadFileError
 from motionpiece.datasets.scanning import EPISODE_COLUMNS, TIMESTAMP, Scan, scan_file
 from motionpiece.datasets.segments import (
@@ -30,6 +32,8 @@ from motionpiece.datasets.segments import (
 )
 from motionpiece.datasets.selection import Selection, some
 from motionpiece.errors import DatasetError, MotionPieceWarning
+from motionpiece.quantize.arrays import Indices
+from motionpiece.quantize.resampling import lengths_at
 from motionpiece.storage import Location
 
 _EVERYTHING = Selection()
@@ -47,8 +51,8 @@ class Dataset:
     name: str
     location: str
     layout: str
-    fps: float | None  # As the metadata states it.
-    columns: tuple[str, ...]
+    fps: float | None  # As the user or the metadata states it.
+    columns: tuple[str, ...]  # With a robot, each is called ROBOT/column.
     named: bool  # Whether the dataset names its columns. If not, they are numbered.
     episode_count: int
     frame_count: int
@@ -57,24 +61,50 @@ class Dataset:
     skipped: tuple[Skipped, ...]
     fingerprint: str  # A hash of the data files. It does not depend on which episodes are chosen.
     selection: Selection
+    member: Member = field(repr=False)
     listing: Listing = field(repr=False)
     data_files: tuple[DataFile, ...] = field(repr=False)
     index: EpisodeIndex = field(repr=False)
     recipe: Recipe = field(repr=False)
 
-    def segments(self, max_frames: int) -> list[Segment]:
-        """All episodes in order, in segments of at most `max_frames` or of one longer episode."""
+    @property
+    def robot(self) -> str | None:
+        return self.member.robot
+
+    @property
+    def own_columns(self) -> tuple[str, ...]:
+        """`columns` without the robot's name."""
+        skipped = len(self.robot) + 1 if self.robot else 0
+        return tuple(name[skipped:] for name in self.columns)
+
+    @property
+    def lengths(self) -> Indices:
+        """How many frames reading gives of each episode, at the rate that it is resampled to."""
+        resampling = self.recipe.resampling
+        return lengths_at(self.index.lengths, resampling.step) if resampling else self.index.lengths
+
+    def as_robot(self, robot: str) -> Dataset:
+        names = tuple(f"{robot}/{name}" for name in self.own_columns)
+        return replace(self, columns=names, member=replace(self.member, robot=robot))
+
+    def segments(self, max_frames: int, most: int | None = None) -> list[Segment]:
+        """All episodes in order, in segments of at most `max_frames` or of one longer episode.
+
+        With `most`, only that many of the segments, evenly spread.
+        """
         if max_frames < 1:
             raise DatasetError(f"a segment needs at least one frame, not {max_frames}")
-        starts = np.append(0, np.cumsum(self.index.lengths))
-        max_frames = min(max_frames, self.frame_count)
-        segments, first = [], 0
+        starts = np.append(0, np.cumsum(np.maximum(self.index.lengths, self.lengths)))
+        max_frames = min(max_frames, int(starts[-1]))
+        bounds, first = [], 0
         while first < self.episode_count:
             fitting = int(np.searchsorted(starts, starts[first] + max_frames, side="right")) - 1
             stop = max(fitting, first + 1)
-            segments.append(self._segment(first, stop))
+            bounds.append((first, stop))
             first = stop
-        return segments
+        if most is not None and most < len(bounds):
+            bounds = [bounds[(2 * place + 1) * len(bounds) // (2 * most)] for place in range(most)]
+        return [self._segment(first, stop) for first, stop in bounds]
 
     units = segments  # Its name in release 0.1.
 
@@ -96,27 +126,50 @@ class Dataset:
 
 def open_dataset(where: str | Location, selection: Selection = _EVERYTHING) -> Dataset:
     """Opens a file, folder, glob or URI."""
-    return open_datasets([where], selection)[0]
+    first, *others = open_datasets([where], selection)
+    if others:
+        raise DatasetError(f"{Location.of(where)} lists several datasets; use open_datasets")
+    return first
 
 
 def open_datasets(
     wheres: Iterable[str | Location], selection: Selection = _EVERYTHING
 ) -> list[Dataset]:
-    """Opens each under a name of its own. Differing rates give one `MotionPieceWarning`."""
-    listings = [list_dataset(where) for where in wheres]
+    """Opens each under a name of its own. Differing rates give one `MotionPieceWarning`.
+
+    A mixture file stands for the datasets that it lists.
+    """
+    datasets, _ = open_mixture(wheres, selection)
+    warn_of_rates(datasets)
+    return datasets
+
+
+def open_mixture(
+    wheres: Iterable[str | Location], selection: Selection, state: tuple[str, ...] = ()
+) -> tuple[list[Dataset], Mixture]:
+    """The datasets, and what is said of them all. `state` is read where no other is named."""
+    mixture = Mixture.joined([mixture_of(where) for where in wheres])
+    listings = [list_dataset(member.where) for member in mixture.members]
     _refuse_overlap(listings)
-    datasets = [
-        _Opening(listing, name, selection).finish()
-        for listing, name in zip(listings, _unique_names(listings), strict=True)
-    ]
+    names = _unique_names(listings)
+    mixture = mixture.with_flags(selection, names)
+    datasets = []
+    for listing, name, member in zip(listings, names, mixture.members, strict=True):
+        reading = replace(member.selection, state=member.selection.state or state)
+        dataset = _Opening(listing, name, replace(member, selection=reading, robot=None)).finish()
+        datasets.append(dataset.as_robot(member.robot) if member.robot else dataset)
+    return datasets, mixture
+
+
+def warn_of_rates(datasets: Sequence[Dataset]) -> None:
     rated = [dataset for dataset in datasets if dataset.fps is not None]
     if len({dataset.fps for dataset in rated}) > 1:
         rates = some((f"{dataset.name} {dataset.fps:g} Hz" for dataset in rated), 12)
         message = (
-            f"the datasets differ in rate ({rates}), so a chunk spans a different time in each"
+            f"the datasets differ in rate ({rates}), so a chunk spans a different time in each; "
+            "fit --fps resamples them to one"
         )
-        warnings.warn(message, MotionPieceWarning, stacklevel=2)
-    return datasets
+        warnings.warn(message, MotionPieceWarning, stacklevel=3)
 
 
 def _refuse_overlap(listings: Sequence[Listing]) -> None:
@@ -154,10 +207,11 @@ def _unique_names(listings: Sequence[Listing]) -> list[str]:
 class _Opening:
     """The steps of opening one dataset, and what they find on the way."""
 
-    def __init__(self, listing: Listing, name: str, selection: Selection) -> None:
-        self.listing, self.name, self.selection = listing, name, selection
+    def __init__(self, listing: Listing, name: str, member: Member) -> None:
+        self.listing, self.name, self.member = listing, name, member
+        self.selection = member.selection
         self.where = str(listing.location)
-        self.ranges = selection.episode_ranges()
+        self.ranges = self.selection.episode_ranges()
         self.metadata = read_metadata(listing.base) if listing.is_lerobot else Metadata()
         self.warnings = list(listing.warnings)
         self.skipped: list[Skipped] = []
@@ -178,7 +232,7 @@ class _Opening:
             name=self.name,
             location=self.where,
             layout=self._layout(scans),
-            fps=self.metadata.fps,
+            fps=self.member.source_fps or self.metadata.fps,
             columns=names,
             named=named,
             episode_count=len(index.ids),
@@ -188,6 +242,7 @@ class _Opening:
             skipped=tuple(self.skipped),
             fingerprint=self._fingerprint(scans),
             selection=self.selection,
+            member=self.member,
             listing=self.listing,
             data_files=tuple(map(_data_file, scans)),
             index=index,

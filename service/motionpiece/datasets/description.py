@@ -5,26 +5,24 @@ from __future__ import annotations
 import math
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from motionpiece.datasets import arrays
 from motionpiece.datasets.dataset import Dataset
 from motionpiece.datasets.lerobot.audit import audit_statistics
 from motionpiece.datasets.lerobot.metadata import read_statistics
-from motionpiece.datasets.readers.protocol import BadFileError
-from motionpiece.datasets.scanning import FRAME, TIMESTAMP
-from motionpiece.datasets.segments import DataFile, Episodes, Skipped
+from motionpiece.datasets.sampling import read_sample
+from motionpiece.datasets.segments import Episodes, Skipped
 from motionpiece.datasets.selection import Selection
-from motionpiece.datasets.tables import BATCH_ROWS, TableFile
+from motionpiece.datasets.timestamps import estimate_rate
 from motionpiece.errors import DatasetError
+from motionpiece.quantize.recognition import find_rotations
 
 _SEGMENT_FRAMES = 100_000
 _SAMPLE_FRAMES = 250_000  # Percentiles are exact up to this many frames, and sampled beyond.
-_TIMED_FILES = 8
 _MAX_LEVELS = 8
 _PERIODS = (math.tau, 360.0)
 _DELTA_NAME = re.compile(r"(?<![a-z])(delta|vel|velocity|d[xyz]|droll|dpitch|dyaw)(?![a-z])")
@@ -34,13 +32,24 @@ _HORIZON_WITHOUT_RATE = 30
 @dataclass(frozen=True)
 class ColumnSummary:
     name: str
-    kind: str  # A guess: "position", "delta", "angle", "discrete" or "constant".
+    kind: str  # A guess: "position", "delta", "angle", "rotation", "discrete" or "constant".
     minimum: float
     maximum: float
     q01: float
     q99: float
     levels: tuple[float, ...]  # Of a discrete column.
     period: float | None  # Of an angle: 2 pi or 360.
+
+
+@dataclass(frozen=True)
+class RotationSummary:
+    """A group of columns that looks like one rotation."""
+
+    kind: str  # As `Rotation` takes it.
+    columns: tuple[str, ...]
+    delta: bool
+    guess: str | None  # What neither the values nor the names settle.
+    options: tuple[tuple[str, str], ...]  # The flags that declare it, with their values.
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,9 @@ class Description:
     warnings: tuple[str, ...]  # All others.
     skipped: tuple[Skipped, ...]
     selection: Selection
+    robot: str | None = None
+    source_fps: float | None = None  # The rate, if the user stated it.
+    rotations: tuple[RotationSummary, ...] = ()
 
 
 def describe(dataset: Dataset) -> Description:
@@ -74,15 +86,19 @@ def describe(dataset: Dataset) -> Description:
     if not tally.lengths:
         first = skipped[0]
         raise DatasetError(f"{dataset.location} has no good episode; {first.file}: {first.reason}")
-    measured, rate = tally.statistics(), _estimate_rate(dataset)
+    measured, rate = tally.statistics(), estimate_rate(dataset.data_files)
 
     disagreements = list(dataset.disagreements)
     if dataset.fps and rate and abs(rate / dataset.fps - 1) > 0.05:
-        disagreements.append(f"meta/info.json says {dataset.fps:g} Hz; timestamps give {rate:g}")
+        source = "--source-fps" if dataset.member.source_fps else "meta/info.json"
+        disagreements.append(f"{source} says {dataset.fps:g} Hz; timestamps give {rate:g}")
     listing = dataset.listing
     if listing.is_lerobot and listing.is_whole and not dataset.selection.episodes and not skipped:
         stored = read_statistics(listing.base, disagreements)
         disagreements += audit_statistics(stored, measured, dataset.recipe.actions, dataset.columns)
+    columns = [_summarize(dataset, place, tally, measured) for place in range(len(dataset.columns))]
+    rotations = _rotations(dataset, columns)
+    grouped = {name for rotation in rotations for name in rotation.columns}
     return Description(
         name=dataset.name,
         location=listing.location.shareable(),
@@ -94,13 +110,32 @@ def describe(dataset: Dataset) -> Description:
         fps=dataset.fps,
         estimated_fps=rate,
         columns=tuple(
-            _summarize(name, place, tally, measured) for place, name in enumerate(dataset.columns)
+            replace(one, kind="rotation", levels=(), period=None) if one.name in grouped else one
+            for one in columns
         ),
         disagreements=tuple(disagreements),
         warnings=tuple(text for text in dataset.warnings if text not in dataset.disagreements),
         skipped=tuple(skipped),
         selection=dataset.selection,
+        robot=dataset.robot,
+        source_fps=dataset.member.source_fps,
+        rotations=rotations,
     )
+
+
+def _rotations(dataset: Dataset, columns: list[ColumnSummary]) -> tuple[RotationSummary, ...]:
+    found = []
+    for group in find_rotations(read_sample(dataset).actions, dataset.own_columns):
+        own = [columns[place] for place in group.columns]
+        # Three numbers that each look like a delta are one. A quaternion's may just flip sign.
+        delta = group.delta or (not group.constrained and sum(c.kind == "delta" for c in own) > 1)
+        names = tuple(column.name for column in own)
+        deltas = [("--delta", pattern) for pattern in group.patterns(dataset.columns) if delta]
+        options = (*deltas, ("--rotation", group.text(dataset.columns)))
+        guesses = [group.guess, "taken to turn about the world's axes" if delta else None]
+        guess = "; ".join(filter(None, guesses)) or None
+        found.append(RotationSummary(group.kind, names, delta, guess, options))
+    return tuple(found)
 
 
 def suggest_fit(description: Description) -> str:
@@ -113,7 +148,12 @@ def suggest_fit(description: Description) -> str:
     options += [("--relative-to", column) for column in selection.state]
     options += [("--episode-column", selection.episode_column or "")]
     options += [("--episodes", selection.episodes or "")]
+    options += [("--robot", description.robot or "")]
+    options += [
+        ("--source-fps", f"{description.source_fps:.10g}" if description.source_fps else "")
+    ]
     options += [("--delta", one.name) for one in description.columns if one.kind == "delta"]
+    options += [option for rotation in description.rotations for option in rotation.options]
     # --angle wraps at 2 pi, so it would be wrong for degrees.
     options += [("--angle", one.name) for one in description.columns if one.period == math.tau]
     words += [word for option in options if option[1] for word in option]
@@ -168,17 +208,18 @@ class _Tally:
 
 
 def _summarize(
-    name: str, place: int, tally: _Tally, measured: dict[str, NDArray[Any]]
+    dataset: Dataset, place: int, tally: _Tally, measured: dict[str, NDArray[Any]]
 ) -> ColumnSummary:
     own = {statistic: float(values[place]) for statistic, values in measured.items()}
-    levels, period = tally.levels[place], None
+    name, levels, period = dataset.columns[place], tally.levels[place], None
+    named_a_delta = _DELTA_NAME.search(dataset.own_columns[place].lower())
     if own["min"] == own["max"]:
         kind = "constant"
     elif levels is not None and sum(tally.lengths) >= 4 * len(levels):
         kind = "discrete"
     elif period := _period(own, tally, place):
         kind = "angle"
-    elif _DELTA_NAME.search(name.lower()) or _moves_like_a_delta(own, tally, place):
+    elif named_a_delta or _moves_like_a_delta(own, tally, place):
         kind = "delta"
     else:
         kind = "position"
@@ -212,31 +253,3 @@ def _moves_like_a_delta(own: dict[str, float], tally: _Tally, place: int) -> boo
         return False
     steps = max(sum(tally.lengths) - len(tally.lengths), 1)
     return math.sqrt(tally.squared_steps[place] / steps) > own["std"] / 3
-
-
-def _estimate_rate(dataset: Dataset) -> float | None:
-    """Frames per second, from the median time between frames at the start of a few files."""
-    files = dataset.data_files[:: -(-len(dataset.data_files) // _TIMED_FILES)]
-    intervals = np.concatenate([_intervals(file) for file in files])
-    rate = 1 / float(np.median(intervals)) if len(intervals) else 0
-    # Outside this range the timestamps are not in seconds, and their unit cannot be known.
-    return float(f"{rate:.4g}") if 1.5 <= rate <= 1024 else None
-
-
-def _intervals(file: DataFile) -> NDArray[np.float64]:
-    framed = file.sort_column == FRAME
-    columns = [file.episode_column, TIMESTAMP, *([FRAME] if framed else [])]
-    try:
-        with TableFile(file.location) as table:
-            if TIMESTAMP not in table.schema.names:
-                return np.empty(0)
-            _, batch = next(table.rows(columns, 0, BATCH_ROWS))
-            ids = arrays.to_integers(batch[file.episode_column])
-            seconds = arrays.to_seconds(batch[TIMESTAMP])
-            frames = arrays.to_integers(batch[FRAME]) if framed else np.arange(len(ids))
-    except BadFileError:  # Damaged timestamps do not stop a job, so they do not stop this.
-        return np.empty(0)
-    order = np.lexsort((frames, ids))
-    elapsed, advanced = np.diff(seconds[order]), np.diff(frames[order])
-    usable = (np.diff(ids[order]) == 0) & (advanced > 0) & (elapsed > 0)
-    return np.asarray(elapsed[usable] / advanced[usable])

@@ -4,22 +4,66 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
-from motionpiece.datasets import Dataset, Episodes, Segment, Selection, open_datasets
-from motionpiece.errors import MotionPieceWarning
-from motionpiece.quantize.chunks import Recording
+from motionpiece.datasets import Dataset, Episodes, Segment, Selection
+from motionpiece.datasets.dataset import open_mixture
+from motionpiece.datasets.mixture import Mixture, flag_for
+from motionpiece.datasets.sampling import read_sample
+from motionpiece.datasets.timestamps import estimate_rate
+from motionpiece.errors import DatasetError, MotionPieceWarning
+from motionpiece.quantize.arrays import Used
+from motionpiece.quantize.chunks import Recording, Windowing
+from motionpiece.quantize.resampling import Resampling, discrete_columns, step_between
 from motionpiece.storage import Location
 
 Wheres = Iterable[str | Location]
+_MOST_RATE_CHANGE = 1000
 
 
-def open_and_warn(wheres: Wheres, selection: Selection) -> list[Dataset]:
-    datasets = open_datasets(wheres, selection)
+def open_and_warn(
+    wheres: Wheres, selection: Selection, state: tuple[str, ...] = ()
+) -> tuple[list[Dataset], Mixture]:
+    datasets, mixture = open_mixture(wheres, selection, state)
     for dataset in datasets:
         for warning in dataset.warnings:
             warnings.warn(f"{dataset.name}: {warning}", MotionPieceWarning, stacklevel=2)
-    return datasets
+    return datasets, mixture
+
+
+def at_rate(dataset: Dataset, fps: float, windowing: Windowing, used: Used) -> Dataset:
+    """The dataset, with segments that resample what they read to `fps`."""
+    source_fps = dataset.fps or _rate_of_timestamps(dataset, fps)
+    step = step_between(source_fps, fps)
+    if not Fraction(1, _MOST_RATE_CHANGE) <= step <= _MOST_RATE_CHANGE:
+        raise DatasetError(
+            f"{dataset.name} cannot be resampled from {source_fps:g} Hz to {fps:g} Hz; "
+            f"the rates may differ by a factor of {_MOST_RATE_CHANGE} at most"
+        )
+    if step == 1:
+        return replace(dataset, fps=source_fps)
+    # Whether a column is discrete is settled here, once, so that no shard has a say in it.
+    discrete = discrete_columns(read_sample(dataset).actions)
+    resampling = Resampling.of(step, windowing, used, discrete)
+    return replace(dataset, fps=source_fps, recipe=replace(dataset.recipe, resampling=resampling))
+
+
+def _rate_of_timestamps(dataset: Dataset, fps: float) -> float:
+    rate = estimate_rate(dataset.data_files)
+    if rate is None:
+        raise DatasetError(
+            f"{dataset.name} cannot be resampled to {fps:g} Hz: it states no frame rate and has no "
+            f"timestamps in seconds; state it with {flag_for('--source-fps', dataset.name, 'HZ')}"
+        )
+    warnings.warn(
+        f"{dataset.name} states no frame rate, so that of its timestamps is used, as with "
+        f"{flag_for('--source-fps', dataset.name, f'{rate:g}')}",
+        MotionPieceWarning,
+        stacklevel=3,
+    )
+    return rate
 
 
 def files_of(segments: Iterable[Segment]) -> str:
@@ -29,9 +73,14 @@ def files_of(segments: Iterable[Segment]) -> str:
 
 
 def identify(dataset: Dataset) -> dict[str, Any]:
-    """What a job records of an input, to recognize it on resuming even if it has been moved."""
+    """What a job records of an input, to recognize it on resuming even if it has been moved.
+
+    What release 0.1 did not have is recorded only where it is used, so its jobs still resume.
+    """
     return {
         "data": dataset.fingerprint,
+        **({"--robot": dataset.robot} if dataset.robot else {}),
+        **({"--source-fps": dataset.fps} if dataset.recipe.resampling else {}),
         "columns": list(dataset.columns),
         "--column": list(dataset.selection.columns),
         "--relative-to": list(dataset.selection.state),
@@ -40,5 +89,7 @@ def identify(dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def recording_of(episodes: Episodes, used: tuple[int, ...]) -> Recording:
-    return Recording(episodes.actions, episodes.starts, used, episodes.state)
+def recording_of(episodes: Episodes, used: Used, weight: float = 1.0) -> Recording:
+    return Recording(
+        episodes.actions, episodes.starts, used, episodes.state, weight, episodes.locate
+    )

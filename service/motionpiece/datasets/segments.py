@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from motionpiece.datasets.readers.protocol import BadFileError
 from motionpiece.datasets.scanning import FRAME
 from motionpiece.datasets.tables import reopen
 from motionpiece.errors import DatasetError
+from motionpiece.quantize.resampling import Resampling, Timeline, lengths_at
 from motionpiece.storage import Location
 
 SKIP_ADVICE = "pass --skip-bad to leave it out"
@@ -44,12 +46,26 @@ class Episodes:
     files: tuple[str, ...]
     file_of_row: NDArray[np.int32]  # (N,), an index into `files`.
     positions: NDArray[np.int64]  # (E,), in the segment. Unlike ids, these never repeat.
+    # (N,), once resampled: how far past `frame_index` each row lies, as a share of a source frame.
+    frame_offset: NDArray[np.float64] | None = None
 
     def locate(self, row: int) -> str:
         """Where a row came from: "FILE, episode 7, frame 12"."""
         episode = self.episode_index[np.searchsorted(self.starts, row, side="right") - 1]
         file = self.files[self.file_of_row[row]]
         return f"{file}, episode {episode}, frame {self.frame_index[row]}"
+
+    def resampled(self, resampling: Resampling) -> Episodes:
+        timeline = Timeline(self.starts, resampling.step)
+        return replace(
+            self,
+            actions=resampling.actions(self.actions, timeline),
+            state=None if self.state is None else resampling.states(self.state, timeline),
+            starts=timeline.starts,
+            frame_index=self.frame_index[timeline.row],
+            file_of_row=self.file_of_row[timeline.row],
+            frame_offset=timeline.offset,
+        )
 
 
 @dataclass(frozen=True)
@@ -70,6 +86,7 @@ class Recipe:
     state: tuple[ColumnSlice, ...]
     dtype: str
     skip_bad: bool
+    resampling: Resampling | None = None
 
 
 class EpisodeRows(NamedTuple):
@@ -86,7 +103,8 @@ class EpisodeRows(NamedTuple):
 class Segment:
     """Consecutive whole episodes of one dataset. It pickles, so any process can `read` it.
 
-    `frames` and `episode_lengths` include episodes that `read` may yet find bad and skip.
+    `frames` and `episode_lengths` include episodes that `read` may yet find bad and skip. They
+    count stored frames, before any resampling.
     """
 
     dataset: str
@@ -102,6 +120,12 @@ class Segment:
         return sum(self.episode_lengths)
 
     @property
+    def lengths(self) -> NDArray[np.int64]:
+        """`episode_lengths` at the rate that `read` resamples to."""
+        resampling = self.recipe.resampling
+        return lengths_at(self.episode_lengths, resampling.step if resampling else Fraction(1))
+
+    @property
     def files(self) -> tuple[str, ...]:
         return tuple(str(file.location) for file in self.data_files)
 
@@ -111,7 +135,8 @@ class Segment:
         return self.episode_rows
 
     def read(self) -> Episodes:
-        return _Assembler(self).read()
+        episodes, resampling = _Assembler(self).read(), self.recipe.resampling
+        return episodes if resampling is None else episodes.resampled(resampling)
 
 
 class _Assembler:

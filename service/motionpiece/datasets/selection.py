@@ -16,6 +16,10 @@ class Selection:
     `columns` are read in order, each like "action", "action[0:6]" or "action.left_arm"; with none,
     the dataset's action is read. `state` has the same form and must be as wide as the action.
     `episodes` is like "0-39,45". `skip_bad` leaves out, and lists, what would stop the job.
+
+    The rest tell the datasets of a mixture apart, and are written as their flags are: `robots` like
+    ("franka",) or ("pick=franka", "pour=ur5"), `weights` like ("equal", "pick=2"), and
+    `source_fps`, the rate at which a dataset was recorded, like ("pick=30",).
     """
 
     columns: tuple[str, ...] = ()
@@ -23,6 +27,9 @@ class Selection:
     episode_column: str | None = None
     episodes: str | None = None
     skip_bad: bool = False
+    robots: tuple[str, ...] = ()
+    weights: tuple[str, ...] = ()
+    source_fps: tuple[str, ...] = ()
 
     def episode_ranges(self) -> list[tuple[int, int]] | None:
         """The chosen episode ids as ranges with both ends included, or None for all."""

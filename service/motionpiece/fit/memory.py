@@ -11,6 +11,7 @@ from motionpiece.datasets import Dataset
 from motionpiece.errors import MotionPieceError
 
 _BYTES_PER_ATOM, _BYTES_PER_CHUNK = 10, 16
+_BYTES_PER_ADDRESS = 12  # a frame's file and number, which an error names
 _CHANGING = 0.15  # the share of values that take an atom, in lively motion at a tolerance of 2%
 _BYTES_PER_SHARD = 200 * 2**20
 
@@ -20,8 +21,10 @@ def fit_bytes(datasets: Sequence[Dataset], horizon: int, stride: int, shards: in
     frames = atoms = 0.0
     for dataset in datasets:
         width, arrays = len(dataset.columns), 1 + bool(dataset.selection.state)
-        frames += dataset.frame_count * width * np.dtype(dataset.recipe.dtype).itemsize * arrays
-        chunks = dataset.frame_count / stride + dataset.episode_count * (1 - 1 / stride)
+        count = int(dataset.lengths.sum())
+        frames += count * width * np.dtype(dataset.recipe.dtype).itemsize * arrays
+        frames += count * (_BYTES_PER_ADDRESS + 8 * bool(dataset.recipe.resampling))
+        chunks = count / stride + dataset.episode_count * (1 - 1 / stride)
         per_chunk = horizon + width * (1 + _CHANGING * horizon)
         atoms += chunks * (per_chunk * _BYTES_PER_ATOM + _BYTES_PER_CHUNK)
     return frames + max(frames, atoms) + shards * _BYTES_PER_SHARD

@@ -13,7 +13,7 @@ from motionpiece import documents
 from motionpiece.cells.arguments import whole
 from motionpiece.cluster import Executor
 from motionpiece.errors import FormatError, MotionPieceError
-from motionpiece.pipeline.encode import SCHEMA, FolderResult, largest_errors
+from motionpiece.pipeline.encode import FolderResult, largest_errors, schema_of
 from motionpiece.pipeline.folder import MANIFEST, Manifest, OutputFolder, read_manifest
 from motionpiece.pipeline.parts import FILE_FORMATS, Receipt, read_table, write_table
 from motionpiece.progress import Observer, ignore
@@ -96,7 +96,7 @@ def _decode_part(
     part: Receipt,
 ) -> Receipt:
     table, used = read_table(source, part), robots[part.dataset]
-    if table.schema != SCHEMA:
+    if table.schema != schema_of(tokenizer):
         raise FormatError(f"{source / part.name} does not have the columns of an encoded dataset")
     chunks = []
     for rows in table["tokens"].chunks:

@@ -14,6 +14,7 @@ from motionpiece.cells.arguments import whole
 from motionpiece.cluster import Executor
 from motionpiece.datasets import Dataset, Segment, Selection, Skipped
 from motionpiece.datasets.for_jobs import Wheres, files_of, identify
+from motionpiece.datasets.robots import columns_of
 from motionpiece.errors import MotionPieceError, StorageError
 from motionpiece.pipeline import inputs
 from motionpiece.pipeline.folder import OutputFolder
@@ -35,6 +36,9 @@ SCHEMA = pa.schema(
         "tokens": pa.list_(pa.int32()),
     }
 )
+# With a tokenizer that has a rate, a chunk may start between two source frames: this share of a
+# frame past `frame_index`.
+SCHEMA_AT_RATE = SCHEMA.append(pa.field("frame_offset", pa.float64()))
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ def encode_datasets(
     target = Location.of(output)
     datasets = inputs.open_for(tokenizer, wheres, selection)
     _refuse_inside(target, datasets)
-    used = {dataset.name: inputs.columns_of(tokenizer, dataset) for dataset in datasets}
+    used = {dataset.name: columns_of(tokenizer, dataset) for dataset in datasets}
     frames = _part_frames(datasets, tokenizer, stride, part_rows)
     segments = inputs.plan_segments(datasets, frames)
     folder = OutputFolder(
@@ -154,7 +158,10 @@ def encode_part(
         valid.astype(np.int32),
         pa.ListArray.from_arrays(np.append(0, lengths.cumsum()).astype(np.int32), tokens),
     ]
-    size, crc32 = write_table(file, pa.table(columns, schema=SCHEMA))
+    if tokenizer.fps is not None:
+        within = episodes.frame_offset
+        columns.append(np.zeros(len(first)) if within is None else within[first])
+    size, crc32 = write_table(file, pa.table(columns, schema=schema_of(tokenizer)))
     return Receipt(
         file.name,
         segment.dataset,
@@ -166,6 +173,10 @@ def encode_part(
         errors.tolist(),
         list(episodes.skipped),
     )
+
+
+def schema_of(tokenizer: Tokenizer) -> Any:
+    return SCHEMA if tokenizer.fps is None else SCHEMA_AT_RATE
 
 
 def largest_errors(
@@ -185,7 +196,7 @@ def _part_frames(
     """The most frames in a part. Workers have no say, so any cluster can resume a folder."""
     if part_rows is not None:
         return whole("part_rows", part_rows, 1, MAX_PART_ROWS)  # a frame starts at most one chunk
-    even = sum(dataset.frame_count for dataset in datasets) // _WANTED_PARTS + 1
+    even = sum(int(dataset.lengths.sum()) for dataset in datasets) // _WANTED_PARTS + 1
     widest = max(len(dataset.columns) for dataset in datasets)
     fitting = stride * _MOST_VALUES // (tokenizer.horizon * widest)
     return min(_MOST_FRAMES, max(_FEWEST_FRAMES, even), fitting)

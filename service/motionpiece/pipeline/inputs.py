@@ -4,45 +4,49 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets import Dataset, Episodes, Segment, Selection
-from motionpiece.datasets.for_jobs import Wheres, open_and_warn, recording_of
-from motionpiece.errors import DatasetError, MotionPieceError, MotionPieceWarning, OutOfReachError
-from motionpiece.quantize.arrays import Floats, Indices
+from motionpiece.datasets.dataset import warn_of_rates
+from motionpiece.datasets.for_jobs import Wheres, at_rate, open_and_warn, recording_of
+from motionpiece.datasets.robots import columns_of, with_robot
+from motionpiece.errors import DatasetError, MotionPieceWarning, OutOfReachError
+from motionpiece.quantize.arrays import Floats, Indices, Used
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 
 def open_for(tokenizer: Tokenizer, wheres: Wheres, selection: Selection) -> list[Dataset]:
-    """Opens datasets to be encoded, and refuses those whose columns cannot be matched."""
-    relative = any(column.relative for column in tokenizer.columns)
-    selection = replace(selection, state=selection.state or tokenizer.state_columns)
-    if relative and not selection.state:
+    """Opens datasets to be encoded at the tokenizer's rate. Refuses those that do not fit it."""
+    datasets, mixture = open_and_warn(wheres, selection, tokenizer.state_columns)
+    if mixture.fps not in (None, tokenizer.fps):
+        fitted = "without --fps" if tokenizer.fps is None else f"at {tokenizer.fps:g} Hz"
+        raise DatasetError(
+            f"the mixture file asks for {mixture.fps:g} Hz, and the tokenizer was fitted {fitted}"
+        )
+    if tokenizer.fps is None:
+        warn_of_rates(datasets)
+    return [_matched(tokenizer, with_robot(tokenizer, dataset)) for dataset in datasets]
+
+
+def _matched(tokenizer: Tokenizer, dataset: Dataset) -> Dataset:
+    used = columns_of(tokenizer, dataset)
+    if not dataset.selection.state and any(tokenizer.columns[index].relative for index in used):
         raise DatasetError("the tokenizer is relative to a state; name it with --relative-to")
-    if selection.state and not relative:
+    if dataset.selection.state and not any(column.relative for column in tokenizer.columns):
         raise DatasetError("the tokenizer was not fitted with --relative-to")
-    datasets = open_and_warn(wheres, selection)
-    for dataset in datasets:
-        names = [tokenizer.column_names[index] for index in columns_of(tokenizer, dataset)]
-        if len(names) == tokenizer.action_dim and tuple(names) != dataset.columns:
-            message = (
-                f"{dataset.name}: {dataset.columns[0]} to {dataset.columns[-1]} are matched by "
-                f"position to the tokenizer's {names[0]} to {names[-1]}; check --column"
-            )
-            warnings.warn(message, MotionPieceWarning, stacklevel=2)
-    return datasets
-
-
-def columns_of(tokenizer: Tokenizer, dataset: Dataset) -> tuple[int, ...]:
-    """For each of the dataset's columns, the number of the tokenizer's column that encodes it."""
-    try:
-        return tokenizer.match_columns(dataset.columns, dataset.named)
-    except MotionPieceError as error:
-        raise DatasetError(f"{dataset.name}: {error}") from None
+    names = [tokenizer.column_names[index] for index in used]
+    if (dataset.robot or len(names) == tokenizer.action_dim) and tuple(names) != dataset.columns:
+        message = (
+            f"{dataset.name}: {dataset.columns[0]} to {dataset.columns[-1]} are matched by "
+            f"position to the tokenizer's {names[0]} to {names[-1]}; check --column"
+        )
+        warnings.warn(message, MotionPieceWarning, stacklevel=3)
+    if tokenizer.fps is None:
+        return dataset
+    return at_rate(dataset, tokenizer.fps, tokenizer.windowing(), used)
 
 
 def plan_segments(datasets: Sequence[Dataset], max_frames: int) -> list[Segment]:
@@ -60,12 +64,23 @@ class EncodedBlock(NamedTuple):
 
 
 def encoded_blocks(
-    tokenizer: Tokenizer, episodes: Episodes, used: tuple[int, ...], stride: int
+    tokenizer: Tokenizer, episodes: Episodes, used: Used, stride: int
 ) -> Iterator[EncodedBlock]:
     for first, valid, chunks in tokenizer.windowing(stride).blocks(recording_of(episodes, used)):
-        try:
-            tokens, offsets = tokenizer.encode_flat(chunks, columns=used)
-        except OutOfReachError as error:
-            row = int(first[error.chunk] + min(error.frame, valid[error.chunk] - 1))
-            raise DatasetError(f"{episodes.locate(row)}: {error.problem}") from None
-        yield EncodedBlock(first, valid, chunks, tokens, offsets)
+        yield encoded_block(tokenizer, episodes, used, first, valid, chunks)
+
+
+def encoded_block(
+    tokenizer: Tokenizer,
+    episodes: Episodes,
+    used: Used,
+    first: Indices,
+    valid: Indices,
+    chunks: Floats,
+) -> EncodedBlock:
+    try:
+        tokens, offsets = tokenizer.encode_flat(chunks, columns=used)
+    except OutOfReachError as error:
+        row = int(first[error.chunk] + min(error.frame, valid[error.chunk] - 1))
+        raise DatasetError(f"{episodes.locate(row)}: {error.problem}") from None
+    return EncodedBlock(first, valid, chunks, tokens, offsets)

@@ -1,0 +1,214 @@
+"""Finds groups of columns that hold a rotation, from their values and their names.
+
+A quaternion, 6-D or matrix gives itself away by its constraints. Any three numbers are a rotation
+vector or Euler angles, so those are found by name alone.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from motionpiece.quantize.arrays import Floats
+
+_MOST_FRAMES = 4096
+_ROUNDING, _SLACK, _SLACK_IF_NAMED = 1e-6, 2e-3, 0.05  # of a squared length
+_FEWEST_POSES = 10  # One-hot columns have unit length too.
+_SMALL_TURN = 0.15  # a quaternion's vector part, at about 17 degrees
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_UNSPELLABLE = re.compile(r"[,=:\s*?\[]")
+_DELTA_WORDS = {"delta", "deltas", "droll", "drx", "dqw"}
+_RATE_WORDS = {"vel", "velocity", "speed", "rate", "twist", "torque", "acc", "acceleration"}
+_ROTATION_WORDS = {"rot", "rotation", "orientation", "ori", "orn"}
+_POSE_WORDS = _ROTATION_WORDS | {"euler", "rpy", "ee", "eef", "tcp", "pose", "cartesian"}
+_NOUNS = {"6d": "6-D rotation", "matrix": "rotation matrix", "rotvec": "rotation vector"}
+
+
+@dataclass(frozen=True)
+class LikelyRotation:
+    kind: str  # As `Rotation` takes it.
+    columns: tuple[int, ...]
+    delta: bool = False
+    degrees: bool = False
+    guess: str | None = None  # What neither the values nor the names settle.
+
+    @property
+    def constrained(self) -> bool:
+        """Whether sums and differences of such values are no rotations at all."""
+        return len(self.columns) > 3
+
+    @property
+    def noun(self) -> str:
+        if self.kind.startswith("euler"):
+            return "set of Euler angles"
+        return _NOUNS.get(self.kind, "quaternion")
+
+    def patterns(self, names: Sequence[str]) -> list[str]:
+        """What picks its columns in a flag. A name that one cannot spell is given by place."""
+        prefix = re.sub(r"\d+$|.$", "", names[self.columns[0]])
+        picked = tuple(place for place, name in enumerate(names) if name.startswith(prefix))
+        if prefix and picked == self.columns and not _UNSPELLABLE.search(prefix):
+            return [f"{prefix}*"]
+        return [str(p) if _UNSPELLABLE.search(names[p]) else names[p] for p in self.columns]
+
+    def text(self, names: Sequence[str]) -> str:
+        """The value of --rotation."""
+        return f"{self.kind}{',degrees' * self.degrees}:{','.join(self.patterns(names))}"
+
+
+def find_rotations(
+    frames: Floats, names: Sequence[str], taken: Collection[int] = ()
+) -> list[LikelyRotation]:
+    """Groups of neighbouring columns, apart from the `taken` ones. `frames` are in their order."""
+    if not len(frames):
+        return []
+    values = np.clip(frames[:: -(-len(frames) // _MOST_FRAMES)].astype(float), -1e6, 1e6)
+    words = [[word.lower() for word in _WORD.findall(name)] for name in names]
+    free, found = set(range(len(names))) - set(taken), []
+    for group in (
+        *_matrices(values, words),
+        *_quaternions(values, words),
+        *_triples(values, words),
+    ):
+        if free >= set(group.columns):
+            free -= set(group.columns)
+            named = any(_DELTA_WORDS & set(words[place]) for place in group.columns)
+            found.append(replace(group, delta=named or _turns_by_steps(group, frames)))
+    return sorted(found, key=lambda group: group.columns)
+
+
+def _windows(width: int, size: int) -> Iterator[tuple[int, ...]]:
+    return (tuple(range(first, first + size)) for first in range(width - size + 1))
+
+
+def _miss(errors: Floats) -> float:
+    """The size of nearly all the errors. A log may hold a few frames of zeros."""
+    return float(np.percentile(np.abs(errors), 95))
+
+
+def _varied(values: Floats) -> bool:
+    return len(np.unique(values, axis=0)) >= _FEWEST_POSES
+
+
+def _all_say(words: Sequence[list[str]], group: Sequence[int], said: Callable[[str], bool]) -> bool:
+    return all(any(map(said, words[place])) for place in group)
+
+
+def _matrices(values: Floats, words: Sequence[list[str]]) -> Iterator[LikelyRotation]:
+    """Best first: near the identity, a window that is one column off is nearly right too."""
+    candidates = list(_windows(values.shape[1], 9))
+    for group in _windows(values.shape[1], 6):
+        candidates += [group, group[::2] + group[1::2]]
+    ranked = []
+    for group in candidates:
+        first, second = values[:, group[:3]], values[:, group[3:6]]
+        products = ((first, first, 1), (second, second, 1), (first, second, 0))
+        miss = max(_miss((a * b).sum(axis=1) - wanted) for a, b, wanted in products)
+        named = _all_say(words, group, lambda word: word.startswith(("rot", "ori")))
+        slack = _SLACK_IF_NAMED if named else _SLACK
+        if miss > slack or not (named or _varied(values[:, group])):
+            continue
+        if len(group) == 6 or _miss(np.cross(first, second) - values[:, group[6:]]) < slack:
+            ranked.append((-len(group), not named, miss, group))
+    for *_, group in sorted(ranked):
+        guess = "taken as rows of the matrix; columns would look the same"
+        yield LikelyRotation("matrix" if len(group) == 9 else "6d", group, guess=guess)
+
+
+def _quaternions(values: Floats, words: Sequence[list[str]]) -> Iterator[LikelyRotation]:
+    """Best first: beside small deltas, a w near 1 gives several windows nearly unit length."""
+    ranked = []
+    for group in _windows(values.shape[1], 4):
+        squares = np.square(values[:, group])
+        miss = _miss(squares.sum(axis=1) - 1)
+        axes = "".join(_axis(words[place]) for place in group)
+        named = axes in ("wxyz", "xyzw") or _all_say(words, group, lambda w: w.startswith("quat"))
+        if miss > (_SLACK_IF_NAMED if named else _SLACK):
+            continue
+        # Each column that varies must have its part in keeping the length at 1.
+        spread = np.ptp(np.percentile(squares, [1, 99], axis=0), axis=0)
+        bound = spread.max() > 4 * miss and (miss < _ROUNDING or 2 * miss < np.sort(spread)[1])
+        if named or (bound and _varied(values[:, group])):
+            ranked.append((not named, miss, group, axes))
+    for _, _, group, axes in sorted(ranked):
+        stated = {axes, *words[group[0]]} & {"wxyz", "xyzw"}
+        if stated:
+            yield LikelyRotation(min(stated), group)
+        else:
+            kind = "wxyz" if _scalar_comes_first(values[:, group]) else "xyzw"
+            yield LikelyRotation(kind, group, guess="the order, wxyz or xyzw, is a guess")
+
+
+def _axis(words: list[str]) -> str:
+    """The x of quat_x, qx or ee.qx.pos."""
+    axes = [word[-1] for word in words if re.fullmatch(r"d?q?[wxyz]", word)]
+    return axes[-1] if axes else "?"
+
+
+def _scalar_comes_first(quaternions: Floats) -> bool:
+    """Writers often keep w from being negative, and near the identity it is the largest."""
+    first, last = (((end >= 0).all(), np.abs(end).mean()) for end in quaternions.T[[0, 3]])
+    return bool(first >= last)
+
+
+def _triples(values: Floats, words: Sequence[list[str]]) -> Iterator[LikelyRotation]:
+    for group in _windows(values.shape[1], 3):
+        own = [words[place] for place in group]
+        shared = set(own[0]).intersection(*own[1:])
+        marks = ["".join(word for word in one if word not in shared) for one in own]
+        if shared & _RATE_WORDS:
+            continue
+        after_xyz = group[0] >= 3 and [_axis(words[p - 3]) for p in group] == list("xyz")
+        degrees = bool(np.abs(values[:, group]).max() > 1.01 * math.tau)
+        if [mark.removeprefix("d") for mark in marks] == ["roll", "pitch", "yaw"]:
+            # The joints of a wrist have these names too, and each needs its own bound.
+            if not (after_xyz or shared & _POSE_WORDS or shared <= {"action", "delta"}):
+                continue
+            kind, guess = "euler-xyz", "the axes and their order are a guess"
+        elif not _whole_vector(words, group, marks):
+            continue
+        elif shared & {"euler", "rpy"}:
+            kind, guess = "euler-xyz", "the axes and their order are a guess"
+        elif "rotvec" in shared or {"axis", "angle"} <= shared or {"rot", "vec"} <= shared:
+            kind, guess = "rotvec", None
+        elif shared & _ROTATION_WORDS or marks[0].endswith("rx"):
+            lengths = np.linalg.norm(values[:, group], axis=1) / (180 if degrees else math.pi)
+            kind = "euler-xyz" if lengths.max() > 1.001 else "rotvec"
+            guess = "rotation vector or Euler angles, and in which order, is a guess"
+        else:
+            continue
+        yield LikelyRotation(kind, group, degrees=degrees, guess=guess)
+
+
+def _whole_vector(words: Sequence[list[str]], group: Sequence[int], marks: list[str]) -> bool:
+    """Whether the three are all there is of one vector, and not a part of a longer one."""
+    if marks == ["0", "1", "2"]:
+        fourth = ["3" if word == "2" else word for word in words[group[2]]]
+        return fourth not in words
+    if [mark.removeprefix("d").removeprefix("r") for mark in marks] != list("xyz"):
+        return False
+    return [re.sub(r"^(d?r?)x$", r"\1w", word) for word in words[group[0]]] not in words
+
+
+def _turns_by_steps(group: LikelyRotation, frames: Floats) -> bool:
+    """Whether it stays near the identity and changes much between frames, as a delta does.
+
+    A smooth delta fails this test. That is the safer mistake: it is still bounded frame by frame.
+    """
+    values = frames[: 16 * _MOST_FRAMES, list(group.columns)].astype(float)
+    if group.kind in ("wxyz", "xyzw"):
+        scalar = group.kind.index("w")
+        turn = np.delete(values, scalar, axis=1) * np.sign(values[:, [scalar]])
+    elif group.constrained:
+        turn = (values[:, :6] - [1, 0, 0, 0, 1, 0]) / 2
+    else:
+        turn = (np.radians(values) if group.degrees else values) / 2
+    if len(turn) < 2 or _miss(turn) > _SMALL_TURN:
+        return False
+    spread = np.linalg.norm(turn.std(axis=0))
+    step = np.median(np.linalg.norm(np.diff(turn, axis=0), axis=1))
+    return bool(np.linalg.norm(turn.mean(axis=0)) < spread / 2 and step > spread / 4)
