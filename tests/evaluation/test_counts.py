@@ -160,12 +160,10 @@ def test_a_relative_tokenizer_is_measured_on_relative_chunks(tmp_path):
 def test_bad_episodes_are_named_or_left_out(tmp_path):
     episodes = waves([30, 30, 30])
     tokenizer = Tokenizer.fit(episodes, 8)
-    episodes[1][17, 2] = 1e6
-    with pytest.raises(MotionPieceError, match=r"frames.parquet, episode 1, frame 17: .*action.2"):
-        evaluated(tokenizer, write_dataset(tmp_path / "far", episodes))
-
     episodes[1][17, 2] = np.nan
     folder = write_dataset(tmp_path / "nan", episodes)
+    with pytest.raises(MotionPieceError, match=r"frames.parquet, episode 1, frame 17: .*action.2"):
+        evaluated(tokenizer, folder)
     result = evaluated(tokenizer, folder, selection=Selection(skip_bad=True))
     assert (result.chunks, [entry.episode for entry in result.skipped]) == (60, [1])
     with pytest.raises(MotionPieceError, match="no good episode"):

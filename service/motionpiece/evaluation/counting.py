@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,16 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets import Episodes, Segment
+from motionpiece.datasets.for_jobs import recording_of
+from motionpiece.errors import OutOfReachError
+from motionpiece.evaluation.costs import tokens_alone
 from motionpiece.evaluation.imitation import waypoints
+from motionpiece.evaluation.signals import separate_kinds, separated
 from motionpiece.evaluation.tally import (
     SQUARES_SCALE,
     ChunkAddress,
     EpisodeTokens,
     ExampleCandidate,
+    FarValue,
     Tally,
     WrongTokenTrial,
 )
-from motionpiece.pipeline.inputs import EncodedBlock, encoded_blocks
+from motionpiece.pipeline.inputs import EncodedBlock, encoded_block
 from motionpiece.quantize.arrays import Floats, Indices
 from motionpiece.quantize.hashing import mix
 from motionpiece.tokenizer.tokenizer import Tokenizer
@@ -34,6 +41,7 @@ class CountingTask(NamedTuple):
     segment: Segment
     first_episode: int  # the position in the dataset of the segment's first
     used: tuple[int, ...]  # for each of its columns, the tokenizer's column
+    cost_rate: float  # the share of chunks whose columns are also encoded one by one
 
     def __str__(self) -> str:
         ids = self.segment.episode_ids
@@ -75,35 +83,75 @@ class _SegmentCount:
         self.counting, self.task, self.episodes = counting, task, episodes
         self.tokenizer, self.dataset = counting.tokenizer, task.segment.dataset
         self.used = list(task.used)
+        kinds = separate_kinds(self.tokenizer)
+        self.kinds = [kinds[index] for index in self.used]
         self.tolerance = self.tokenizer.tolerance[self.used]
         self.tally = Tally.empty(self.tokenizer.vocab_size, self.tokenizer.action_dim)
-        self.last_row = np.zeros(0, np.int32)
+        self.last_row, self.last_first = np.zeros(0, np.int32), -self.counting.stride - 1
         self.sampled: list[tuple[Indices, Indices, NDArray[np.int32], Floats]] = []
 
     def count(self) -> Tally:
         episodes, tally = self.episodes, self.tally
-        tally.episodes[self.dataset] = len(episodes.episode_index)
-        tally.frames[self.dataset] = len(episodes.actions)
+        tally.dataset = self.task.dataset_number
+        tally.episodes, tally.frames = len(episodes.episode_index), len(episodes.actions)
         tally.skipped += episodes.skipped
-        blocks = encoded_blocks(self.tokenizer, episodes, self.task.used, self.counting.stride)
-        for block in blocks:
+        for block in self._blocks():
             episode = np.searchsorted(episodes.starts, block.first, side="right") - 1
             frame = block.first - episodes.starts[episode]
             lengths, draws = np.diff(block.offsets), self._draws(episode, frame)
             self._count_tokens(block, lengths, draws)
             self._count_errors(block)
-            self._count_overlap(block, lengths, frame > 0)
+            self._count_overlap(block, lengths, frame)
             self._try_wrong_tokens(block, lengths, mix(draws))
+            if (costed := _drawn(draws, self.task.cost_rate)).any():
+                tally.tokens_alone += tokens_alone(self.tokenizer, self.used, block.chunks[costed])
             kept = _drawn(draws, self.counting.probe_rate)
-            points = waypoints(
-                [self.tokenizer.columns[i].kind for i in self.used],
-                block.chunks[kept].astype(float),
-            )
+            points = waypoints(self.kinds, separated(self.tokenizer, self.used, block.chunks[kept]))
             tokens = block.tokens[kept.repeat(lengths)]
             self.sampled.append((episode[kept], lengths[kept], tokens, points))
         if self.sampled:
             self._group_sample()
         return tally
+
+    def _blocks(self) -> Iterator[EncodedBlock]:
+        """All chunks that can be encoded."""
+        episodes, used = self.episodes, self.task.used
+        windowing = self.tokenizer.windowing(self.counting.stride)
+        for first, valid, chunks in windowing.blocks(recording_of(episodes, used)):
+            kept = np.ones(len(first), bool)
+            for chunk in self._count_far(first, valid, chunks):
+                kept[chunk] = self._encodes(chunks[chunk])
+            if not kept.all():
+                self.tally.unencodable += int((~kept).sum())
+                first, valid, chunks = first[kept], valid[kept], chunks[kept]
+            if len(first):
+                yield encoded_block(self.tokenizer, episodes, used, first, valid, chunks)
+
+    def _count_far(self, first: Indices, valid: Indices, chunks: Floats) -> Indices:
+        """Counts, and returns, the chunks that have a value beyond reach."""
+        columns = [self.tokenizer.columns[index] for index in self.used]
+        lowest, highest = np.array([(column.lowest, column.highest) for column in columns]).T
+        beyond = (chunks < lowest) | (chunks > highest)
+        beyond[..., [column.kind.grouped for column in columns]] = False  # any rotation is in reach
+        if not beyond.any():
+            return np.empty(0, np.int64)
+        chunk, frame, place = np.nonzero(beyond)
+        rows = first[chunk] + np.minimum(frame, valid[chunk] - 1)
+        row, column = divmod(int((rows * len(columns) + place).min()), len(columns))
+        where = self.episodes.locate(row)
+        self.tally.offer_far(FarValue(self.task.number, row, self.used[column], where))
+        by_column = beyond.any(axis=1).sum(axis=0).tolist()
+        self.tally.far_by_column += Counter(dict(zip(self.used, by_column, strict=True)))
+        far = np.unique(chunk)
+        self.tally.far_chunks += len(far)
+        return far
+
+    def _encodes(self, chunk: Floats) -> bool:
+        try:
+            self.tokenizer.encode(chunk, columns=self.used)
+        except OutOfReachError:
+            return False
+        return True
 
     def _draws(self, episode: Indices, frame: Indices) -> Draws:
         """A random number for each chunk, hashed from its dataset, episode and frame.
@@ -124,7 +172,7 @@ class _SegmentCount:
         order = np.lexsort((draws, padded, lengths))
         distinct, firsts, counts = np.unique(lengths[order], return_index=True, return_counts=True)
         for length, chunk, count in zip(distinct.tolist(), order[firsts], counts, strict=True):
-            self.tally.lengths[self.dataset, length] += int(count)
+            self.tally.lengths[length] += int(count)
             candidate = ExampleCandidate(
                 bool(padded[chunk]), int(draws[chunk]), self._address(block, chunk)
             )
@@ -146,9 +194,10 @@ class _SegmentCount:
         chunk = len(means) - 1 - int(means[::-1].argmax())
         tally.worst = max(tally.worst, (int(means[chunk]), self._address(block, chunk)))
 
-    def _count_overlap(
-        self, block: EncodedBlock, lengths: Indices, follows: NDArray[np.bool_]
-    ) -> None:
+    def _count_overlap(self, block: EncodedBlock, lengths: Indices, frame: Indices) -> None:
+        # The chunk before may have been left out as beyond reach.
+        adjacent = np.diff(block.first, prepend=self.last_first) == self.counting.stride
+        follows, self.last_first = adjacent & (frame > 0), int(block.first[-1])
         # An episode may go on from the block before, so that block's last row is put in front.
         tokens = np.concatenate([self.last_row, block.tokens])
         lengths = np.append(len(self.last_row), lengths)

@@ -6,18 +6,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from motionpiece.cells.arguments import whole
 from motionpiece.cluster import Executor
 from motionpiece.datasets import Dataset, Selection
+from motionpiece.datasets.robots import columns_of
 from motionpiece.errors import DatasetError, MotionPieceError
 from motionpiece.evaluation import holdout, metrics
+from motionpiece.evaluation.costs import shares_atoms, tokens_by_column
 from motionpiece.evaluation.counting import Counting, CountingTask
 from motionpiece.evaluation.examples import read_example
 from motionpiece.evaluation.imitation import WAYPOINTS
 from motionpiece.evaluation.results import Evaluation, Example, Probe, TokenizerResult
 from motionpiece.evaluation.tally import ChunkAddress, Tally
 from motionpiece.loss.device import resolve_device
-from motionpiece.pipeline.inputs import columns_of, open_for
+from motionpiece.pipeline.inputs import open_for
 from motionpiece.progress import Observer, ignore
 from motionpiece.storage import Location
 from motionpiece.tokenizer.tokenizer import Tokenizer
@@ -25,6 +29,7 @@ from motionpiece.tokenizer.tokenizer import Tokenizer
 _SEGMENTS_PER_WORKER = 4
 _FEWEST_SEGMENT_FRAMES, _MOST_SEGMENT_FRAMES = 4096, 200_000
 _WRONG_TOKEN_TRIALS = 2000
+_COSTED_CHUNKS = 2000  # of each dataset
 
 
 def evaluate(
@@ -83,10 +88,19 @@ class _Job:
         self, name: str, tokenizer: Tokenizer, datasets: Sequence[Dataset]
     ) -> TokenizerResult:
         tasks = self._plan(tokenizer, datasets)
-        tally = self._count(name, tokenizer, tasks)
+        by_dataset = self._count(name, tokenizer, tasks)
+        tally = Tally.empty(tokenizer.vocab_size, tokenizer.action_dim)
+        for own in by_dataset:
+            tally.add(own)
         skipped = {*tally.skipped, *(entry for dataset in datasets for entry in dataset.skipped)}
         left_out = sorted(skipped, key=lambda entry: (entry.file, entry.episode or 0, entry.reason))
         chunks = tally.lengths.total()
+        beyond_reach = metrics.beyond_reach(tokenizer, tally)
+        if not chunks and beyond_reach:
+            raise DatasetError(
+                f"all {beyond_reach.chunks:,} chunks are beyond the reach of {name}, so there is "
+                f"nothing to measure; are the units the same? The first: {beyond_reach.first}"
+            )
         if not chunks:
             raise DatasetError(f"no good episode is left; {left_out[0].file}: {left_out[0].reason}")
 
@@ -94,7 +108,8 @@ class _Job:
             return read_example(tokenizer, tasks[address.segment], address.row)
 
         lengths = metrics.lengths(tally, self.budget)
-        costs = metrics.tokens_by_column(tokenizer, tally.token_counts) / chunks
+        own_costs = [tokens_by_column(tokenizer, own) for own in by_dataset]
+        costs = np.sum(own_costs, axis=0) / chunks
         neighbours = tally.neighbour_tokens
         probe = self._probe(name, tokenizer, tally, datasets)
         return TokenizerResult(
@@ -102,9 +117,12 @@ class _Job:
             fingerprint=tokenizer.fingerprint,
             horizon=tokenizer.horizon,
             chunks=chunks,
-            datasets=[metrics.dataset_result(tally, dataset) for dataset in datasets],
+            datasets=[
+                metrics.dataset_result(tokenizer, own, dataset, spent, self.budget)
+                for own, dataset, spent in zip(by_dataset, datasets, own_costs, strict=True)
+            ],
             tokens_per_chunk=lengths,
-            largest_error_in_tolerances=float((tally.largest_error / tokenizer.tolerance).max()),
+            largest_error_in_tolerances=metrics.largest_in_tolerances(tokenizer, tally),
             rms_error_in_tolerances=metrics.rms_in_tolerances(tally),
             columns=metrics.column_results(tokenizer, tally, costs),
             timing_tokens_per_chunk=float(costs[-1]),
@@ -116,6 +134,8 @@ class _Job:
             probe=None if isinstance(probe, str) else probe,
             probe_note=probe if isinstance(probe, str) else None,
             skipped=left_out,
+            fps=tokenizer.fps,
+            beyond_reach=beyond_reach,
         )
 
     def _plan(self, tokenizer: Tokenizer, datasets: Sequence[Dataset]) -> list[CountingTask]:
@@ -125,26 +145,30 @@ class _Job:
         tasks: list[CountingTask] = []
         for number, dataset in enumerate(datasets):
             used, first = columns_of(tokenizer, dataset), 0
+            chunks = tokenizer.windowing(self.stride).count(dataset.lengths)
+            cost_rate = _COSTED_CHUNKS / chunks if shares_atoms(tokenizer) else 0.0
             for segment in dataset.segments(segment_frames):
-                tasks.append(CountingTask(len(tasks), number, segment, first, used))
+                tasks.append(CountingTask(len(tasks), number, segment, first, used, cost_rate))
                 first += len(segment.episode_ids)
         return tasks
 
-    def _count(self, name: str, tokenizer: Tokenizer, tasks: Sequence[CountingTask]) -> Tally:
+    def _count(self, name: str, tokenizer: Tokenizer, tasks: Sequence[CountingTask]) -> list[Tally]:
+        """A tally for each dataset."""
         windowing = tokenizer.windowing(self.stride)
-        chunks = sum(windowing.count(task.segment.episode_lengths) for task in tasks)
+        chunks = sum(windowing.count(task.segment.lengths) for task in tasks)
         widest = max(len(task.used) for task in tasks)
         values = max(tokenizer.horizon * widest, WAYPOINTS * tokenizer.action_dim)
         probe_rate = holdout.sample_rate(chunks, values) if self.probe else 0.0
         counting = Counting(tokenizer, self.stride, _WRONG_TOKEN_TRIALS / chunks, probe_rate)
 
-        tally = Tally.empty(tokenizer.vocab_size, tokenizer.action_dim)
+        datasets = range(tasks[-1].dataset_number + 1)
+        tallies = [Tally.empty(tokenizer.vocab_size, tokenizer.action_dim) for _ in datasets]
         observe = partial(self.observe, f"Counting {name}")
         observe(0, len(tasks))
         for done, counted in enumerate(self.executor.map(counting, tasks), 1):
-            tally.add(counted)
+            tallies[counted.dataset].add(counted)
             observe(done, len(tasks))
-        return tally
+        return tallies
 
     def _probe(
         self, name: str, tokenizer: Tokenizer, tally: Tally, datasets: Sequence[Dataset]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from motionpiece.datasets import Dataset
 from motionpiece.evaluation.imitation import WAYPOINTS, Imitation, waypoints
 from motionpiece.evaluation.results import Probe
+from motionpiece.evaluation.signals import recombined, separate_kinds, separated
 from motionpiece.evaluation.tally import EpisodeTokens
 from motionpiece.probe import run_probe
 from motionpiece.probe.corpus import Rows
@@ -87,7 +88,7 @@ class Probing:
         )
 
     def _generated_error(self, split: Split, progress: Callable[[int, int], object]) -> float:
-        tokenizer, kinds = self.tokenizer, [column.kind for column in self.tokenizer.columns]
+        tokenizer, kinds = self.tokenizer, separate_kinds(self.tokenizer)
         imitation = Imitation(
             kinds, self._waypoints(split.training), self._waypoints(split.held_out)
         )
@@ -98,7 +99,9 @@ class Probing:
             chunks = np.zeros((len(rows), tokenizer.horizon, tokenizer.action_dim))
             starts = imitation.held_out[imitation.generated, 0]
             for chunk, row, used, start in zip(chunks, rows, robots, starts, strict=True):
-                chunk[:, used] = tokenizer.decode(row, True, columns=used, fallback=start[used])
+                pose = recombined(tokenizer, used, start[None, None, used])[0, 0]
+                decoded = tokenizer.decode([row], True, columns=used, fallback=pose)
+                chunk[:, used] = separated(tokenizer, used, decoded)[0]
             points: NDArray[np.float64] = waypoints(kinds, chunks)
             return points
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from motionpiece.datasets import Dataset
 from motionpiece.evaluation.results import (
+    BeyondReach,
     ColumnResult,
     DatasetResult,
     Lengths,
@@ -24,10 +24,7 @@ _COVERAGE_POINTS = 64
 
 
 def lengths(tally: Tally, budget: int | None) -> Lengths:
-    merged: Counter[int] = Counter()
-    for (_, length), count in tally.lengths.items():
-        merged[length] += count
-    histogram, chunks = sorted(merged.items()), merged.total()
+    histogram, chunks = sorted(tally.lengths.items()), tally.lengths.total()
     running = np.cumsum([count for _, count in histogram])
 
     def percentile(percent: int) -> int:
@@ -38,39 +35,51 @@ def lengths(tally: Tally, budget: int | None) -> Lengths:
     return Lengths(mean, percentile(50), percentile(99), histogram[-1][0], histogram, over)
 
 
-def dataset_result(tally: Tally, dataset: Dataset) -> DatasetResult:
-    counts = {length: n for (name, length), n in tally.lengths.items() if name == dataset.name}
-    chunks = sum(counts.values())
+def dataset_result(
+    tokenizer: Tokenizer,
+    tally: Tally,
+    dataset: Dataset,
+    costs: NDArray[np.float64],
+    budget: int | None,
+) -> DatasetResult:
+    """From the dataset's own tally, and its tokens by column."""
+    chunks = tally.lengths.total()
+    own = lengths(tally, budget) if chunks else Lengths(0.0, 0, 0, 0, [], None)
     return DatasetResult(
         name=dataset.name,
         fps=dataset.fps,
         columns=len(dataset.columns),
-        episodes=tally.episodes[dataset.name],
-        frames=tally.frames[dataset.name],
+        episodes=tally.episodes,
+        frames=tally.frames,
         chunks=chunks,
-        mean_tokens=sum(length * count for length, count in counts.items()) / max(chunks, 1),
-        longest=max(counts, default=0),
+        mean_tokens=own.mean,
+        longest=own.longest,
+        robot=dataset.robot,
+        p99_tokens=own.p99,
+        share_over_budget=own.share_over_budget,
+        largest_error_in_tolerances=largest_in_tolerances(tokenizer, tally),
+        rms_error_in_tolerances=rms_in_tolerances(tally),
+        ids_used=int(np.count_nonzero(tally.token_counts)),
+        by_column=column_results(tokenizer, tally, costs / max(chunks, 1)),
+        beyond_reach=beyond_reach(tokenizer, tally),
     )
 
 
+def beyond_reach(tokenizer: Tokenizer, tally: Tally) -> BeyondReach | None:
+    if tally.first_far is None:
+        return None
+    names = tokenizer.column_names
+    columns = {names[index]: count for index, count in sorted(tally.far_by_column.items())}
+    first = f"{tally.first_far.place}, column {names[tally.first_far.column]}"
+    return BeyondReach(tally.far_chunks, tally.unencodable, columns, first)
+
+
+def largest_in_tolerances(tokenizer: Tokenizer, tally: Tally) -> float:
+    return float((tally.largest_error / tokenizer.tolerance).max())
+
+
 def rms_in_tolerances(tally: Tally) -> float:
-    return math.sqrt(tally.squares.total() / (SQUARES_SCALE * tally.values.total()))
-
-
-def tokens_by_column(tokenizer: Tokenizer, token_counts: NDArray[np.int64]) -> NDArray[np.float64]:
-    """How many of the tokens each column costs.
-
-    A token is made of atoms, each of which sets or changes one column, and its count is divided
-    equally among them. The extra, last entry counts the tokens that only end frames.
-    """
-    slots = [column.slot_count for column in tokenizer.columns]
-    column_of_slot = np.repeat(np.arange(len(slots)), slots).tolist()
-    totals = np.zeros(len(slots) + 1)
-    for token in np.flatnonzero(token_counts).tolist():
-        atoms = tokenizer.codec.spell(token)
-        owners = [column_of_slot[slot] for _, slot, _ in atoms if slot < len(column_of_slot)]
-        np.add.at(totals, owners or [len(slots)], token_counts[token] / max(len(owners), 1))
-    return totals
+    return math.sqrt(tally.squares.total() / (SQUARES_SCALE * max(tally.values.total(), 1)))
 
 
 def column_results(

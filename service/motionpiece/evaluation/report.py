@@ -14,6 +14,7 @@ from motionpiece import __version__
 from motionpiece.evaluation import formatting
 from motionpiece.evaluation.charts import Axis, Chart
 from motionpiece.evaluation.results import Curve, Evaluation, Example, TokenizerResult
+from motionpiece.evaluation.summary import beyond_reach_text
 from motionpiece.storage import Location
 from motionpiece.tokenizer.tokenizer import Where
 
@@ -54,6 +55,7 @@ def render_report(evaluation: Evaluation) -> str:
         results=results,
         colour=_colour,
         panels=_panels,
+        beyond_reach_text=beyond_reach_text,
         lengths_chart=_lengths_chart(results, evaluation.budget),
         probe_chart=_probe_chart(results),
         coverage_chart=_coverage_chart(results),

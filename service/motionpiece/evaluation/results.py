@@ -22,28 +22,48 @@ class Lengths:
 
 
 @dataclass(frozen=True)
-class DatasetResult:
-    name: str
-    fps: float | None
-    columns: int
-    episodes: int
-    frames: int
-    chunks: int
-    mean_tokens: float
-    longest: int
-
-
-@dataclass(frozen=True)
 class ColumnResult:
     """Errors are in the column's units."""
 
     name: str
     scheme: str
-    kinds: list[str]  # of "delta", "angle" and "relative"
+    kinds: list[str]  # of "delta", "angle", "rotation" and "relative"
     tolerance: float
     largest_error: float
     rms_error: float
     tokens_per_chunk: float  # each token is divided among the columns of its atoms
+
+
+@dataclass(frozen=True)
+class BeyondReach:
+    """Chunks with a value far from all that the fit saw."""
+
+    chunks: int
+    left_out: int  # those that cannot be encoded, and are in no other figure
+    columns: dict[str, int]  # chunks, by the column that has such a value
+    first: str  # the first such value's file, episode, frame and column
+
+
+@dataclass(frozen=True)
+class DatasetResult:
+    """One dataset's own figures. Those of its chunks are 0 or None if it has none left."""
+
+    name: str
+    fps: float | None  # as recorded
+    columns: int
+    episodes: int
+    frames: int  # after any resampling
+    chunks: int
+    mean_tokens: float
+    longest: int
+    robot: str | None
+    p99_tokens: int
+    share_over_budget: float | None
+    largest_error_in_tolerances: float
+    rms_error_in_tolerances: float
+    ids_used: int
+    by_column: list[ColumnResult]
+    beyond_reach: BeyondReach | None
 
 
 @dataclass(frozen=True)
@@ -70,7 +90,10 @@ class WrongToken:
 
 @dataclass(frozen=True)
 class Curve:
-    """One column of a chunk: running sums for a delta, and an angle without its jumps."""
+    """One column of a chunk: running sums for a delta, and an angle without its jumps.
+
+    A rotation has three, which are the parts of a rotation vector in degrees.
+    """
 
     column: str
     tolerance: float
@@ -117,6 +140,8 @@ class TokenizerResult:
     probe: Probe | None
     probe_note: str | None  # why there is no probe
     skipped: list[Skipped]
+    fps: float | None  # that the datasets were resampled to
+    beyond_reach: BeyondReach | None
 
     @property
     def within_tolerance(self) -> bool:

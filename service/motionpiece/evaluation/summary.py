@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from motionpiece.datasets.selection import some
 from motionpiece.evaluation.formatting import amount, counted, percent
-from motionpiece.evaluation.results import Evaluation, TokenizerResult
+from motionpiece.evaluation.results import BeyondReach, DatasetResult, Evaluation, TokenizerResult
 
 _NAMED_COLUMNS = 3
 
@@ -24,9 +25,13 @@ def summary_rows(evaluation: Evaluation, result: TokenizerResult) -> list[tuple[
             f"mean {lengths.mean:.1f}, p99 {lengths.p99}, longest {lengths.longest}",
         ),
     ]
+    if result.fps is not None:
+        rows.insert(2, ("Rate", f"{result.fps:g} Hz; datasets at another are resampled"))
+    if result.beyond_reach:
+        rows.append(("Beyond reach", beyond_reach_text(result.beyond_reach)))
     if len(result.datasets) > 1:
-        means = (f"{dataset.name} {dataset.mean_tokens:.1f}" for dataset in result.datasets)
-        rows.append(("By dataset", ", ".join(means)))
+        for number, dataset in enumerate(result.datasets):
+            rows.append(("" if number else "By dataset", _dataset_text(dataset)))
     if lengths.share_over_budget is not None:
         over = percent(lengths.share_over_budget)
         rows.append(("Over budget", f"{over} of chunks take more than {evaluation.budget} tokens"))
@@ -67,3 +72,29 @@ def summary_rows(evaluation: Evaluation, result: TokenizerResult) -> list[tuple[
         what = entry.file if entry.episode is None else f"{entry.dataset}, episode {entry.episode}"
         rows.append(("Left out", f"{what}: {entry.reason}"))
     return rows
+
+
+def beyond_reach_text(far: BeyondReach) -> str:
+    if far.left_out == far.chunks:
+        fate = "They cannot be encoded, and are left out of all other figures"
+    elif far.left_out:
+        fate = f"Of them, {far.left_out:,} cannot be encoded and are left out of all other figures"
+    else:
+        fate = "They are within tolerance, and take more tokens"
+    return f"{counted(far.chunks, 'chunk')}, in {some(far.columns)}. {fate}. First: {far.first}"
+
+
+def _dataset_text(dataset: DatasetResult) -> str:
+    facts = [counted(dataset.chunks, "chunk")]
+    if dataset.chunks:
+        facts += [
+            f"{dataset.mean_tokens:.1f} tokens each",
+            f"p99 {dataset.p99_tokens}",
+            f"RMS error {percent(dataset.rms_error_in_tolerances)}",
+        ]
+    if dataset.share_over_budget is not None:
+        facts.append(f"{percent(dataset.share_over_budget)} over budget")
+    if dataset.beyond_reach:
+        facts.append(f"{dataset.beyond_reach.chunks:,} beyond reach")
+    robot = f" (robot {dataset.robot})" if dataset.robot else ""
+    return f"{dataset.name}{robot}: {', '.join(facts)}"

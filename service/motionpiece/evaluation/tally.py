@@ -33,6 +33,15 @@ class ExampleCandidate(NamedTuple):
     address: ChunkAddress
 
 
+class FarValue(NamedTuple):
+    """A value beyond its column's reach. The smallest tuple is the first in the datasets."""
+
+    segment: int
+    row: int
+    column: int  # of the tokenizer
+    place: str  # its file, episode and frame
+
+
 class WrongTokenTrial(NamedTuple):
     """What one wrong token did to one chunk."""
 
@@ -59,9 +68,14 @@ class Tally:
     largest_error: NDArray[np.float64]  # by the tokenizer's column, in its units
     squares: Counter[int] = field(default_factory=Counter)  # scaled squared errors, by column
     values: Counter[int] = field(default_factory=Counter)  # how many were summed, by column
-    lengths: Counter[tuple[str, int]] = field(default_factory=Counter)  # by dataset and length
-    episodes: Counter[str] = field(default_factory=Counter)
-    frames: Counter[str] = field(default_factory=Counter)
+    lengths: Counter[int] = field(default_factory=Counter)  # chunks, by their number of tokens
+    tokens_alone: Counter[int] = field(default_factory=Counter)  # by column, on a sample
+    episodes: int = 0
+    frames: int = 0
+    far_chunks: int = 0  # those with a value beyond reach
+    far_by_column: Counter[int] = field(default_factory=Counter)
+    first_far: FarValue | None = None
+    unencodable: int = 0  # the far chunks that have no tokens, and so are in no other count
     neighbour_tokens: int = 0  # all tokens of all pairs of consecutive chunks
     shared_tokens: int = 0  # those of them that the other chunk of the pair has too
     by_length: dict[int, ExampleCandidate] = field(default_factory=dict)
@@ -70,6 +84,7 @@ class Tally:
     trials: list[WrongTokenTrial] = field(default_factory=list)
     probe_sample: list[EpisodeTokens] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    dataset: int = 0  # its number, in the tally of a single segment
 
     @classmethod
     def empty(cls, vocab_size: int, columns: int) -> Tally:
@@ -78,6 +93,9 @@ class Tally:
     def offer(self, length: int, candidate: ExampleCandidate) -> None:
         self.by_length[length] = min(candidate, self.by_length.get(length, candidate))
 
+    def offer_far(self, value: FarValue | None) -> None:
+        self.first_far = min(filter(None, (self.first_far, value)), default=None)
+
     def add(self, other: Tally) -> None:
         """Adds another tally. The lists end up in order of arrival, so their readers must sort."""
         self.token_counts += other.token_counts
@@ -85,8 +103,13 @@ class Tally:
         self.squares.update(other.squares)
         self.values.update(other.values)
         self.lengths.update(other.lengths)
-        self.episodes.update(other.episodes)
-        self.frames.update(other.frames)
+        self.tokens_alone.update(other.tokens_alone)
+        self.episodes += other.episodes
+        self.frames += other.frames
+        self.far_chunks += other.far_chunks
+        self.far_by_column.update(other.far_by_column)
+        self.offer_far(other.first_far)
+        self.unencodable += other.unencodable
         self.neighbour_tokens += other.neighbour_tokens
         self.shared_tokens += other.shared_tokens
         for length, candidate in other.by_length.items():
