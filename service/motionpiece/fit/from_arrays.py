@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from motionpiece.cells.shards import balanced_ranges, local_shards
 from motionpiece.errors import MotionPieceError
+from motionpiece.fit.array_screening import warn_of_episodes
 from motionpiece.fit.driver import fit_model
 from motionpiece.fit.episode_shard import EpisodeShard
 from motionpiece.fit.fitted import FitState, Fitted
@@ -82,7 +83,9 @@ class EpisodeList:
         return [Robot(tuple(map(str, names))) for names in columns]
 
     def plan(self, request: FitRequest) -> FitPlan:
-        return FitPlan.of(request, self.robots, has_state=self.states is not None)
+        plan = FitPlan.of(request, self.robots, has_state=self.states is not None)
+        warn_of_episodes(self.actions, self.robots, plan)
+        return plan
 
     def fit(self, plan: FitPlan, shards: int, threads: int) -> Fitted:
         ranges = balanced_ranges([len(episode) for episode in self.actions], max(shards, threads))
