@@ -200,3 +200,32 @@ def test_actions_that_are_not_numbers(tmp_path, values):
     write(tmp_path / "a.parquet", replace(rows([1]), "action", values))
     with pytest.raises(DatasetError, match=r"a\.parquet: column 'action' holds .* not numbers"):
         opened(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("names", "outcome"),
+    [
+        (["gripper", "elbow", "shoulder"], [2, 1, 0]),
+        (["elbow", "torque", "gripper", "shoulder"], [3, 0, 2]),
+        (["a", "b", "c"], [0, 1, 2]),
+        (["shoulder", "elbow", "finger"], [0, 1, 2]),
+        (["elbow", "shoulder", "finger"], "has shoulder at 1 and the action at 0"),
+        (["a", "b", "c", "d"], "has 4 values and the action has 3"),
+    ],
+)
+def test_the_state_is_matched_by_name(tmp_path, names, outcome):
+    write_lerobot(tmp_path, [4])
+    state, info = -motion(0, 4, len(names)), json.loads((tmp_path / "meta/info.json").read_text())
+    write(episode_file(tmp_path, 0), rows([4]).append_column("observation.state", lists(state)))
+    info["features"]["observation.state"] = {
+        "dtype": "float32",
+        "shape": [len(names)],
+        "names": names,
+    }
+    (tmp_path / "meta/info.json").write_text(json.dumps(info))
+    if isinstance(outcome, str):
+        with pytest.raises(DatasetError, match=outcome):
+            opened(tmp_path, state=("observation.state",))
+    else:
+        episodes = opened(tmp_path, state=("observation.state",)).segments(9)[0].read()
+        np.testing.assert_array_equal(episodes.state, state[:, outcome])

@@ -59,6 +59,7 @@ def test_an_interrupted_fit_resumes_to_the_same_bytes(
     dataset, tmp_path, monkeypatch, budget, after
 ):
     monkeypatch.setattr(checkpoint, "_SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(checkpoint, "_WORK_PER_SAVE", 0)
     request = FitRequest(horizon=8, vocab_size=400, max_tokens=budget)
     fit([dataset], tmp_path / "whole.json", request)
     saved = interrupt(dataset, tmp_path / "t.json", request, after)

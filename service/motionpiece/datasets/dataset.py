@@ -31,6 +31,7 @@ from motionpiece.datasets.segments import (
     Skipped,
 )
 from motionpiece.datasets.selection import Selection, some
+from motionpiece.datasets.states import matched_state
 from motionpiece.errors import DatasetError, MotionPieceWarning
 from motionpiece.quantize.arrays import Indices
 from motionpiece.quantize.resampling import lengths_at
@@ -324,17 +325,9 @@ class _Opening:
         scans: list[Scan],
     ) -> Recipe:
         sources = columns.resolve_sources(actions + state, scans, self.metadata, self.where)
-        widths = [source.stop - source.start for source in sources]
-        action_width, state_width = sum(widths[: len(actions)]), sum(widths[len(actions) :])
-        if state and state_width != action_width:
-            raise DatasetError(
-                f"{self.where}: the state ({some(self.selection.state)}) has {state_width} values "
-                f"and the action has {action_width}; slice them to match, like action[0:6]"
-            )
-        dtype = columns.value_type(sources, scans)
-        return Recipe(
-            sources[: len(actions)], sources[len(actions) :], dtype, self.selection.skip_bad
-        )
+        own = sources[: len(actions)]
+        matched = matched_state(own, sources[len(actions) :], self.metadata, self.where)
+        return Recipe(own, matched, columns.value_type(sources, scans), self.selection.skip_bad)
 
     def _index(self, scans: list[Scan], after_gap: list[bool]) -> EpisodeIndex:
         index = index_episodes(scans, after_gap, self.ranges)

@@ -14,7 +14,7 @@ class Selection:
     """Columns and episodes to read.
 
     `columns` are read in order, each like "action", "action[0:6]" or "action.left_arm"; with none,
-    the dataset's action is read. `state` has the same form and must be as wide as the action.
+    the dataset's action is read. `state` has the same form, and is matched by name or position.
     `episodes` is like "0-39,45". `skip_bad` leaves out, and lists, what would stop the job.
 
     The rest tell the datasets of a mixture apart, and are written as their flags are: `robots` like

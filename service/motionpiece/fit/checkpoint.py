@@ -13,7 +13,7 @@ from motionpiece.fit.fitted import FitState
 from motionpiece.storage import Location, is_temporary
 
 FORMAT, VERSION = "motionpiece_checkpoint", 1
-_SECONDS_BETWEEN_SAVES = 2.0
+_SECONDS_BETWEEN_SAVES, _WORK_PER_SAVE = 2.0, 20
 _UNNAMED_BASIS = "time"  # release 0.1 had no other
 
 
@@ -67,7 +67,7 @@ class Checkpoint:
         self._location.write_bytes(documents.to_bytes({**header, **content}))
         # Slow storage is written to less often, so that saving stays a small share of the time.
         spent = time.monotonic() - started
-        self._next_save = started + max(_SECONDS_BETWEEN_SAVES, 20 * spent)
+        self._next_save = started + max(_SECONDS_BETWEEN_SAVES, _WORK_PER_SAVE * spent)
 
     def remove(self) -> None:
         self._location.delete()
