@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 from policybench.results import Result, Run, keep_result, read_results
-from policybench.runs import AIDS, Places, carry_out
+from policybench.runs import AIDS, Places, carry_out, takes_aid
 from policybench.table import tables
 
 from motionpiece.cli import main
@@ -76,7 +76,7 @@ def bench(
     no_runs: bool,
 ) -> None:
     wanted = [Run(t, k, s, aid or "", steps) for t, k, s in itertools.product(tasks, tokens, seeds)]
-    wanted = [run for run in wanted if not (aid and run.tokens in ("bins", "pretrained"))]
+    wanted = [run for run in wanted if takes_aid(run)]
     finished = read_results(results)
     missing = [run for run in wanted if run not in finished and not no_runs]
     if pusht is None and any(run.task.startswith("pusht") for run in missing):

@@ -24,8 +24,8 @@ from motionpiece.quantize.rules import ColumnRule
 from motionpiece.tokenizer.formats.version_2 import FOLDED_BASIS
 
 VOCAB_SIZE = 2048
-HORIZONS, TOLERANCES = (10, 16, 30, 50), (0.02, 0.04, 0.08)
-_PATHS = 3000  # columns times chunks, for each robot, horizon and tolerance
+HORIZONS, TOLERANCES = (10, 16, 30, 50), (0.02, 0.04, 0.04, 0.04, 0.08)  # mostly the default
+_PATHS = 2000  # columns times chunks, for each robot, horizon and tolerance
 
 
 class Source(NamedTuple):
@@ -64,7 +64,18 @@ def load_corpus(material: Path) -> Corpus:
         (source.robot, _episodes(material / source.path, source.columns)) for source in SOURCES
     ]
     found.append(("simulated", [episode.astype(float) for episode in varied_motion(30_000, 7)]))
+    found += [("switches", _switches(width)) for width in (2, 3, 7)]
     return [(robot, list(map(normalizing(episodes), episodes))) for robot, episodes in found]
+
+
+def _switches(width: int) -> list[Array]:
+    """Simulated sticks: each column rests at its middle or an end, and jumps between frames."""
+    random = np.random.default_rng(width)
+    rests = [
+        np.repeat(random.integers(-1, 2, 20_000), random.integers(6, 180, 20_000))[:120_000]
+        for _ in range(width)
+    ]
+    return [np.column_stack(rests).reshape(-1, 6, width).mean(axis=1)]
 
 
 def _episodes(path: Path, columns: tuple[str, ...]) -> list[Array]:
@@ -80,8 +91,14 @@ class _CorpusShard(NativeShard):
 
     def __init__(self, plan: TrainingPlan, corpus: Corpus) -> None:
         self.native = plan.new_shard()
-        settings = itertools.product(corpus, enumerate(itertools.product(HORIZONS, TOLERANCES)))
-        for (robot, episodes), (number, (horizon, tolerance)) in settings:
+        settings = itertools.product(corpus, itertools.product(HORIZONS, TOLERANCES))
+        random = np.random.default_rng(0)
+        for number, ((robot, episodes), (horizon, tolerance)) in enumerate(settings):
+            if number % 3 == 0:  # some of its columns stand for a robot of a width that we lack
+                some = random.permutation(episodes[0].shape[1])[
+                    : random.integers(1, FOLDED_BASIS.lanes + 1)
+                ]
+                episodes = [episode[:, some] for episode in episodes]
             starts = [(e, t) for e in episodes for t in range(len(e) - horizon + 1)]
             width, sources = episodes[0].shape[1], sum(robot == other for other, _ in corpus)
             step = max(3, len(starts) * width * sources // _PATHS)

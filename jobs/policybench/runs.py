@@ -21,15 +21,15 @@ from policybench.generation import generate
 from policybench.metaworld_tasks import MetaWorld
 from policybench.network import Network
 from policybench.open_loop import OpenLoop
-from policybench.pusht import PushT
+from policybench.pusht import PushT, switch
 from policybench.results import Result, Run
 from policybench.task import Task
-from policybench.tokenizations import VOCAB_SIZE, Tokenization, tokenization_of
+from policybench.tokenizations import VOCAB_SIZE, Ours, Tokenization, tokenization_of
 from policybench.training import Budget, Rows, SoftTargets, train
 
 WIDTH = 128
 _SMALLER = {"512-ids": 512, "256-ids": 256}
-AIDS = ("agreement", "soft-targets", "dither", *_SMALLER)
+AIDS = ("agreement", "soft-targets", "dither", *_SMALLER, "delay", "delay-joined")
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,14 @@ class Places:
     datasets: Path
     pusht: Path | None
     networks: Path | None  # trained policies are kept here, so that an aid can run them again
+
+
+def takes_aid(run: Run) -> bool:
+    if run.aid.startswith("delay"):
+        return run.task.startswith("pusht") and run.tokens in ("cosine", "pretrained", "time")
+    if run.tokens == "pretrained":
+        return run.aid in ("", "agreement", "dither")
+    return not run.aid or run.tokens != "bins"
 
 
 @functools.lru_cache(maxsize=1)
@@ -77,7 +85,12 @@ def carry_out(run: Run, places: Places) -> Result:
                 return aids.by_agreement(network, tokenization, observations)
             return tokenization.decode(generate(network, tokenization, observations))
 
-        scores = task.score(policy, run.seed)
+        if run.aid.startswith("delay"):
+            assert isinstance(task, PushT) and isinstance(tokenization, Ours)
+            join = tokenization.tokenizer.join if run.aid == "delay-joined" else switch
+            scores = task.score(policy, run.seed, join)
+        else:
+            scores = task.score(policy, run.seed)
     length = float(np.mean([len(row) for row in rows]))
     return Result(run, scores, round(length, 2), round(time.process_time() - started))
 

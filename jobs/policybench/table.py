@@ -17,15 +17,17 @@ BETTER_FAST = "the better fast"
 def tables(results: Sequence[Result]) -> str:
     closed: Figures = defaultdict(lambda: defaultdict(dict))
     opened: Figures = defaultdict(lambda: defaultdict(dict))
+    jolts: Figures = defaultdict(lambda: defaultdict(dict))
     for result in results:
         run = result.run
         for scene, score in result.scores.items():
-            figures = opened if ":" in run.task else closed
+            figures = jolts if scene == "jolt" else opened if ":" in run.task else closed
             figures[f"{run.task} {scene}".strip()][_column(run.tokens, run.aid)][run.seed] = score
     return "\n\n".join(
         [
             *(_table("Closed loop, score", closed, max, np.mean) if closed else []),
             *(_table("Open loop, error", opened, min, _geometric_mean) if opened else []),
+            *(_table("Jolt, pixels", jolts, min, np.mean) if jolts else []),
         ]
     )
 

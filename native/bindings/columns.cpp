@@ -56,8 +56,7 @@ void bind_cosine_basis(py::module_& module) {
   Shared<CosineQuantizer, Quantizer>(module, "CosineQuantizer")
       .def(py::init<std::vector<CosineColumn>, int64_t>());
   Shared<FoldedQuantizer, Quantizer>(module, "FoldedQuantizer")
-      .def(py::init<std::vector<CosineColumn>, int64_t, std::vector<int64_t>,
-                    std::vector<int64_t>>())
+      .def(py::init<std::vector<CosineColumn>, int64_t, int, std::vector<int64_t>>())
       .def_static("largest_number", FoldedQuantizer::largest_number);
 }
 

@@ -89,9 +89,9 @@ std::shared_ptr<Quantizer> cosine_quantizer(const std::vector<Json>& stored, int
     columns.back().states_level &= !folded;
   }
   if (!folded) return std::make_shared<CosineQuantizer>(columns, horizon);
-  std::vector<int64_t> bases{129, 17};
+  std::vector<int64_t> bases{13, 17};
   bases.resize(20, 3);
-  return std::make_shared<FoldedQuantizer>(columns, horizon, bases, std::vector<int64_t>{65, 7, 5});
+  return std::make_shared<FoldedQuantizer>(columns, horizon, 8, bases);
 }
 
 std::vector<RotationGroup> read_rotations(const Json& stored) {

@@ -80,11 +80,11 @@ void CosineQuantizer::state_shapes(size_t index, int frames, Work& work) const {
 
   const size_t level = column.nearest_level(double(numbers[0]));
   state_level(index, 0, level, work);
-  state_number(index, 0, numbers[0] - (column.from_zero ? 0 : int64_t(column.levels[level])), work);
+  state_number(0, numbers[0] - (column.from_zero ? 0 : int64_t(column.levels[level])), work);
   // Listing them first, without a branch, spares the processor a misprediction for each.
   int stated[kMostShapes], count = 0;
   for (int k = 1; k < shapes.count; ++k) stated[count] = k, count += numbers[k] != 0;
-  for (int n = 0; n < count; ++n) state_number(index, stated[n], numbers[stated[n]], work);
+  for (int n = 0; n < count; ++n) state_number(stated[n], numbers[stated[n]], work);
 
   int64_t* corrections = numbers + shapes.count;
   std::fill_n(corrections, horizon(), 0);
@@ -94,7 +94,7 @@ void CosineQuantizer::state_shapes(size_t index, int frames, Work& work) const {
     if (std::abs(misses[t]) <= kBound) continue;
     corrections[t] = int64_t(misses[t] / kBound);  // towards zero, for the smallest spike
     misses[t] -= double(corrections[t]) * kBound;
-    state_number(index, shapes.count + t, corrections[t], work);
+    state_number(shapes.count + t, corrections[t], work);
   }
 }
 
@@ -107,10 +107,9 @@ void CosineQuantizer::state_jumps(size_t index, int frames, Work& work) const {
     work.path[t] = column.discrete ? levels[t] : int64_t(column.levels[levels[t]]) + rests[t];
     if (t && levels[t] == levels[t - 1] && rests[t] == rests[t - 1]) continue;
     if (!t || levels[t] != levels[t - 1]) state_level(index, t ? tier - 1 : 0, levels[t], work);
-    if (t) state_number(index, tier - 1, t - horizon() / 2, work);
+    if (t) state_number(tier - 1, t - horizon() / 2, work);
     // Where the level stays, the rest is a change, so that every jump has an atom.
-    state_number(index, tier, rests[t] - (t && levels[t] == levels[t - 1] ? rests[t - 1] : 0),
-                 work);
+    state_number(tier, rests[t] - (t && levels[t] == levels[t - 1] ? rests[t - 1] : 0), work);
     tier += 2;
   }
 }

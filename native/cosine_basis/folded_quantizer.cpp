@@ -7,6 +7,7 @@ namespace {
 
 // What rounding a steady value may add to the squared error of a frame, in grid steps.
 constexpr double kSteadyError = 1.0 / 3;
+constexpr int kTiersPerToken = 8;
 
 // A discrete column's values as whole numbers. Those near 0 are its levels, counted from the one
 // nearest the origin. The others are a grid in units of the bound, moved outwards to make room.
@@ -37,15 +38,18 @@ struct Codes {
 
 }  // namespace
 
-// One way to write a column: the coefficients, and then events.
+// One way to write a column.
 struct FoldedQuantizer::Writing {
-  int atoms() const {
-    const auto zeros = std::count(coefficients.begin(), coefficients.end(), 0);
-    return int(coefficients.size() - zeros + 2 * events.size());
+  // About its number of tokens: its atoms, and the tiers that must be closed to reach the last.
+  int cost() const {
+    int atoms = in_steps, last = 0;
+    for (size_t tier = 0; tier < numbers.size(); ++tier)
+      if (numbers[tier]) ++atoms, last = int(tier);
+    return atoms + last / kTiersPerToken;
   }
 
-  std::vector<int64_t> coefficients;
-  std::vector<std::pair<int, int64_t>> events;  // (mark, number)
+  std::vector<int64_t> numbers;  // [tier]
+  bool in_steps = false;
   double squared_error = 0;
 };
 
@@ -70,17 +74,17 @@ std::vector<Column> FoldedQuantizer::checked(const std::vector<CosineColumn>& co
     if (column.states_level || column.held != column.discrete ||
         column.bases.size() > bases.size() ||
         !std::equal(column.bases.begin(), column.bases.end(), bases.begin()))
-      fail("a column of shared slots states no level, and its digits are the shared ones");
+      fail("a column on shared lanes states no level, and its digits are the shared ones");
     if (!column.silent()) column.check_digits(largest_number(column, horizon));
   }
   return {columns.begin(), columns.end()};
 }
 
-FoldedQuantizer::FoldedQuantizer(std::vector<CosineColumn> columns, int64_t horizon,
-                                 std::vector<int64_t> bases, std::vector<int64_t> mark_bases)
+FoldedQuantizer::FoldedQuantizer(std::vector<CosineColumn> columns, int64_t horizon, int lanes,
+                                 const std::vector<int64_t>& bases)
     : Quantizer(checked(columns, checked_horizon(horizon), bases), checked_horizon(horizon),
                 2 * checked_horizon(horizon),
-                Slots::Plan{Slots::Digits::kHighestFirst, true, bases, mark_bases}),
+                Slots::Plan{Slots::Digits::kHighestFirst, true, std::max(lanes, 1), bases}),
       columns_(std::move(columns)) {
   for (const CosineColumn& column : columns_)
     if (!shapes_[column.from_zero])
@@ -104,32 +108,26 @@ void FoldedQuantizer::quantize_column(size_t index, int frames, Scratch& scratch
   column.kind->to_path(targets, frames, column.reach.origin, 1 / column.step);
   std::fill(targets + frames, targets + horizon(), targets[frames - 1]);
   try_shapes(column, frames, work);
-  if (!column.from_zero && work.best.atoms() > 3) try_jumps(column, frames, work);
+  if (!column.from_zero && work.best.cost() > 3) try_jumps(column, frames, work);
 
-  const Writing& writing = work.best;
-  int tier = 0;
-  for (const int64_t coefficient : writing.coefficients)
-    state_number(index, tier++, coefficient, work);
-  while (tier > 1 && !writing.coefficients[tier - 1]) --tier;
-  for (const auto& [mark, number] : writing.events) {
-    state_mark(tier, mark, work);
-    state_number(index, tier++, number, work);
-  }
+  if (work.best.in_steps) state_flag(work);
+  for (size_t tier = 0; tier < work.best.numbers.size(); ++tier)
+    state_number(int(tier), work.best.numbers[tier], work);
 }
 
 void FoldedQuantizer::try_shapes(const CosineColumn& column, int frames, Work& work) const {
   const Shapes& shapes = *shapes_[column.from_zero];
   Writing& writing = work.best;
-  writing.coefficients.resize(shapes.count);
-  writing.events.clear();
-  writing.squared_error = 0;
+  writing.numbers.resize(shapes.count);
+  writing.in_steps = false, writing.squared_error = 0;
   work.rounder.round(shapes, column.rounding, column.from_zero, work.targets.data(),
-                     writing.coefficients.data());
+                     writing.numbers.data());
   for (int t = 0; t < frames; ++t) {
     double miss = work.targets[t] - work.rounder.sum()[t];
     if (std::abs(miss) > kBound) {
-      writing.events.emplace_back(-t - 1, int64_t(miss / kBound));
-      miss -= double(writing.events.back().second) * kBound;
+      writing.numbers.resize(shapes.count + t);
+      writing.numbers.push_back(int64_t(miss / kBound));
+      miss -= double(writing.numbers.back()) * kBound;
     }
     writing.squared_error += miss * miss;
   }
@@ -141,23 +139,18 @@ void FoldedQuantizer::try_jumps(const CosineColumn& column, int frames, Work& wo
   const double* targets = work.targets.data();
   const double unit = column.rounding.unit * shapes_[0]->by_shape[0];
   Writing& writing = work.rival;
-  writing.events.clear();
-  writing.squared_error = 0;
+  writing.numbers.assign(frames, 0);
+  writing.in_steps = true, writing.squared_error = 0;
   double held = 0, largest = 0;
   for_each_plateau(targets, frames, kBound, [&](int first, int end, double lowest, double highest) {
-    const double middle = (lowest + highest) / 2;
-    if (!first) {
-      writing.coefficients.assign(1, std::llround(middle / unit));
-      held = double(writing.coefficients[0]) * unit;
-    } else if (const int64_t jump = std::llround((middle - held) / kBound)) {
-      writing.events.emplace_back(first, jump);
-      held += double(jump) * kBound;
-    }
+    const double size = first ? kBound : unit;
+    writing.numbers[first] = std::llround(((lowest + highest) / 2 - held) / size);
+    held += double(writing.numbers[first]) * size;
     largest = std::max({largest, highest - held, held - lowest});
     for (int t = first; t < end; ++t)
       writing.squared_error += (targets[t] - held) * (targets[t] - held);
   });
-  if (largest <= kBound && writing.atoms() < work.best.atoms() &&
+  if (largest <= kBound && writing.cost() < work.best.cost() &&
       writing.squared_error <= work.best.squared_error + kSteadyError * frames)
     std::swap(work.best, work.rival);
 }
@@ -165,24 +158,26 @@ void FoldedQuantizer::try_jumps(const CosineColumn& column, int frames, Work& wo
 void FoldedQuantizer::state_codes(size_t index, int frames, Work& work) const {
   const Codes codes(columns_[index]);
   int64_t last = 0;
-  for (int t = 0, tier = 0; t < frames; ++t) {
+  for (int t = 0; t < frames; ++t) {
     const double value = work.targets[t];
     if (t && value == work.targets[t - 1]) continue;
     const int64_t code = codes.of(value);
     const bool near = std::abs(codes.value(last) - value) <= kBound * codes.column.step;
-    const bool stays = code == last || (near && !codes.is_level(code));
-    if (!stays)
-      state_mark(tier, t, work), state_number(index, tier, code - last, work), last = code;
-    tier += !stays || !t;
+    if (near && !codes.is_level(code)) continue;
+    state_number(t, code - last, work);
+    last = code;
   }
 }
 
-// A mark without its number, or a number without its highest digit, would mislead.
+// A number whose tier is still open may lack a digit.
 void FoldedQuantizer::drop_unfinished(int closed_frames, Reading& reading) const {
-  const int ranks = int(reading.by_rank.size());
-  for (int frame = closed_frames; frame < std::min(closed_frames + kMaxLookahead, tiers() * ranks);
-       ++frame)
-    reading.statements[reading.by_rank[frame % ranks] * tiers() + frame / ranks] = {};
+  const int frames = reading.folding.frames;
+  for (size_t rank = 0; rank < reading.by_rank.size(); ++rank) {
+    const int own = reading.folding.place(0, int(rank)).frame;
+    const int first = std::min((closed_frames - own + frames - 1) / frames, tiers());
+    std::fill_n(&reading.statements[reading.by_rank[rank] * tiers()] + first, tiers() - first,
+                Statement{});
+  }
 }
 
 void FoldedQuantizer::restore_column(size_t index, const Statement* stated,
@@ -190,33 +185,22 @@ void FoldedQuantizer::restore_column(size_t index, const Statement* stated,
   const CosineColumn& column = columns_[index];
   const Shapes& shapes = *shapes_[column.from_zero];
   const int frames = horizon();
-  int64_t coefficients[kMostShapes], changes[kMaxHorizon + 1];  // of the events' sum, by frame
-  std::fill_n(coefficients, shapes.count, 0);
-  std::fill_n(changes, frames + 1, 0);
-  for (int tier = 0; tier < tiers(); ++tier) {
-    const int64_t number = stated[tier].number;
-    const int mark = stated[tier].mark;
-    if (!number) continue;
-    if (mark > 0 || (column.discrete && !mark && !tier)) {
-      changes[std::min(mark, frames)] += number;
-    } else if (!mark && tier < shapes.count) {
-      coefficients[tier] = number;
-    } else if (const int frame = mark ? -mark - 1 : tier - shapes.count; frame < frames) {
-      changes[frame] += number, changes[frame + 1] -= number;
-    }
-  }
-  for (int t = 1; t < frames; ++t) changes[t] += changes[t - 1];
-
   if (column.discrete) {
     const Codes codes(column);
-    for (int t = 0; t < frames; ++t)
-      reading.anchors[t] = codes.value(changes[t]), reading.path[t] = 0;
+    for (int64_t t = 0, code = 0; t < frames; ++t)
+      reading.anchors[t] = codes.value(code += stated[t].number), reading.path[t] = 0;
     return;
   }
+  const bool in_steps = stated[0].level >= 0;
+  int64_t coefficients[kMostShapes], jumps = 0;
+  for (int k = 0; k < shapes.count; ++k) coefficients[k] = k && in_steps ? 0 : stated[k].number;
   double sum[padded(kMaxHorizon)];
   add_up(shapes, coefficients, column.rounding.unit, sum);
   std::fill(reading.anchors.begin(), reading.anchors.end(), column.reach.origin);
-  for (int t = 0; t < frames; ++t) reading.path[t] = sum[t] + double(changes[t]) * kBound;
+  for (int t = 0; t < frames; ++t) {
+    jumps += t ? stated[t].number : 0;
+    reading.path[t] = sum[t] + double(in_steps ? jumps : stated[shapes.count + t].number) * kBound;
+  }
 }
 
 }  // namespace motionpiece

@@ -7,18 +7,19 @@
 
 namespace motionpiece {
 
-// The cosine basis on slots that all columns share, so that one vocabulary serves any robot.
+// The cosine basis on lanes that all columns share, so that one vocabulary serves any robot.
 //
-// A column states a number and a mark on each tier. With no mark, the number on tier k is
-// coefficient k, or past the K shapes a correction of frame k - K. With one, it is an event in
-// units of the bound: for mark t > 0 a jump that lasts from frame t on, and for -t - 1 a correction
-// of frame t. Events follow the last coefficient, so they need no long run of empty tiers.
+//               a sum of K shapes                  in steps, if tier 0 has the flag
+//   tier 0      the first coefficient              the same
+//   then        tier k: coefficient k              tier t: a jump that lasts from frame t on
+//               tier K + t: a correction of frame t
 //
-// A discrete column's numbers add up to a code for each frame: see `Codes`.
+// Jumps and corrections are in units of the bound. A discrete column is always in steps, and its
+// numbers add up to a code for each frame: see `Codes`.
 class FoldedQuantizer final : public Quantizer {
  public:
-  FoldedQuantizer(std::vector<CosineColumn> columns, int64_t horizon, std::vector<int64_t> bases,
-                  std::vector<int64_t> mark_bases);
+  FoldedQuantizer(std::vector<CosineColumn> columns, int64_t horizon, int lanes,
+                  const std::vector<int64_t>& bases);
 
   // The largest number that a chunk within reach can need.
   static int64_t largest_number(const CosineColumn& column, int horizon);

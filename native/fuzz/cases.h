@@ -131,9 +131,9 @@ inline std::shared_ptr<Quantizer> make_folded_quantizer(Bytes& bytes) {
   column.states_level = false;
   const CosineColumn summed(column, column.discrete,
                             {bytes.mostly(3.4), 0.75, 0.8, 2, bytes.below(20)});
-  return std::make_shared<FoldedQuantizer>(
-      std::vector{summed}, bytes.mostly_below(bytes.below(16) == 15 ? 200 : 40), column.bases,
-      std::vector<int64_t>{9, 7, 3 + 2 * bytes.below(3)});
+  return std::make_shared<FoldedQuantizer>(std::vector{summed},
+                                           bytes.mostly_below(bytes.below(16) == 15 ? 200 : 40),
+                                           1 + bytes.below(3), column.bases);
 }
 
 // One row, as the decoders take it.

@@ -3,21 +3,19 @@
 namespace motionpiece {
 
 Quantizer::Quantizer(std::vector<Column> columns, int horizon, int tiers, const Slots::Plan& plan)
-    : horizon_(horizon),
-      tiers_(tiers),
-      columns_(std::move(columns)),
-      slots_(columns_, horizon, plan) {
+    : horizon_(horizon), tiers_(tiers), columns_(std::move(columns)), slots_(columns_, plan) {
   if (!plan.gate) return;
   for (const Column& column : columns_)
     far_layers_ = std::max(far_layers_, far_.emplace_back(column, horizon).layers());
 }
 
 Quantizer::Reading::Reading(const Quantizer& owner, const std::vector<ColumnUse>& uses)
-    : statements(owner.column_count() * owner.tiers()),
+    : folding(owner.folding(uses)),
+      statements(owner.column_count() * owner.tiers()),
       anchors(owner.horizon()),
       path(owner.horizon()) {
   for (const ColumnUse& use : uses)
-    if (owner.slots_.shared() && !owner.column(use.column).silent()) by_rank.push_back(use.column);
+    if (folding.lanes && !owner.column(use.column).silent()) by_rank.push_back(use.column);
 }
 
 std::vector<ColumnUse> Quantizer::use(const std::vector<int64_t>& columns) const {
@@ -37,15 +35,23 @@ std::vector<ColumnUse> Quantizer::use(const std::vector<int64_t>& columns) const
 }
 
 std::vector<uint8_t> Quantizer::active_slots(const std::vector<ColumnUse>& uses) const {
-  std::vector<uint8_t> active = slots_.always_active();
-  for (const ColumnUse& use : uses) slots_.activate(use.column, active);
+  std::vector<uint8_t> active(layout().slot_count());
+  active.back() = gate_atom() >= 0;
+  const Folding turns = folding(uses);
+  int rank = 0;
+  for (const ColumnUse& use : uses)
+    if (const Column& column = columns_[use.column]; !column.silent())
+      slots_.activate(turns.place(use.column, rank++).lane, column.bases.size(), active);
   return active;
 }
 
-int Quantizer::tier_frames(const std::vector<ColumnUse>& uses) const {
-  if (!slots_.shared()) return 1;
-  return int(std::count_if(uses.begin(), uses.end(),
-                           [&](auto& use) { return !columns_[use.column].silent(); }));
+Quantizer::Folding Quantizer::folding(const std::vector<ColumnUse>& uses) const {
+  const int lanes = slots_.shared_lanes();
+  if (!lanes) return {};
+  const int count = int(std::count_if(uses.begin(), uses.end(),
+                                      [&](auto& use) { return !columns_[use.column].silent(); }));
+  const int frames = (count + lanes - 1) / lanes;
+  return {frames, (count + frames - 1) / frames};
 }
 
 void Quantizer::state_far_values(const ColumnUse& use, int frames, size_t chunk,
@@ -74,7 +80,7 @@ void Quantizer::state_far_values(const ColumnUse& use, int frames, size_t chunk,
   for (int t = 0; t < frames; ++t) {
     const uint64_t code = whole || !within(values[t]) ? far.code(values[t]) : FarValues::kNone;
     far.split(code - last, [&](int layer, int64_t number) {
-      state_number(use.column, tiers_ + layer * horizon_ + t, number, scratch);
+      state_number(tiers_ + layer * horizon_ + t, number, scratch);
     });
     last = code;
     values[t] = stand_in = code == FarValues::kNone ? values[t] : stand_in;
@@ -89,8 +95,8 @@ void Quantizer::note_far(size_t index, int far_tier, int64_t number, Reading& re
 
 bool Quantizer::has_begun(size_t index, int closed_frames, const Reading& reading) const {
   const auto& ranked = reading.by_rank;
-  if (slots_.shared() && !columns_[index].silent())
-    return std::find(ranked.begin(), ranked.end(), index) - ranked.begin() < closed_frames;
+  if (const auto at = std::find(ranked.begin(), ranked.end(), index); at != ranked.end())
+    return reading.folding.place(index, int(at - ranked.begin())).frame < closed_frames;
   return !columns_[index].states_level || reading.statements[index * tiers_].level >= 0;
 }
 

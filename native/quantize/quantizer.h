@@ -29,10 +29,26 @@ struct ColumnUse {
 // Actions to atoms and back. Each basis is a subclass.
 //
 // A chunk becomes a sequence of tiers. On a tier, each column may state a level and a number, and
-// most state nothing. A tier is one frame of the lossless codec or, where the columns share their
-// slots, one frame for each column in use. With a gate, far tiers follow: see far_values.h.
+// most state nothing. A tier is one frame of the lossless codec or, where the columns share a few
+// lanes, as many frames as give each a turn. With a gate, far tiers follow: see far_values.h.
 class Quantizer {
  public:
+  // Where a column writes: its frame within a tier, and its lane.
+  struct Place {
+    int frame = 0;
+    size_t lane = 0;
+  };
+
+  // How the columns in use take turns: in even groups, on as few frames as can be. The last frame
+  // may have lanes to spare, whose atoms say nothing. Columns with their own lanes have one frame.
+  struct Folding {
+    Place place(size_t column, int rank) const {
+      return lanes ? Place{rank / lanes, size_t(rank % lanes)} : Place{0, column};
+    }
+
+    int frames = 1, lanes = 0;
+  };
+
   // Room for quantizing one chunk after another. A basis may add its own.
   struct Scratch {
     Scratch(int horizon, int tiers) : targets(horizon), path(tiers), levels(horizon) {}
@@ -44,19 +60,21 @@ class Quantizer {
     std::vector<int32_t> levels;
     std::vector<std::pair<int, int>> atoms;  // (frame, atom) of the last chunk
     bool far = false;                        // did that open the gate?
-    int rank = 0, ranks = 1;  // the column's frame within a tier, and the tier's frames
+    Place place;                             // of the column that is being quantized
+    int tier_frames = 1;
   };
 
   // What the atoms of a column state on one tier.
   struct Statement {
     int64_t number = 0;
-    int32_t level = -1, mark = 0;
+    int32_t level = -1;
   };
 
   // Room for restoring one chunk after another.
   struct Reading {
     Reading(const Quantizer& owner, const std::vector<ColumnUse>& uses);
-    std::vector<size_t> by_rank;  // the column of each frame within a tier, if slots are shared
+    Folding folding;
+    std::vector<size_t> by_rank;  // the columns that take turns on shared lanes, in that order
     std::vector<Statement> statements;  // (columns, tiers)
     std::vector<uint64_t> far;          // (columns, horizon) changes of code; mostly empty
     std::vector<double> anchors, path;  // of one column, as Kind::from_path takes them
@@ -75,13 +93,13 @@ class Quantizer {
 
   // The codec's frames: in a tier, in a chunk, in one that opens the gate, and that a row must
   // close.
-  int tier_frames(const std::vector<ColumnUse>& uses) const;
+  int tier_frames(const std::vector<ColumnUse>& uses) const { return folding(uses).frames; }
   int near_frames(const std::vector<ColumnUse>& uses) const { return tiers_ * tier_frames(uses); }
   int far_frames(const std::vector<ColumnUse>& uses) const {
     return (tiers_ + far_layers_ * horizon_) * tier_frames(uses);
   }
   int least_closed(const std::vector<ColumnUse>& uses) const {
-    return slots_.shared() ? tier_frames(uses) : 0;
+    return slots_.shared_lanes() ? tier_frames(uses) : 0;
   }
 
   virtual std::unique_ptr<Scratch> make_scratch() const = 0;
@@ -96,10 +114,13 @@ class Quantizer {
                 Scratch& scratch, Seen seen) const {
     scratch.atoms.clear();
     scratch.far = false;
-    scratch.rank = 0, scratch.ranks = tier_frames(uses);
+    const Folding turns = folding(uses);
+    int rank = 0;
+    scratch.tier_frames = turns.frames;
     scratch.begin_chunk();
     for (const ColumnUse& use : uses) {
       if (columns_[use.column].silent()) continue;
+      scratch.place = turns.place(use.column, rank++);
       const Reach& reach = columns_[use.column].reach;
       bool within = true;
       for (int frame = 0; frame < frames; ++frame) {
@@ -109,7 +130,6 @@ class Quantizer {
       if (!within) state_far_values(use, frames, chunk, scratch);
       quantize_column(use.column, frames, scratch);
       seen(use);
-      scratch.rank += slots_.shared();
     }
   }
 
@@ -125,14 +145,16 @@ class Quantizer {
 
   void note(int frame, int atom, Reading& reading) const {
     const Slots::Meaning& meaning = slots_.meaning(atom);
-    size_t index = meaning.column;
+    size_t index = meaning.lane;
     int tier = frame;
-    if (const unsigned ranks = unsigned(reading.by_rank.size()))
-      tier = int(unsigned(frame) / ranks), index = reading.by_rank[unsigned(frame) % ranks];
+    if (const auto [frames, lanes] = reading.folding; lanes) {
+      const size_t rank = size_t(frame % frames * lanes + meaning.lane);
+      if (rank >= reading.by_rank.size()) return;
+      tier = frame / frames, index = reading.by_rank[rank];
+    }
     if (tier >= tiers_) return note_far(index, tier - tiers_, meaning.number, reading);
     Statement& statement = reading.statements[index * tiers_ + tier];
     statement.number += meaning.number;
-    statement.mark += meaning.mark;
     statement.level = std::max(statement.level, meaning.level);
   }
 
@@ -161,14 +183,15 @@ class Quantizer {
   // Fills `reading.anchors` and `reading.path` from the column's statement for each tier.
   virtual void restore_column(size_t index, const Statement* stated, Reading& reading) const = 0;
 
+  // These speak of the column that is being quantized.
   void state_level(size_t index, int tier, size_t level, Scratch& scratch) const {
     if (columns_[index].states_level) stating(tier, scratch)(slots_.level_atom(index, level));
   }
-  void state_number(size_t index, int tier, int64_t number, Scratch& scratch) const {
-    slots_.write_number(index, number, stating(tier, scratch));
+  void state_number(int tier, int64_t number, Scratch& scratch) const {
+    slots_.write_number(scratch.place.lane, number, stating(tier, scratch));
   }
-  void state_mark(int tier, int mark, Scratch& scratch) const {
-    slots_.write_mark(mark, stating(tier, scratch));
+  void state_flag(Scratch& scratch) const {
+    stating(0, scratch)(slots_.level_atom(scratch.place.lane, 0));
   }
 
  private:
@@ -178,8 +201,10 @@ class Quantizer {
     int frame;
   };
   static Stating stating(int tier, Scratch& scratch) {
-    return {scratch, tier * scratch.ranks + scratch.rank};
+    return {scratch, tier * scratch.tier_frames + scratch.place.frame};
   }
+
+  Folding folding(const std::vector<ColumnUse>& uses) const;
 
   // States the targets that are beyond reach, and leaves stand-ins for them. Throws if it cannot.
   void state_far_values(const ColumnUse& use, int frames, size_t chunk, Scratch& scratch) const;

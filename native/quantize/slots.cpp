@@ -11,9 +11,11 @@ Layout layout_of(const std::vector<Column>& columns, const Slots::Plan& plan) {
     if (plan.order == Slots::Digits::kHighestFirst) std::reverse(bases.begin(), bases.end());
     for (const int64_t base : bases) bins.push_back(base), zero.push_back(base / 2);
   };
-  add_digits(plan.mark_bases);
-  add_digits(plan.shared_bases);
-  for (size_t i = 0; i < columns.size() && plan.shared_bases.empty(); ++i) {
+  for (int lane = 0; lane < plan.shared_lanes; ++lane) {
+    bins.push_back(2), zero.push_back(0);
+    add_digits(plan.shared_bases);
+  }
+  for (size_t i = 0; i < columns.size() && !plan.shared_lanes; ++i) {
     if (columns[i].states_level)
       bins.push_back(int64_t(columns[i].levels.size())), zero.push_back(kHeldSlot);
     add_digits(columns[i].bases);
@@ -24,54 +26,36 @@ Layout layout_of(const std::vector<Column>& columns, const Slots::Plan& plan) {
 
 }  // namespace
 
-template <typename Note>
-void Slots::describe_digits(int lowest, size_t count, Note note) {
-  int64_t unit = 1;
-  for (int place = lowest; count > 0; --count, place += next_digit_) {
+Slots::Slots(const std::vector<Column>& columns, const Plan& plan)
+    : layout_(layout_of(columns, plan)),
+      gate_(plan.gate),
+      shared_lanes_(plan.shared_lanes),
+      next_digit_(plan.order == Digits::kLowestFirst ? 1 : -1),
+      meanings_(layout_.end_atom()) {
+  for (int lane = 0; lane < shared_lanes_; ++lane) add_lane(1, plan.shared_bases.size());
+  for (size_t i = 0; i < columns.size() && !shared_lanes_; ++i)
+    add_lane(columns[i].states_level * columns[i].levels.size(), columns[i].bases.size());
+}
+
+void Slots::add_lane(size_t levels, size_t digits) {
+  const int lane = int(lanes_.size()), first = end_slot_, first_digit = first + (levels > 0);
+  end_slot_ = first_digit + int(digits);
+  int place = next_digit_ > 0 ? first_digit : end_slot_ - 1;
+  lanes_.push_back({first, place, levels});
+  for (size_t level = 0; level < levels; ++level)
+    meanings_[level_atom(lane, level)] = {0, int32_t(level), lane};
+  for (int64_t unit = 1; digits > 0; --digits, place += next_digit_) {
     const Layout::Slot& slot = layout_.slot(place);
     for (int32_t digit = -slot.zero; digit <= slot.zero; ++digit)
-      if (digit) note(meanings_[slot.atom(digit + slot.zero)], digit * unit);
+      if (digit) meanings_[slot.atom(digit + slot.zero)] = {digit * unit, -1, lane};
     unit *= slot.bins;
   }
 }
 
-Slots::Slots(const std::vector<Column>& columns, int horizon, const Plan& plan)
-    : layout_(layout_of(columns, plan)),
-      shared_(!plan.shared_bases.empty()),
-      gate_(plan.gate),
-      next_digit_(plan.order == Digits::kLowestFirst ? 1 : -1),
-      meanings_(layout_.end_atom()) {
-  if (shared_) {
-    const int marks = int(plan.mark_bases.size()), end = marks + int(plan.shared_bases.size());
-    marks_ = {marks, marks, marks - 1};
-    for (int64_t capacity = 1; capacity / 2 < horizon; capacity *= layout_.slot(marks_.first).bins)
-      if (--marks_.first < 0) fail("a mark has too few digits for the horizon");
-    describe_digits(marks - 1, marks, [](Meaning& to, int64_t mark) { to.mark = int32_t(mark); });
-    describe_digits(end - 1, end - marks, [](Meaning& to, int64_t number) { to.number = number; });
-    for (const Column& column : columns)
-      spans_.push_back({end - int(column.bases.size()), end, end - 1});
-    return;
-  }
-  for (const Column& column : columns) {
-    const int index = int(spans_.size()), first = index ? spans_.back().end : 0;
-    const int digits = first + column.states_level, end = digits + int(column.bases.size());
-    spans_.push_back({first, end, next_digit_ > 0 ? digits : end - 1});
-    for (int32_t level = 0; column.states_level && size_t(level) < column.levels.size(); ++level)
-      meanings_[level_atom(index, level)] = {0, level, 0, index};
-    describe_digits(spans_.back().lowest_digit, column.bases.size(),
-                    [&](Meaning& to, int64_t number) { to = {number, -1, 0, index}; });
-  }
-}
-
-std::vector<uint8_t> Slots::always_active() const {
-  std::vector<uint8_t> active(layout_.slot_count());
-  std::fill(active.begin() + marks_.first, active.begin() + marks_.end, 1);
-  active.back() = gate_;
-  return active;
-}
-
-void Slots::activate(size_t column, std::vector<uint8_t>& active) const {
-  std::fill(active.begin() + spans_[column].first, active.begin() + spans_[column].end, 1);
+void Slots::activate(size_t lane, size_t digits, std::vector<uint8_t>& active) const {
+  if (lanes_[lane].levels) active[lanes_[lane].first] = true;
+  for (size_t n = 0; n < digits; ++n)
+    active[lanes_[lane].lowest_digit + int(n) * next_digit_] = true;
 }
 
 }  // namespace motionpiece

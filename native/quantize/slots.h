@@ -9,9 +9,9 @@ namespace motionpiece {
 
 // Which slots of the codec a quantizer's columns write to, and what each atom means.
 //
-// Either each column has its own: a held slot for its level and a motion slot for each digit. Or
-// all share one set of digits, of which each uses as many as its `bases` has, and those of a mark.
-// The gate, if any, is the last slot.
+// Either each column has a lane of its own: a held slot for its level and a motion slot for each
+// digit. Or the columns take turns on a few shared lanes, each with a flag in place of the level,
+// and a column uses as many of a lane's digits as its `bases` has. The gate, if any, comes last.
 class Slots {
  public:
   enum class Digits { kLowestFirst, kHighestFirst };  // the order of their slots
@@ -19,45 +19,32 @@ class Slots {
   struct Plan {
     Digits order;
     bool gate = false;
-    std::vector<int64_t> shared_bases = {}, mark_bases = {};  // lowest first
+    int shared_lanes = 0;
+    std::vector<int64_t> shared_bases = {};  // lowest first
   };
 
   struct Meaning {
     int64_t number = 0;
-    int32_t level = -1, mark = 0, column = 0;
+    int32_t level = -1, lane = 0;  // a flag is level 0
   };
 
-  // A mark lies within ±`horizon`.
-  Slots(const std::vector<Column>& columns, int horizon, const Plan& plan);
+  Slots(const std::vector<Column>& columns, const Plan& plan);
 
   const Layout& layout() const { return layout_; }
-  bool shared() const { return shared_; }
+  int shared_lanes() const { return shared_lanes_; }
   int gate_atom() const { return gate_ ? layout_.end_atom() - 1 : -1; }
   const Meaning& meaning(int atom) const { return meanings_[atom]; }
 
-  std::vector<uint8_t> always_active() const;
-  void activate(size_t column, std::vector<uint8_t>& active) const;
+  // Marks the slots of a lane that a column with so many digits needs.
+  void activate(size_t lane, size_t digits, std::vector<uint8_t>& active) const;
 
-  int level_atom(size_t column, size_t level) const {
-    return layout_.slot(spans_[column].first).atom(int32_t(level));
-  }
-  template <typename Emit>
-  void write_number(size_t column, int64_t number, Emit emit) const {
-    write(spans_[column].lowest_digit, number, emit);
-  }
-  template <typename Emit>
-  void write_mark(int mark, Emit emit) const {
-    write(marks_.lowest_digit, mark, emit);
+  int level_atom(size_t lane, size_t level) const {
+    return layout_.slot(lanes_[lane].first).first_atom + int(level);
   }
 
- private:
-  struct Span {
-    int first = 0, end = 0, lowest_digit = 0;
-  };
-
   template <typename Emit>
-  void write(int place, int64_t number, Emit emit) const {
-    for (; number; place += next_digit_) {
+  void write_number(size_t lane, int64_t number, Emit emit) const {
+    for (int place = lanes_[lane].lowest_digit; number; place += next_digit_) {
       const Layout::Slot& slot = layout_.slot(place);
       int64_t digit = number;
       if (std::abs(number) <= slot.zero) {
@@ -70,15 +57,19 @@ class Slots {
     }
   }
 
-  // Calls note(meaning, number) for each atom of the digits from `lowest` up.
-  template <typename Note>
-  void describe_digits(int lowest, size_t count, Note note);
+ private:
+  struct Lane {
+    int first, lowest_digit;
+    size_t levels;
+  };
+
+  void add_lane(size_t levels, size_t digits);
 
   Layout layout_;
-  bool shared_, gate_;
-  int next_digit_;           // from a digit's slot to the next higher digit's
-  std::vector<Span> spans_;  // [column]
-  Span marks_;
+  bool gate_;
+  int shared_lanes_, end_slot_ = 0;
+  int next_digit_;  // from a digit's slot to the next higher digit's
+  std::vector<Lane> lanes_;
   std::vector<Meaning> meanings_;  // [atom]
 };
 

@@ -58,19 +58,18 @@ void TimeQuantizer::write_atoms(size_t index, int frames, Search& search) const 
       const size_t now = column.discrete ? search.levels[t] : column.nearest_level(double(path[t]));
       const int64_t rest = column.discrete ? path[t] : path[t] - int64_t(column.levels[now]);
       if (now != level) state_level(index, t, now, search);
-      state_number(index, t, rest - offset, search);
+      state_number(t, rest - offset, search);
       level = now, offset = rest;
     }
   } else {
     const size_t level = column.nearest_level(double(path[0]));
     state_level(index, 0, level, search);
-    state_number(index, 0, path[0] - (column.from_zero ? 0 : int64_t(column.levels[level])),
-                 search);
+    state_number(0, path[0] - (column.from_zero ? 0 : int64_t(column.levels[level])), search);
     const bool lines = column.scheme == Scheme::kLines;
     int64_t velocity = lines && column.from_zero ? path[0] : 0;
     for (int t = 1; t < frames; ++t) {
       const int64_t move = path[t] - path[t - 1];
-      if (move != velocity) state_number(index, t, move - velocity, search);
+      if (move != velocity) state_number(t, move - velocity, search);
       if (lines) velocity = move;
     }
   }

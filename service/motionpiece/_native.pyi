@@ -178,8 +178,8 @@ class FoldedQuantizer(Quantizer):
         self,
         columns: Sequence[CosineColumn],
         horizon: int,
+        lanes: int,
         bases: Sequence[int],
-        mark_bases: Sequence[int],
         /,
     ) -> None: ...
     @staticmethod

@@ -14,7 +14,7 @@ FILES = {
     "time": (GOLDEN / "named-robots.json", ["shoulder", "trim", "gripper"]),
     "cosine": (GOLDEN_2 / "schemes.json", None),
     "extended": (GOLDEN_2 / "extended-cosine.json", ["dx", "roll", "dial"]),
-    "folded": (GOLDEN_2 / "pretrained.json", ["action.0", "action.1"]),
+    "folded": (GOLDEN_2 / "wide.json", None),
 }
 
 

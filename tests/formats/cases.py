@@ -64,7 +64,7 @@ ROBOTS = {name: robots for name, (robots, _) in CASES.items()}
 ROBOTS["unnamed-robots"] = list(DATASETS.values())
 
 # Those of format 2 alone, each with one robot.
-NEWER = ["far", "pretrained", "universal", "extended-time", "extended-cosine", "rotations"]
+NEWER = ["far", "pretrained", "wide", "universal", "extended-time", "extended-cosine", "rotations"]
 
 
 def fit_arguments(name, recorded):

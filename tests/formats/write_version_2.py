@@ -68,6 +68,7 @@ def newer_cases():
     cases = {
         "far": case(Tokenizer.load("schemes.json"), far),
         "pretrained": case(Tokenizer.pretrained(12, 5, delta=1), np.concatenate([chunks, far[:3]])),
+        "wide": case(Tokenizer.pretrained(12, 11), windows(episodes(ARM + WRIST), 12, 90) / 9),
         "universal": case(Tokenizer.fit(arm, 12, columns=ARM, vocabulary="universal"), chunks),
     }
     for basis in ("time", "cosine"):

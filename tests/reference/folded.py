@@ -1,51 +1,45 @@
 """The decoder of format 2's folded layout, from the codec's cells to actions, far values apart."""
 
+import math
+
 import numpy as np
 
 from tests.reference.cosine import GRID_PER_TOLERANCE, shapes
 
-MARK_BASES, BASES = (65, 7, 5), (129, 17, *[3] * 18)  # lowest first
-
-
-def numbers_of(cells, bases):
-    numbers = np.zeros(len(cells), np.int64)
-    for base, digits in zip(bases[::-1], cells.T, strict=True):
-        numbers = numbers * base + digits - base // 2
-    return numbers
+LANES, BASES = 8, (13, 17, *[3] * 18)  # lowest first
 
 
 def restore(document, cells):
-    """(2 * horizon * columns, slots) cells to a (horizon, columns) chunk."""
-    marks, numbers = numbers_of(cells[:, :3], MARK_BASES), numbers_of(cells[:, 3:-1], BASES)
-    width = len(document["columns"])
-    return np.transpose(
-        [
-            column_values(column, document["horizon"], marks[n::width], numbers[n::width])
-            for n, column in enumerate(document["columns"])
-        ]
-    )
+    """(2 * horizon * frames of a tier, slots) cells to a (horizon, columns) chunk."""
+    width, horizon = len(document["columns"]), document["horizon"]
+    frames = math.ceil(width / LANES)
+    in_use = math.ceil(width / frames)
+    lanes = cells[:, :-1].reshape(len(cells), LANES, -1)[:, :in_use]  # the last slot is the gate
+    by_column = lanes.reshape(2 * horizon, frames * in_use, -1).swapaxes(0, 1)
+    own = zip(document["columns"], by_column, strict=False)
+    return np.transpose([column_values(column, horizon, cells) for column, cells in own])
 
 
-def column_values(column, horizon, marks, numbers):
+def column_values(column, horizon, cells):
     kind, step = column["kind"], column["tolerance"] * GRID_PER_TOLERANCE
-    curves = shapes(horizon, kind["name"] == "delta")
-    waves, events = np.zeros(horizon), np.zeros(horizon, np.int64)
-    for tier, (mark, number) in enumerate(zip(marks, numbers, strict=True)):
-        if mark > 0 or (kind["name"] == "discrete" and mark == tier == 0):
-            events[mark:] += number
-        elif mark == 0 and tier < len(curves):
-            waves += number * column["rounding"]["unit"] * curves[tier]
-        else:
-            frame = -mark - 1 if mark else tier - len(curves)
-            events[frame : frame + 1] += number
+    numbers = np.zeros(len(cells), np.int64)
+    for base, digits in zip(BASES[::-1], cells.T[1:], strict=True):
+        numbers = numbers * base + digits - base // 2
     if kind["name"] == "discrete":
-        return [discrete_value(column, step, code) for code in events]
-    path = step * (waves + 2 * events)
+        return [discrete_value(column, step, code) for code in numbers[:horizon].cumsum()]
+
+    curves = column["rounding"]["unit"] * shapes(horizon, kind["name"] == "delta")
+    count = len(curves)
+    if cells[0, 0]:
+        path = numbers[0] * curves[0] + 2 * (numbers[:horizon].cumsum() - numbers[0])
+    else:
+        path = numbers[:count] @ curves + 2 * numbers[count : count + horizon]
     if kind["name"] == "delta":
-        return np.diff(path, prepend=0)
+        return step * np.diff(path, prepend=0)
+    values = column["median"] + step * path
     if kind["name"] == "angle":
-        return kind["wrap_from"] + (column["median"] + path - kind["wrap_from"]) % kind["period"]
-    return column["median"] + path
+        return kind["wrap_from"] + (values - kind["wrap_from"]) % kind["period"]
+    return values
 
 
 def discrete_value(column, step, code):

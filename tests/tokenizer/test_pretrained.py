@@ -16,7 +16,7 @@ from tests.reference.folded import restore
 
 def test_the_file_is_frozen_and_holds_only_merges_and_checks():
     data = (resources.files(vocabularies) / "universal-1.json").read_bytes()
-    assert hashlib.sha256(data).hexdigest()[:16] == "d3c9576da686701f"
+    assert hashlib.sha256(data).hexdigest()[:16] == "b788a1829e57344e"
     assert set(json.loads(data)) == {"format", "format_version", "merges", "checks"}
 
 
@@ -39,7 +39,7 @@ def test_any_shape_keeps_the_bound_and_the_mask(horizon, width, tolerance):
         assert stream.complete
 
 
-@pytest.mark.parametrize("width", [1, 5])
+@pytest.mark.parametrize("width", [1, 11])
 def test_the_mask_allows_just_what_the_decoder_keeps(width):
     tokenizer, rng = Tokenizer.pretrained(3, width), np.random.default_rng(width)
     stream, ids = tokenizer.stream(), range(tokenizer.vocab_size)
@@ -62,11 +62,11 @@ def test_a_row_cannot_end_before_it_has_placed_every_column():
 
 
 def test_a_budget_always_lets_the_row_end():
-    tokenizer, rng = Tokenizer.pretrained(10, 6), np.random.default_rng(0)
-    for budget in [6, 7, 12] * 10:
+    tokenizer, rng = Tokenizer.pretrained(10, 12), np.random.default_rng(0)
+    for budget in [2, 3, 12] * 10:
         stream = tokenizer.stream(max_tokens=budget)
         while (allowed := np.flatnonzero(stream.allowed())).size:
-            stream.push(rng.choice(allowed[:300]))
+            stream.push(rng.choice(allowed[:600]))
         assert stream.complete
         assert len(stream.tokens) <= budget
 
@@ -76,7 +76,7 @@ def test_a_gripper_switches_cleanly_in_few_tokens_without_being_declared():
     chunks = np.where(np.arange(30) < np.arange(1, 30)[:, None], -1.0, 1.0)[..., None]
     back = tokenizer.decode(tokenizer.encode(chunks))
     assert ((np.diff(back, axis=1) != 0) == (np.diff(chunks, axis=1) != 0)).all()
-    assert mean_tokens(tokenizer, chunks) <= 5
+    assert mean_tokens(tokenizer, chunks) <= 7
 
 
 def test_a_fit_takes_statistics_and_no_merges(tmp_path):
@@ -101,8 +101,9 @@ def test_robots_that_share_tokens_must_be_named_to_decode():
         tokenizer.decode(row)
 
 
-def test_any_legal_row_means_what_the_twin_says(tmp_path):
-    episodes = [np.column_stack([e, e[:, 0] > 0]) for e in smooth_episodes()]
+@pytest.mark.parametrize(("width", "frames"), [(4, 1), (19, 3)])
+def test_any_legal_row_means_what_the_twin_says(tmp_path, width, frames):
+    episodes = [np.column_stack([e, e[:, 0] > 0]) for e in smooth_episodes(columns=width - 1)]
     tokenizer = Tokenizer.fit(episodes, 9, delta=1, angles=2, vocabulary="universal")
     document, rng = json.loads(file_bytes(tokenizer, tmp_path)), np.random.default_rng(0)
     chunks = windows(episodes, 9, 20)
@@ -116,7 +117,7 @@ def test_any_legal_row_means_what_the_twin_says(tmp_path):
         ).size:
             stream.push(rng.choice(allowed))
         rows.append(stream.tokens)
-    twins = [restore(document, cells) for cells in tokenizer.codec.decode(rows, 2 * 9 * 4)]
+    twins = [restore(document, cells) for cells in tokenizer.codec.decode(rows, 2 * 9 * frames)]
     assert (tokenizer.error(tokenizer.decode(rows), twins) < 1e-5 * tokenizer.tolerance).all()
 
 

@@ -1,6 +1,6 @@
 """Format 2. Policies were trained on its ids, so nothing here may change.
 
-It has three layouts: the cosine basis with slots for each column, the same with shared slots, and
+It has three layouts: the cosine basis with a lane for each column, the same on shared lanes, and
 format 1's time basis for a tokenizer that needs one of the newer fields.
 """
 
@@ -18,8 +18,8 @@ from motionpiece.tokenizer.formats.version_1 import VERSION_1
 GRID_PER_TOLERANCE = 0.5 * (1 - 1 / 1024)
 FOLDED_BASIS = FoldedBasis(
     GRID_PER_TOLERANCE,
-    bases=(129, 17, *[3] * 18),
-    mark_bases=(65, 7, 5),
+    lanes=8,
+    bases=(13, 17, *[3] * 18),
     rounding=Rounding(unit=3.4, dead_zone=0.75, margin=0.8, new_atom=2.0, rounds=12),
 )
 

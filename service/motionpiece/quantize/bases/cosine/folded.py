@@ -1,6 +1,6 @@
-"""The cosine basis on digits that all columns share. See `native/cosine_basis/folded_quantizer.h`.
+"""The cosine basis on lanes that all columns share. See `native/cosine_basis/folded_quantizer.h`.
 
-Numbers are in tolerances and so have no unit, and no atom belongs to a column. One vocabulary
+Numbers are in tolerances and so have no unit, and columns take turns on the lanes. One vocabulary
 therefore serves any robot.
 """
 
@@ -38,10 +38,10 @@ class FoldedColumn(CosineColumn):
 
 @dataclass(frozen=True)
 class FoldedBasis(CosineBasis):
+    lanes: int
     bases: tuple[int, ...]
-    mark_bases: tuple[int, ...]
     rounding: Rounding
-    lookahead = 32
+    lookahead = 16
 
     def design(
         self, outlines: Sequence[Outline], horizon: int, room: Room, sample: Sample
@@ -66,4 +66,4 @@ class FoldedBasis(CosineBasis):
 
     def quantizer(self, columns: Sequence[Column], horizon: int) -> _native.Quantizer:
         native = [cast(FoldedColumn, column).to_native() for column in columns]
-        return _native.FoldedQuantizer(native, horizon, self.bases, self.mark_bases)
+        return _native.FoldedQuantizer(native, horizon, self.lanes, self.bases)
