@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import click
 import numpy as np
 from benchlib import peers
@@ -42,6 +44,24 @@ def describe(name: str, kind: str, noticed: list[bool], errors: Array) -> None:
     print(f"| {kind} | {name} | {np.mean(noticed):.0%} | {median:.0%} | {tail:.0%} |")
 
 
+def describe_end_token(tokenizer: Tokenizer, chunks: Array) -> None:
+    rng = np.random.default_rng(0)
+    faults: dict[str, Callable[[Array], Array]] = {
+        "The last token is missing": lambda row: row[:-1],
+        "Every id is one too low": lambda row: row - 1,
+        "One id is one too low": lambda row: row - (np.arange(len(row)) == rng.integers(len(row))),
+    }
+    for name, fault in faults.items():
+        shares = []
+        for end in (False, True):
+            rows = [fault(np.array(row)) for row in tokenizer.encode(chunks, end=end)]
+            _, statuses = tokenizer.decode(
+                rows, True, fallback=chunks[:, 0], end=end, return_status=True
+            )
+            shares.append(f"{np.mean([not status.ok for status in statuses]):.0%}")
+        print(f"| {name} | {tokenizer.basis} | {' | '.join(shares)} |")
+
+
 @click.command(help=__doc__)
 @click.argument("dataset", metavar="DATASET:HORIZON")
 def bench(dataset: str) -> None:
@@ -68,6 +88,10 @@ def bench(dataset: str) -> None:
         describe("FAST, zeros on failure", kind, noticed, np.array(zeros) - chunks)
         lenient = [fast.decode(row, lenient=True) for row in rows]
         describe("FAST, cut or padded", kind, noticed, np.array(lenient) - chunks)
+
+    print("\n| Fault | Basis | Noticed | With an end token |\n|---|---|--:|--:|")
+    for ours in tokenizers:
+        describe_end_token(ours, chunks)
 
 
 if __name__ == "__main__":

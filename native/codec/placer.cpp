@@ -81,7 +81,7 @@ Rejection Placer::check(int64_t id) const {
     if (test_bit(filled(open_ + atom.offset), atom.slot)) return Rejection::kFilledCell;
   }
   if ((open_ == 0 || any_dense_) && closes_too_early(token)) return Rejection::kMissingAtom;
-  if (ordered() && !in_order(token)) return Rejection::kOutOfOrder;
+  if (token == late_gate() || (ordered() && !in_order(token))) return Rejection::kOutOfOrder;
   return Rejection::kNone;
 }
 

@@ -95,6 +95,7 @@ class Placer {
   int lowest_lead() const { return lowest_lead_; }
   int highest_lead() const;
 
+  int late_gate() const { return open_ ? grammar_.gate : -1; }  // it belongs on frame 0
   int frames_to_close() const { return std::max(0, grammar_.least_closed - open_); }
   int horizon() const { return horizon_; }
   int open_frame() const { return open_; }

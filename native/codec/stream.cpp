@@ -82,6 +82,7 @@ void Stream::fill_mask(uint32_t* mask) const {
     for (size_t i = 0; i < words; ++i) banned[i] |= closing[i] & ~filling[i];
   });
   if (placer_.ordered()) ban_out_of_order(banned);
+  if (placer_.late_gate() >= 0) set_bit(banned, size_t(placer_.late_gate()));
   if (spare_tokens() == 0) {
     std::vector<uint64_t> useful(words);
     if (placer_.frames_to_close()) unite(useful.data(), tables.closing(0), words);

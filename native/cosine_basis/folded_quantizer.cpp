@@ -106,6 +106,10 @@ void FoldedQuantizer::quantize_column(size_t index, int frames, Scratch& scratch
 
   double* targets = work.targets.data();
   column.kind->to_path(targets, frames, column.reach.origin, 1 / column.step);
+  if (const double lap = column.kind->lap() / column.step; lap > 0) {
+    const double shift = lap * std::round(targets[0] / lap);  // for the smallest first coefficient
+    for (int t = 0; t < frames; ++t) targets[t] -= shift;
+  }
   std::fill(targets + frames, targets + horizon(), targets[frames - 1]);
   try_shapes(column, frames, work);
   if (!column.from_zero && work.best.cost() > 3) try_jumps(column, frames, work);

@@ -35,6 +35,7 @@ class Angle final : public Kind {
       differences[i] -= period_ * std::nearbyint(differences[i] / period_);
   }
 
+  double lap() const override { return period_; }
   double brought_near(double value) const override { return std::fmod(value, period_); }
 
   Extent extent(const Reach& reach, int horizon) const override {

@@ -38,6 +38,9 @@ class Kind {
   // Turns decoded minus original values into the signed error that the tolerance bounds, in place.
   virtual void to_error(double* /*differences*/, size_t /*frames*/, size_t /*stride*/) const {}
 
+  // How far a path can be moved as a whole without changing its values; 0 if not at all.
+  virtual double lap() const { return 0; }
+
   // A value that means the same, and is within any reach if there is such a one.
   virtual double brought_near(double value) const { return value; }
 

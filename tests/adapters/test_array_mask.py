@@ -1,6 +1,7 @@
 """The mask in array operations is the stream's mask, in NumPy, torch and JAX."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from motionpiece import MotionPieceError, Tokenizer
 from motionpiece.adapters import ArrayMask, IdMap
 from tests.formats.cases import GOLDEN, GOLDEN_2
+from tests.shared_data import ROOT
 
 END = 1
 FILES = {
@@ -93,3 +95,10 @@ def test_a_model_with_too_few_ids_is_refused():
     tok = Tokenizer.pretrained(4, 2)
     with pytest.raises(MotionPieceError, match="the model has 2048 ids"):
         ArrayMask(tok, IdMap(2048, 2, END), 2048)
+
+
+def test_the_example_in_the_manual_runs():
+    pytest.importorskip("jax")
+    names, page = {}, (ROOT / "docs/serving.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    assert names["actions"].shape == (4, 10, 7)

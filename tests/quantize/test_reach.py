@@ -49,6 +49,11 @@ def test_only_the_gate_opens_the_far_tiers(tokenizer):
     row = tokenizer.encode(far_chunks(tokenizer)[-1] + 1e3)
     with pytest.raises(MotionPieceError, match="past the horizon"):
         tokenizer.decode([token for token in row if token != gate])
+    stream = tokenizer.stream()
+    while stream.allowed()[gate]:  # it belongs on the first frame
+        stream.push(np.setdiff1d(np.flatnonzero(stream.allowed()), gate)[-1])
+    with pytest.raises(MotionPieceError, match="out of order"):
+        stream.push(gate)
     near = np.tile([0.5, 0, 1, 1, 0, 0], (tokenizer.horizon, 1))
     _, after = tokenizer.decode([row, tokenizer.encode(near)])
     assert gate not in tokenizer.encode(near)

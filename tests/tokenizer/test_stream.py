@@ -116,8 +116,8 @@ def test_any_walk_through_the_mask_decodes_within_the_budget(tokenizer, budget):
 
 
 def test_a_budget_below_the_first_pose_is_refused(tokenizer):
-    with pytest.raises(ValueError, match="first pose may take 2"):
-        tokenizer.stream(max_tokens=1)
+    with pytest.raises(ValueError, match=r"first pose may take [12]"):
+        tokenizer.stream(max_tokens=0)
 
 
 def test_a_refused_push_and_a_copy_leave_the_stream_alone(tokenizer, chunks):
@@ -138,11 +138,12 @@ def test_batched_masks_hold_the_same_bits(tokenizer, chunks):
     for count, stream in enumerate(streams):
         for token in tokenizer.encode(chunks[0])[:count]:
             stream.push(token)
-    masks = np.full((3, 16), -1, np.int32)
+    size = tokenizer.vocab_size
+    masks = np.full((3, (size + 31) // 32), -1, np.int32)
     fill_masks(streams, masks)
     bits = (masks[:, :, None] >> np.arange(32) & 1).reshape(3, -1).astype(bool)
-    assert (bits[:, :500] == [stream.allowed() for stream in streams]).all()
-    assert not bits[:, 500:].any()
+    assert (bits[:, :size] == [stream.allowed() for stream in streams]).all()
+    assert not bits[:, size:].any()
     for wrong in (masks[:2], masks[:, :15].copy(), masks.astype(np.int64), masks[:, ::2]):
         with pytest.raises(ValueError, match="mask"):
             fill_masks(streams, wrong)

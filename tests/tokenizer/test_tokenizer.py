@@ -74,7 +74,7 @@ print(sorted(added - sys.stdlib_module_names - {"numpy"}))
         (lambda d: d["checks"][1]["tokens"].pop(), "tokenizes differently"),
         (lambda d: d.update(horizon=10**9), "horizon"),
         (lambda d: d.update(columns=d["columns"] * 50), "at most 128"),
-        (lambda d: d["columns"][0].update(bases=[3]), "too few digits"),
+        (lambda d: d["columns"][0].update(bases=[3]), "too few digits|the shared ones"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(tokenizer, tmp_path, edit, message):

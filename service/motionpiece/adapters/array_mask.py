@@ -80,6 +80,7 @@ class ArrayMask:
         never_closes = (t.offsets == room - 1)[:, :, None] & t.is_e
         taken = filled | shut[:, :, None] | never_closes
         legal = t.usable & ~(taken[:, t.atom_offsets, t.atom_slots] & t.is_atom).any(-1)
+        legal = legal & ~(t.is_gate & (state.frame > 0)[:, None])
 
         missing = t.needed & ~filled[:, 0] & (state.frame == 0)[:, None]
         brings = (missing[:, t.atom_slots] & t.is_first).sum(-1)

@@ -57,7 +57,8 @@ def _doubts(sample: Mapping[int, Floats], robot: Robot, plan: FitPlan) -> Iterat
 def _two_scales(sample: Mapping[int, Floats], names: Sequence[str]) -> str | None:
     """Divides the episodes at each column's widest gap in size, and compares the two groups."""
     numbers = np.array(list(sample))
-    peaks = np.array([np.abs(episode).max(axis=0) for episode in sample.values()], float)
+    # Not the largest value, since one outlier is no other unit.
+    peaks = np.array([np.quantile(np.abs(e), 0.9, axis=0) for e in sample.values()], float)
     divisions: dict[tuple[int, ...], tuple[int, ...]] = {}
     for sizes in peaks.T:
         order = np.argsort(sizes, kind="stable")[np.count_nonzero(sizes == 0) :]

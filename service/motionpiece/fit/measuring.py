@@ -34,6 +34,8 @@ def measure(
     for index, (rule, found) in enumerate(zip(plan.rules, statistics, strict=True)):
         if found and found.arc and not plan.arcs:
             statistics[index] = _along_the_line(rule, found)
+        elif found and found.arc and plan.version.layout != "time":
+            statistics[index] = replace(found, median=found.arc_median)
 
     resting, rotations = gather_resting_values(shards), []
     by_group = np.sum([part.moments for part in contents], axis=0)

@@ -114,9 +114,9 @@ def gather_statistics(
         return q01, lower[:, 1], q99
 
     q01, median, q99 = percentiles(np.zeros_like(sizes))
-    arcs = np.zeros(len(sizes))
+    arcs = arc_medians = np.zeros(len(sizes))
     if any(periods) and (first := _ranks_after_gap(shards, extremes, periods)).any():
-        start, _, end = percentiles(first)
+        start, arc_medians, end = percentiles(first)
         arcs = np.where(first, end - start, 0)
 
     ranges = np.where(q99 > q01, q99 - q01, extremes[:, 1] - extremes[:, 0])
@@ -132,6 +132,7 @@ def gather_statistics(
             range=float(ranges[index]),
             levels=tuple(values.tolist()) if len(values) <= most_levels[index] else (),
             arc=float(arcs[index]),
+            arc_median=float(arc_medians[index]),
         )
         if sizes[index]
         else None

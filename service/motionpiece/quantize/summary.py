@@ -21,6 +21,7 @@ class ColumnStatistics:
     range: float  # what a percentage and the reach refer to; never 0
     levels: tuple[float, ...]  # every value of a discrete column; empty for any other
     arc: float = 0.0  # for an angle that crosses its seam, the range around the circle
+    arc_median: float = 0.0
 
 
 class Histogram(NamedTuple):
