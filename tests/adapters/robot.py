@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+from scipy.fft import idct
 
 HORIZON = 8
 NAMES = ["x_mm", "wrist", "gripper", "constant", "rare"]
@@ -51,3 +52,13 @@ def host_functions(host, mode, pad_to=None):
         np.where(high == low, dtype(1e-8), high - low) if host == "lerobot" else high - low + 1e-6
     )
     return lambda x: 2 * (x.astype(dtype) - low) / span - 1, lambda x: (x + 1) / 2 * span + low
+
+
+def decode_as_lerobot(processor, row, frames=HORIZON):
+    text = processor.bpe_tokenizer.decode(row)
+    coefficients = np.array([ord(character) for character in text]) + processor.min_token
+    return idct(coefficients.reshape(frames, -1) / processor.scale, axis=0, norm="ortho")
+
+
+def worst(tok, chunks, back):
+    return (tok.error(chunks, back) / tok.tolerance).max()

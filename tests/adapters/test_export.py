@@ -43,7 +43,8 @@ def test_auto_processor_loads_saves_and_pickles(transformers, tok, chunks, tmp_p
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "upgrade motionpiece"),
+        ({"format_version": 3}, "upgrade motionpiece"),
+        ({"format_version": 2}, "is missing"),
         ({"tokenizer_fingerprint": "0"}, "export again"),
         ({"spread": [1, 1, 0, 1, 1]}, "column 2 needs"),
         ({"centre": [0], "spread": [1]}, "at least 5"),
@@ -100,9 +101,10 @@ def test_warns_of_statistics_in_other_units(tok, tmp_path):
         export(tok, tmp_path, Normalization((400, 90, 0.5, 0.7, 0), (1,) * 5))
 
 
-def test_warns_where_lerobot_would_blur_a_tight_tolerance(tmp_path):
-    tight = Tokenizer.fit(episodes(), HORIZON, {"x_mm": 0.02}, columns=NAMES)
-    with pytest.warns(MotionPieceWarning, match=r"\d+% in x_mm;"):
+def test_warns_where_float32_would_blur_a_tight_tolerance(tmp_path):
+    far = [episode + np.array([1e6, 0, 0, 0, 0]) for episode in episodes()]
+    tight = Tokenizer.fit(far, HORIZON, vocab_size=300, columns=NAMES)
+    with pytest.warns(MotionPieceWarning, match=r"float32.* \d+% in x_mm;"):
         export(tight, tmp_path)
 
 

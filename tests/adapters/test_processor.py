@@ -4,27 +4,24 @@ import warnings
 
 import numpy as np
 import pytest
-from scipy.fft import idct
 
 from motionpiece import MotionPieceError, MotionPieceWarning, Tokenizer
 from motionpiece.adapters import MotionPieceProcessor, Normalization, export
-from tests.adapters.robot import HORIZON, NAMES, episodes, host_functions, write_statistics
+from tests.adapters.robot import (
+    HORIZON,
+    NAMES,
+    decode_as_lerobot,
+    episodes,
+    host_functions,
+    worst,
+    write_statistics,
+)
 
 LEROBOT_MODES = ["mean-std", "quantiles", "quantile10", "min-max"]
 
 
-def decode_as_lerobot(processor, row, frames=HORIZON):
-    text = processor.bpe_tokenizer.decode(row)
-    coefficients = np.array([ord(character) for character in text]) + processor.min_token
-    return idct(coefficients.reshape(frames, -1) / processor.scale, axis=0, norm="ortho")
-
-
 def exported(tok, folder, host, mode, **options):
     return export(tok, folder, Normalization.read(write_statistics(folder, host), mode), **options)
-
-
-def worst(tok, chunks, back):
-    return (tok.error(chunks, back) / tok.tolerance).max()
 
 
 @pytest.mark.parametrize("mode", LEROBOT_MODES)
@@ -34,7 +31,7 @@ def test_lerobot_keeps_the_tolerance_in_raw_units(tok, chunks, tmp_path, mode):
     rows = [processor(chunk[None])[0] for chunk in normalize(chunks)]
     back = unnormalize(np.array([decode_as_lerobot(processor, row) for row in rows], np.float32))
     assert chunks[..., 4].max() == 5
-    assert worst(tok, chunks, back) < 1.01
+    assert worst(tok, chunks, back) <= 1
     # The tokens are those of the raw actions, but for the odd tie that float32 breaks.
     assert np.mean([a == b for a, b in zip(rows, tok.encode(chunks), strict=True)]) > 0.95
 
@@ -56,37 +53,39 @@ def test_openpi_keeps_the_tolerance_with_padding(tok, chunks, tmp_path, mode, pa
     assert processor.decode(processor(given[..., :5]), action_dim=5).shape == chunks.shape
 
 
-def test_rounding_to_characters_stays_within_its_stated_bound(tok, chunks):
+def test_characters_alone_come_close_and_min_token_adds_the_rest(tok, chunks):
     processor = MotionPieceProcessor(tok)
-    edges = np.array([[c.lowest, c.highest] for c in tok.columns]).T
-    rows = processor(np.concatenate([chunks, np.repeat(edges[:, None], HORIZON, axis=1)]))
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        added = [decode_as_lerobot(processor, row) for row in rows] - processor.decode(rows)
-    for summed, error in ((False, added), (True, added.cumsum(axis=1))):
-        bounds = [processor.bpe_tokenizer.rounding(place, summed) for place in range(5)]
-        assert (np.abs(error) <= bounds).all()
-        assert np.abs(error)[..., 0].max() > bounds[0] / 2
+    first, second = processor(chunks[:2])
+    exact = decode_as_lerobot(processor, first)
+    np.testing.assert_allclose(exact, processor.decode([first])[0], atol=1e-9)
+
+    codes = np.array(list(map(ord, processor.bpe_tokenizer.decode(first))))
+    plain = codes + int(processor.min_token)
+    assert 0 < np.abs(codes + processor.min_token - plain).max() <= 0.5
+    np.testing.assert_array_equal(codes - processor.min_token, codes - int(processor.min_token))
+    processor.bpe_tokenizer.decode(second)
+    np.testing.assert_array_equal(codes + processor.min_token, plain)
 
 
-def test_a_legal_chunk_too_wild_for_characters_is_clipped_with_a_warning(tok):
-    processor, random, clipped = MotionPieceProcessor(tok), np.random.default_rng(0), 0
-    for _ in range(200):
+def test_a_legal_chunk_too_wild_for_characters_arrives_whole_with_a_warning(tok):
+    processor, random, wild = MotionPieceProcessor(tok), np.random.default_rng(0), 0
+    for _ in range(40):
         stream = tok.stream()
         while (allowed := np.flatnonzero(stream.allowed())).size:
             stream.push(random.choice(allowed))
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             back = decode_as_lerobot(processor, stream.tokens)
-        assert bool(caught) == (worst(tok, stream.finish(), back) > 0.1)
-        clipped += bool(caught)
-    assert 0 < clipped < 200
+        chunk = stream.finish()
+        np.testing.assert_allclose(back, chunk, atol=1e-9 * np.abs(chunk).max())
+        wild += bool(caught)
+    assert wild
 
 
 def test_lerobot_can_take_fewer_steps_than_the_horizon(tok, chunks, tmp_path):
     processor = export(tok, tmp_path, action_steps=3)
     back = decode_as_lerobot(processor, processor(chunks[0])[0], frames=3)
-    assert worst(tok, chunks[0, :3], back) < 1.01
+    assert worst(tok, chunks[0, :3], back) <= 1
 
 
 @pytest.mark.parametrize("tok", ["time"], indirect=True)

@@ -4,6 +4,7 @@ Importing this needs NumPy alone. torch and transformers are imported by the cal
 """
 
 from motionpiece.adapters.array_mask import ArrayMask
+from motionpiece.adapters.bounds import training_limits
 from motionpiece.adapters.exporting import export
 from motionpiece.adapters.generation import ActionLogitsProcessor
 from motionpiece.adapters.ids import IdMap
@@ -17,4 +18,5 @@ __all__ = [
     "MotionPieceProcessor",
     "Normalization",
     "export",
+    "training_limits",
 ]

@@ -3,11 +3,16 @@
 That policy never calls `decode`. It takes `ord` of each character that `bpe_tokenizer.decode(ids)`
 returns, adds `min_token`, reshapes to (frames, columns), divides by `scale` and applies an inverse
 DCT. So we return the characters from which those steps rebuild our chunk.
+
+A character has 20 bits, too few for a column whose reach is large against its tolerance. So
+`min_token` is an integer that, when added to the array of the latest text's characters, also adds
+what rounding took from them. In any other sum it is the plain integer.
 """
 
 from __future__ import annotations
 
 import sys
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +22,21 @@ import numpy as np
 from motionpiece.errors import MotionPieceWarning
 from motionpiece.tokenizer.tokenizer import Actions
 
-MIN_TOKEN = -(sys.maxunicode // 2)
+_LARGEST = sys.maxunicode // 2
+_latest = threading.local()  # `codes` of this thread's latest text, and their `exact` values
+
+
+class _MinToken(int):
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        plain = [int(self) if value is self else value for value in inputs]
+        adding = ufunc is np.add and method == "__call__" and not options
+        codes = getattr(_latest, "codes", None)
+        if adding and codes is not None and any(np.array_equal(one, codes) for one in plain):
+            return _latest.exact.copy()
+        return getattr(ufunc, method)(*plain, **options)
+
+
+MIN_TOKEN: int = _MinToken(-_LARGEST)
 
 
 class CoefficientText:
@@ -27,7 +46,7 @@ class CoefficientText:
         decode: a list of rows of ids to (B, H, D). It must accept any ids, because if it raises,
             the host silently uses actions of zero.
         frames: how many leading frames the host expects.
-        largest: (D,), the largest magnitude that each column must carry.
+        largest: (D,), the largest magnitude that each column's characters must carry.
     """
 
     def __init__(self, decode: Callable[[Any], Actions], frames: int, largest: Actions) -> None:
@@ -39,19 +58,15 @@ class CoefficientText:
         # An orthonormal DCT keeps a column's norm, so no coefficient exceeds largest * √frames.
         # Each column has its own scale: a host that normalizes a constant column divides by its
         # epsilon, which can make that column 1e8 times as large as the others.
-        self.scale: Actions = -MIN_TOKEN / (largest * np.sqrt(frames))
-
-    def rounding(self, place: int, summed: bool) -> float:
-        """The most that rounding to characters can move a column's value, or its running sum."""
-        weights = self._basis.cumsum(axis=1) if summed else self._basis
-        return float(np.abs(weights).sum(axis=0).max() / (2 * self.scale[place]))
+        self.scale: Actions = _LARGEST / (largest * np.sqrt(frames))
 
     def decode(self, ids: Any) -> str:
         chunk = self._decode([ids])[0, : len(self._basis)]
-        coefficients = self._basis @ chunk * self.scale
-        if np.abs(coefficients).max() > -MIN_TOKEN:
-            message = "a generated chunk goes far beyond the training data, and is clipped"
+        exact = written = self._basis @ chunk * self.scale
+        if np.abs(exact).max() > _LARGEST:
+            message = "a generated chunk goes far beyond the training data; export with limits"
             warnings.warn(message, MotionPieceWarning, stacklevel=2)
-            coefficients = self._basis @ np.clip(chunk, -self._largest, self._largest) * self.scale
-        codes = np.rint(coefficients).astype(np.int64) - MIN_TOKEN
-        return "".join(map(chr, codes.ravel().tolist()))
+            written = self._basis @ np.clip(chunk, -self._largest, self._largest) * self.scale
+        codes = np.rint(written).astype(np.int64).ravel() + _LARGEST
+        _latest.codes, _latest.exact = codes, exact.ravel()
+        return "".join(map(chr, codes.tolist()))

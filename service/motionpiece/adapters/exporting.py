@@ -10,14 +10,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from motionpiece.adapters.bounds import FLOAT32_ERROR
 from motionpiece.adapters.normalization import Normalization
+from motionpiece.adapters.openpi import TEXT_SAFE_IDS, adapted_to_pi
 from motionpiece.adapters.processor import MAX_WIDTH, MotionPieceProcessor
+from motionpiece.adapters.units import unit_doubts
 from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
+from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
 _NEAR_ZERO = 2e-6  # the statistics of a column of zeros are no larger than a host's epsilon
-_ROUNDING_WORTH_A_WARNING = 0.25  # as a share of the tolerance
+_ROUNDING_WORTH_A_WARNING = 0.01  # as a share of the tolerance
 
 
 def export(
@@ -28,6 +32,9 @@ def export(
     pad_to: int | None = None,
     columns: Sequence[str] | None = None,
     action_steps: int | None = None,
+    limits: Limits | None = None,
+    max_ids: int | None = None,
+    adapt_to_pi: bool = False,
 ) -> MotionPieceProcessor:
     """Writes a folder for `AutoProcessor.from_pretrained(folder, trust_remote_code=True)`.
 
@@ -35,46 +42,100 @@ def export(
         normalization: what the host applies before it calls; None if it passes actions in the
             units that the tokenizer was fitted on.
         pad_to: the host's number of columns, if it pads actions with zeros.
-        columns: the names of the tokenizer's columns that the host has, in the host's order.
+        columns: the names of the tokenizer's columns that the host has, in the host's order. By
+            default those that came with the statistics, or else all.
         action_steps: LeRobot's `n_action_steps`, where that is below the horizon.
+        limits: applied to every decoded chunk, in the tokenizer's units.
+        max_ids: write rows with only so many of the first ids. By default all if the statistics
+            are LeRobot's, and otherwise the 1,024 that are safe in openpi.
+        adapt_to_pi: openpi flips some of ALOHA's joints and converts its grippers, and then
+            normalizes. The tokenizer was fitted on the dataset as it is.
     """
-    width = len(columns or tokenizer.column_names)
-    normalization = normalization or Normalization.identity(width)
+    columns = _hosts_columns(tokenizer, normalization, columns)
+    specs = [tokenizer.columns[index] for index in tokenizer.match_columns(columns)]
+    width = len(specs)
+    given = normalization or Normalization.identity(width)
     # A host that pads before it normalizes has statistics for the padding too.
-    extra = np.abs([normalization.centre[width:], normalization.spread[width:]])
-    if normalization.width < width or (extra > _NEAR_ZERO).any():
+    extra = np.abs([given.centre[width:], given.spread[width:]])
+    if given.width < width or (extra > _NEAR_ZERO).any():
         raise MotionPieceError(
-            f"the statistics describe {normalization.width} columns, and the tokenizer has "
+            f"the statistics describe {given.width} columns, and the tokenizer has "
             f"{width}; pass those of the actions that it was fitted on"
         )
+    normalization = adapted_to_pi(given, specs) if adapt_to_pi else given
+    doubts: list[str] = []
+    if given.statistics or given != Normalization.identity(given.width):
+        doubts += unit_doubts(specs, normalization, given)
     if pad_to is not None:
         normalization = normalization.resized(whole("pad_to", pad_to, width, MAX_WIDTH))
-    processor = MotionPieceProcessor(tokenizer, normalization, columns, action_steps)
-    for doubt in _doubts(processor):
+
+    if max_ids is None and not (given.statistics and given.statistics.host == "LeRobot"):
+        if max(tokenizer.codec.atom_ids) < TEXT_SAFE_IDS:
+            max_ids = TEXT_SAFE_IDS
+        else:
+            doubts.append(
+                f"this tokenizer cannot do without its ids from {TEXT_SAFE_IDS:,} up, and openpi "
+                "corrupts some of those unless its `extract_actions` skips the text; fit with "
+                f"--vocabulary universal, or pass --max-ids {tokenizer.vocab_size} if the host "
+                "is safe"
+            )
+    processor = MotionPieceProcessor(
+        tokenizer, normalization, columns, action_steps, limits=limits, max_ids=max_ids
+    )
+    for doubt in (*doubts, *_arithmetic_doubts(processor)):
         warnings.warn(doubt, MotionPieceWarning, stacklevel=2)
     processor.save_pretrained(folder)
     return processor
 
 
-def _doubts(processor: MotionPieceProcessor) -> Iterator[str]:
-    """Warnings about statistics that do not suit the tokenizer, and about added rounding."""
-    normalization = processor.normalization
-    identity = normalization == Normalization.identity(normalization.width)
-    foreign, blurred = [], []
-    for place, column in enumerate(processor.columns):
-        centre, spread = normalization.centre[place], normalization.spread[place]
-        rounding = processor.bpe_tokenizer.rounding(place, column.kind.from_zero) * spread
-        if not identity and not column.lowest <= centre <= column.highest:
-            foreign.append(column.name)
-        if rounding > _ROUNDING_WORTH_A_WARNING * column.tolerance:
-            blurred.append(f"{rounding / column.tolerance:.0%} in {column.name}")
-    if foreign:
-        yield (
-            f"the statistics of {', '.join(foreign)} lie far from the tokenizer's training data; "
-            "check that both have the same columns and units, and are both relative or absolute"
-        )
+def _hosts_columns(
+    tokenizer: Tokenizer, normalization: Normalization | None, columns: Sequence[str] | None
+) -> Sequence[str]:
+    names = normalization.statistics.names if normalization and normalization.statistics else ()
+    if columns:
+        # A name that the tokenizer lacks is being renamed. One that it has must mean the same.
+        for place, (theirs, ours) in enumerate(zip(names, columns, strict=False)):
+            if theirs != ours and theirs in tokenizer.column_names:
+                raise MotionPieceError(
+                    f"the host's column {place} is {theirs} in info.json, not {ours}; "
+                    "leave out --use-column to match by name"
+                )
+        return columns
+    if names:
+        try:
+            used = tokenizer.match_columns(names[: tokenizer.action_dim])
+        except MotionPieceError as error:
+            raise MotionPieceError(
+                f"the names in info.json do not match: {error}. If they are other names for the "
+                "same columns, give the tokenizer's with --use-column, in the host's order"
+            ) from None
+        return [tokenizer.column_names[index] for index in used]
+    try:
+        tokenizer.stream()  # refused where robots share their tokens
+    except MotionPieceError:
+        raise MotionPieceError(
+            "the tokenizer has several robots; name the host's columns with --use-column (columns=)"
+        ) from None
+    return tokenizer.column_names
+
+
+def _arithmetic_doubts(processor: MotionPieceProcessor) -> Iterator[str]:
+    """Warnings about what a host computes around the tokenizer."""
+    blurred, turned = [], []
+    for column, centre in zip(processor.columns, processor.normalization.centre, strict=False):
+        if column.kind.grouped:
+            turned += [column.name] * column.relative
+            continue
+        largest = max(abs(centre), abs(column.median)) * (processor.time_horizon**column.delta)
+        if (share := FLOAT32_ERROR * largest / column.tolerance) > _ROUNDING_WORTH_A_WARNING:
+            blurred.append(f"{share:.0%} in {column.name}")
     if blurred:
         yield (
-            "LeRobot's own decoding can add to the error, as a share of the tolerance, up to "
-            f"{', '.join(blurred)}; `decode`, which openpi calls, adds none"
+            "a host that normalizes in float32, as LeRobot does, can add to the error, as a share "
+            f"of the tolerance, about {', '.join(blurred)}; choose a wider tolerance there"
+        )
+    if turned:
+        yield (
+            f"{', '.join(turned)} hold a rotation relative to the state, which hosts get wrong by "
+            "subtracting; fit them with --absolute, or have the host call `to_relative`"
         )

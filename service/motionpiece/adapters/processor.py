@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import warnings
 from collections.abc import Sequence
@@ -12,22 +13,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from motionpiece import documents
+from motionpiece.adapters import bounds
 from motionpiece.adapters.coefficients import MIN_TOKEN, CoefficientText
 from motionpiece.adapters.normalization import Normalization
+from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.quantize.arrays import float_array
 from motionpiece.storage import Location
+from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.repair import RowStatus
 from motionpiece.tokenizer.tokenizer import Actions, Tokenizer, Where
 
-FORMAT, VERSION = "motionpiece_processor", 1
+FORMAT, VERSIONS = "motionpiece_processor", (1, 2)
 CONFIG_FILE = "processor_config.json"
 # Not tokenizer.json, which would overwrite a text tokenizer saved in the same folder.
 TOKENIZER_FILE = "motionpiece_tokenizer.json"
 MAX_WIDTH = 4096
 
 _MODULE = "processing_motionpiece"
+FILES = (CONFIG_FILE, TOKENIZER_FILE, f"{_MODULE}.py")
 # The class stays in the package. One defined here would live in transformers' module cache, where
 # a spawned worker cannot import it to unpickle.
 _MODULE_SOURCE = b'''"""Lets AutoProcessor find its class in the motionpiece package."""
@@ -46,6 +51,7 @@ _HUB_OPTIONS = (
     "token",
 )
 _PADDING_SLACK = 1e-4  # in normalized units; far above float32 rounding
+_NEGLIGIBLE = 2**-12  # of a tolerance; the encoder keeps a margin of four times as much
 
 
 class MotionPieceProcessor:
@@ -56,6 +62,12 @@ class MotionPieceProcessor:
             tokenizer's are padding.
         columns: the tokenizer's columns in the host's order; by default all.
         action_steps: the frames that `bpe_tokenizer` describes; by default the horizon.
+        limits: applied to every decoded chunk, in the tokenizer's units.
+        max_ids: rows are written with only so many of the first ids, which makes them longer.
+            Decoding takes all ids.
+
+    Attributes:
+        encoder: the tokenizer with only `max_ids` ids. Build a mask from this one.
     """
 
     min_token = MIN_TOKEN
@@ -66,6 +78,8 @@ class MotionPieceProcessor:
         normalization: Normalization | None = None,
         columns: Sequence[str] | None = None,
         action_steps: int | None = None,
+        limits: Limits | None = None,
+        max_ids: int | None = None,
     ) -> None:
         # Not named `tokenizer`: on a processor, transformers takes that for the text tokenizer.
         self.action_tokenizer = tokenizer
@@ -73,16 +87,26 @@ class MotionPieceProcessor:
         self.columns = tuple(tokenizer.columns[index] for index in self._used)
         if len(set(self._used)) != len(self._used):
             raise MotionPieceError("a column is named twice")
-        self.normalization = normalization or Normalization.identity(len(self._used))
+        given = normalization or Normalization.identity(len(self._used))
         self.vocab_size, self.time_horizon = tokenizer.vocab_size, tokenizer.horizon
         self.action_dim = whole(
-            "the host's number of columns", self.normalization.width, len(self._used), MAX_WIDTH
+            "the host's number of columns", given.width, len(self._used), MAX_WIDTH
         )
+        inverse = given.inverse_spread if self._needs_inverse_spread(given) else ()
+        self.normalization = dataclasses.replace(given, inverse_spread=inverse, statistics=None)
         steps = self.time_horizon if action_steps is None else action_steps
         self.action_steps = whole("action_steps", steps, 1, self.time_horizon)
 
         self._unpadded = self.normalization.resized(len(self._used))
         self._padding = self.normalization.normalize(np.zeros(self.action_dim))[len(self._used) :]
+
+        self.encoder = tokenizer if max_ids is None else _with_first_ids(tokenizer, max_ids)
+        self.max_ids = self.encoder.vocab_size
+        self.limits = self._float32_limits = None
+        if limits is not None:
+            self.limits = bounds.resolved(limits, [column.name for column in self.columns])
+            tokenizer.decode([], columns=self._used, limits=self.limits)  # refuses bad ones now
+            self._float32_limits = bounds.narrowed(self.limits, self._unpadded)
 
     def __call__(self, action_chunk: Any) -> list[list[int]]:
         """(B, H, D) or (H, D), NumPy or torch, to a list of rows of ids, even for one chunk."""
@@ -100,7 +124,7 @@ class MotionPieceProcessor:
                     "takes the rest for padding"
                 )
         actions = self._unpadded.restore(chunks[..., :width])
-        return self.action_tokenizer.encode(actions, columns=self._used)
+        return self.encoder.encode(actions, columns=self._used)
 
     def decode(
         self,
@@ -118,6 +142,11 @@ class MotionPieceProcessor:
         """
         width = self.action_dim if action_dim is None else action_dim
         self._check_shape(self.time_horizon if time_horizon is None else time_horizon, width)
+        return self._decode(tokens, self.limits, repair, cut_off)[..., :width]
+
+    def _decode(
+        self, tokens: Any, limits: Limits | None, repair: bool = True, cut_off: ArrayLike = False
+    ) -> Actions:
         rows = tokens.tolist() if hasattr(tokens, "tolist") else tokens
         rows = [row.tolist() if hasattr(row, "tolist") else row for row in rows]
         if rows and isinstance(rows[0], Integral):
@@ -130,13 +159,20 @@ class MotionPieceProcessor:
             columns=self._used,
             cut_off=cut_off,
             fallback=resting if repair else None,
+            limits=limits,
             return_status=True,
         )
         for row, status in enumerate(statuses):
             if not status.ok:
                 _warn_of_repair(row, status)
         padded = np.pad(actions, ((0, 0), (0, 0), (0, self.action_dim - len(self._used))))
-        return self.normalization.normalize(padded)[..., :width]
+        return self.normalization.normalize(padded)
+
+    def _decode_for_lerobot(self, tokens: Any) -> Actions:
+        chunks = self._decode(tokens, self._float32_limits)
+        if self.normalization.inverse_spread:
+            chunks *= np.divide(self.normalization.spread, self.normalization.inverse_spread)
+        return chunks
 
     @functools.cached_property
     def bpe_tokenizer(self) -> CoefficientText:
@@ -144,7 +180,7 @@ class MotionPieceProcessor:
         edges = [c.kind.decoded_range(c.reach, c.tolerance) for c in self.columns]
         largest = np.abs(self._unpadded.normalize(np.transpose(edges))).max(axis=0)
         largest = np.append(largest, np.abs(self._padding) + 1)
-        return CoefficientText(self.decode, self.action_steps, largest)
+        return CoefficientText(self._decode_for_lerobot, self.action_steps, largest)
 
     @property
     def scale(self) -> Actions:
@@ -156,9 +192,17 @@ class MotionPieceProcessor:
         folder, name = Location.of(save_directory), MotionPieceProcessor.__name__
         self.action_tokenizer.save(folder / TOKENIZER_FILE)
         (folder / f"{_MODULE}.py").write_bytes(_MODULE_SOURCE)
+        # An older release would ignore these, so it must be made to refuse them.
+        later = {
+            "flipped": self.normalization.flipped,
+            "inverse_spread": self.normalization.inverse_spread,
+            "limits": self.limits and bounds.to_json(self.limits),
+            "max_ids": self.max_ids if self.max_ids < self.vocab_size else None,
+        }
+        later = later if any(later.values()) else {}
         config = {
             "format": FORMAT,
-            "format_version": VERSION,
+            "format_version": 2 if later else 1,
             "processor_class": name,
             "auto_map": {"AutoProcessor": f"{_MODULE}.{name}"},
             "tokenizer_fingerprint": self.action_tokenizer.fingerprint,
@@ -166,6 +210,7 @@ class MotionPieceProcessor:
             "centre": self.normalization.centre,
             "spread": self.normalization.spread,
             "action_steps": self.action_steps,
+            **later,
         }
         (folder / CONFIG_FILE).write_bytes(documents.to_bytes(config))
 
@@ -179,12 +224,22 @@ class MotionPieceProcessor:
             Location.of(cached_file(name_or_path, name, **hub))
             for name in (CONFIG_FILE, TOKENIZER_FILE)
         )
-        with documents.reading(config_file, FORMAT, [VERSION]) as config:
+        with documents.reading(config_file, FORMAT, VERSIONS) as config:
             tokenizer = Tokenizer.load(tokenizer_file)
             if config["tokenizer_fingerprint"] != tokenizer.fingerprint:
                 raise ValueError(f"it was exported with another {TOKENIZER_FILE}; export again")
-            normalization = Normalization(config["centre"], config["spread"])
-            return cls(tokenizer, normalization, config["columns"], config["action_steps"])
+            if config["format_version"] == 1:
+                config.update(flipped=(), inverse_spread=(), limits=None, max_ids=None)
+            return cls(
+                tokenizer,
+                Normalization(
+                    config["centre"], config["spread"], config["flipped"], config["inverse_spread"]
+                ),
+                config["columns"],
+                config["action_steps"],
+                None if config["limits"] is None else bounds.from_json(config["limits"]),
+                config["max_ids"],
+            )
 
     @classmethod
     def register_for_auto_class(cls, auto_class: str = "AutoProcessor") -> None:
@@ -192,7 +247,18 @@ class MotionPieceProcessor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         names = [column.name for column in self.columns]
-        return type(self), (self.action_tokenizer, self.normalization, names, self.action_steps)
+        given = self.action_tokenizer, self.normalization, names, self.action_steps
+        return type(self), (*given, self.limits, self.max_ids)
+
+    def _needs_inverse_spread(self, normalization: Normalization) -> bool:
+        """Could the host's restoring by another spread move a value by enough to matter?"""
+        spreads = normalization.spread, normalization.inverse_spread
+        for column, spread, inverse in zip(self.columns, *spreads, strict=False):
+            low, high = column.kind.decoded_range(column.reach, column.tolerance)
+            moved = abs(1 - inverse / spread) * (high - low) / 2 * self.time_horizon**column.delta
+            if moved > _NEGLIGIBLE * column.tolerance:
+                return True
+        return False
 
     def _check_shape(self, horizon: int, width: int) -> None:
         if horizon != self.time_horizon:
@@ -205,6 +271,16 @@ class MotionPieceProcessor:
             raise MotionPieceError(
                 f"the host's chunks have {width} columns, not {self.action_dim}{advice}"
             )
+
+
+def _with_first_ids(tokenizer: Tokenizer, count: int) -> Tokenizer:
+    """Without the merges from id `count` on. Its rows mean the same to the whole tokenizer."""
+    codec, atoms = tokenizer.codec, tokenizer.codec.atom_ids
+    if whole("max_ids", count, max(atoms) + 1) >= tokenizer.vocab_size:
+        return tokenizer
+    merges = codec.temporal_merges[: count - len(atoms)]
+    fewer = CellCodec(codec.bins, codec.zero, (), codec.lookahead, merges, atoms)
+    return Tokenizer(dataclasses.replace(tokenizer._model, codec=fewer))
 
 
 def _warn_of_repair(row: int, status: RowStatus) -> None:

@@ -2,7 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import click
+
+
+def _amounts(context: Any, option: Any, values: Sequence[str]) -> dict[str, float]:
+    """{pattern: number}, with a bare number first so that patterns are its exceptions."""
+    parts = [value.rpartition("=") for value in sorted(values, key=lambda value: "=" in value)]
+    return {pattern or "*": click.FLOAT(number, option, context) for pattern, _, number in parts}
+
+
+def _limit_option(flag: str, text: str) -> Callable[[Any], Any]:
+    return click.option(
+        flag, multiple=True, callback=_amounts, metavar="[PATTERN=]NUMBER", help=text
+    )
 
 
 @click.command()
@@ -12,7 +27,8 @@ import click
     "--stats",
     metavar="FILE",
     help="The statistics that the host normalizes actions with: LeRobot's meta/stats.json or "
-    "openpi's norm_stats.json. Without it the host must pass actions as they were fitted.",
+    "meta/episodes_stats.jsonl, or openpi's norm_stats.json. Without it the host must pass actions "
+    "as they were fitted.",
 )
 @click.option(
     "--normalization",
@@ -38,8 +54,25 @@ import click
     "columns",
     multiple=True,
     metavar="NAME",
-    help="A column of the tokenizer that the host has. Repeat in the host's order. [default: all]",
+    help="A column of the tokenizer that the host has. Repeat in the host's order. "
+    "[default: those in the info.json beside --stats, else all]",
 )
+@click.option(
+    "--limits-from",
+    metavar="DATASET",
+    help="Keep decoded positions within the range that each has in this dataset.",
+)
+@_limit_option("--low", "The least position to decode, in the tokenizer's units. Repeats.")
+@_limit_option("--high", "The greatest position to decode. Repeats.")
+@_limit_option("--max-step", "The largest change from one frame to the next. Repeats.")
+@click.option(
+    "--max-ids",
+    type=int,
+    metavar="N",
+    help="Write rows with only the first N ids. "
+    "[default: all with LeRobot's --stats, else the 1,024 that are safe in openpi]",
+)
+@click.option("--adapt-to-pi", is_flag=True, help="openpi's ALOHA config has adapt_to_pi=True.")
 def export(
     tokenizer: str,
     folder: str,
@@ -49,30 +82,58 @@ def export(
     pad_to: int | None,
     action_steps: int | None,
     columns: tuple[str, ...],
+    limits_from: str | None,
+    low: dict[str, float],
+    high: dict[str, float],
+    max_step: dict[str, float],
+    max_ids: int | None,
+    adapt_to_pi: bool,
 ) -> None:
     """Write a folder that LeRobot and openpi load in place of FAST.
 
     It loads with AutoProcessor.from_pretrained(DIR, trust_remote_code=True).
     """
-    from motionpiece import Tokenizer, adapters
+    from motionpiece import Limits, Tokenizer, adapters
 
     if stats is None and (mode or stats_key):
         raise click.UsageError("--normalization and --stats-key need --stats")
+    loaded = Tokenizer.load(tokenizer)
+    if limits_from is not None:
+        found: Any = adapters.training_limits(loaded, limits_from, columns or None)
+        low, high = _over(found.low, low), _over(found.high, high)
     processor = adapters.export(
-        Tokenizer.load(tokenizer),
+        loaded,
         folder,
         None if stats is None else adapters.Normalization.read(stats, mode, stats_key),
         pad_to=pad_to,
         columns=columns or None,
         action_steps=action_steps,
+        limits=Limits(low, high, max_step) if low or high or max_step else None,
+        max_ids=max_ids,
+        adapt_to_pi=adapt_to_pi,
     )
     click.echo(
         f"Wrote {folder}: {processor.vocab_size:,} ids, for chunks of {processor.time_horizon} "
         f"frames and {processor.action_dim} columns."
     )
+    names = tuple(column.name for column in processor.columns)
+    if not columns and names != loaded.column_names:
+        click.echo(f"Matched by name, the host's columns are {', '.join(names)}.")
+    if max_ids is None and processor.max_ids < processor.vocab_size:
+        click.echo(
+            f"Rows use the first {processor.max_ids:,} ids, which are safe in openpi. Another host "
+            f"gets shorter rows with --max-ids {processor.vocab_size}."
+        )
+    if limits_from is not None and (free := [name for name in names if name not in found.low]):
+        click.echo(f"--limits-from bounds only the dataset's positions, so not {', '.join(free)}.")
     if stats is None:
         click.echo("Without --stats, the host must pass actions in the units they were fitted in.")
     if any(column.relative for column in processor.columns):
         absolute = ", ".join(column.name for column in processor.columns if not column.relative)
         exception = f", apart from {absolute}" if absolute else ""
         click.echo(f"The host must make actions relative to the state{exception}.")
+
+
+def _over(found: dict[str, float], stated: dict[str, float]) -> dict[str, float]:
+    """Later patterns win, so the stated ones go last."""
+    return {name: value for name, value in found.items() if name not in stated} | stated
