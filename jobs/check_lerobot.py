@@ -4,8 +4,9 @@
 
 The episodes are copied with LeRobot's writer. Our chunks of the copy must equal its loader's. They
 then go through pi0_fast's preprocessor, `detokenize_actions` and postprocessor with an exported
-tokenizer, in each normalization mode, and must come back within tolerance. No model is built, and
-a small word list stands in for PaliGemma's text tokenizer, which is gated.
+tokenizer, in each normalization mode, and must come back within tolerance. No model is built
+(check_lerobot_training.py does that), and a small word list stands in for PaliGemma's text
+tokenizer, which is gated.
 """
 
 from __future__ import annotations
@@ -33,7 +34,6 @@ from motionpiece.quantize.arrays import Floats
 from motionpiece.quantize.chunks import Recording
 
 ACTION, STATE, NAME, FPS = "action", "observation.state", "local/copy", 30
-FLOAT32_SLACK = 1e-3  # as a share of the tolerance
 
 
 def lerobot(module: str) -> Any:
@@ -72,16 +72,16 @@ def load_batch(root: Path, horizon: int) -> dict[str, Any]:
     return batch
 
 
-def fit(episodes: Episodes, names: list[str], horizon: int, relative: bool) -> Tokenizer:
+def fit(episodes: Episodes, names: list[str], relative: bool, options: dict[str, Any]) -> Tokenizer:
     """A relative tokenizer keeps its last column absolute, as is usual for a gripper."""
     assert episodes.state is not None
     cuts = episodes.starts[1:-1]
     return Tokenizer.fit(
         np.split(episodes.actions, cuts),
-        horizon,
         columns=names,
         states=np.split(episodes.state, cuts) if relative else None,
         absolute=names[-1:] if relative else (),
+        **options,
     )
 
 
@@ -126,7 +126,7 @@ def policy_config(tokenizer: Tokenizer, mode: str, steps: int, scratch: Path) ->
         text_tokenizer_name=str(scratch / "text"),
         chunk_size=tokenizer.horizon,
         n_action_steps=steps,
-        max_action_tokens=1024,
+        max_action_tokens=4096,
         use_relative_actions=any(column.relative for column in tokenizer.columns),
         relative_exclude_joints=[c.name for c in tokenizer.columns if not c.relative],
         action_feature_names=list(tokenizer.column_names),
@@ -154,7 +154,7 @@ def check_round_trip(
     tokenizer: Tokenizer, batch: dict[str, Any], stats: Path, mode: str, steps: int, scratch: Path
 ) -> bool:
     normalization = Normalization.read(stats, mode)
-    exported = export(tokenizer, scratch / "exported", normalization, action_steps=steps)
+    export(tokenizer, scratch / "exported", normalization, action_steps=steps)
     config = policy_config(tokenizer, mode, steps, scratch)
     pipelines = lerobot("policies.pi0_fast.processor_pi0_fast")
     stored = {ACTION: json.loads(stats.read_text())[ACTION]}
@@ -169,19 +169,19 @@ def check_round_trip(
     back = after(policy.detokenize_actions(generated, steps, tokenizer.action_dim))
 
     error = tokenizer.error(batch[ACTION][:, :steps].numpy(), back.numpy()).max(axis=(0, 1))
-    rounding = [exported.bpe_tokenizer.rounding(place, False) for place in range(len(error))]
-    added = np.multiply(rounding, normalization.spread)
     tokens = prepared[constants.ACTION_CODE_TOKEN_MASK].sum(dim=1).double().mean()
     print(
         f"{'relative' if config.use_relative_actions else 'absolute'}, {mode}, {steps} steps: "
         f"{len(back)} chunks of {tokens:.1f} tokens, "
         f"largest error {(error / tokenizer.tolerance).max():.4f} of the tolerance"
     )
-    return bool((error <= tokenizer.tolerance * (1 + FLOAT32_SLACK) + added).all())
+    return bool((error <= tokenizer.tolerance).all())
 
 
-def check(dataset: str, selection: Selection, horizon: int, scratch: Path) -> dict[str, bool]:
-    root = scratch / "copy"
+def check(
+    dataset: str, selection: Selection, options: dict[str, Any], scratch: Path
+) -> dict[str, bool]:
+    root, horizon = scratch / "copy", options["horizon"]
     write_copy(*read(dataset, selection), root)
     write_text_tokenizer(scratch / "text")
     episodes, names = read(str(root), Selection(state=(STATE,)))
@@ -191,12 +191,16 @@ def check(dataset: str, selection: Selection, horizon: int, scratch: Path) -> di
 
     results = {}
     for kind in ("absolute", "relative") if selection.state else ("absolute",):
-        tokenizer = fit(episodes, names, horizon, kind == "relative")
+        tokenizer = fit(episodes, names, kind == "relative", options)
         chunks, labels = cut(tokenizer, episodes)
         theirs = lerobot("processor.relative_action_processor").to_relative_actions(
             batch[ACTION], batch[STATE], [column.relative for column in tokenizer.columns]
         )
-        results[f"{kind} chunks equal the loader's"] = np.array_equal(chunks, theirs)
+        # Past an episode's end LeRobot repeats the last delta, where our chunks hold still.
+        same = ~(labels["action_is_pad"][..., None] & [c.delta for c in tokenizer.columns])
+        results[f"{kind} chunks equal the loader's"] = np.array_equal(
+            chunks.astype(np.float32)[same], theirs.numpy()[same]
+        )
         for key, ours in labels.items():
             results[f"{kind} {key} equals the loader's"] = np.array_equal(ours, batch[key])
 
@@ -216,11 +220,17 @@ def main() -> None:
     parser.add_argument("--episodes", default="0-4")
     parser.add_argument("--state", help="a column as wide as the action, to check relative actions")
     parser.add_argument("--horizon", type=int, default=30)
+    parser.add_argument("--tolerance", default="2%")
+    parser.add_argument("--delta", action="append", default=[], metavar="PATTERN")
+    parser.add_argument("--basis")
+    parser.add_argument("--vocabulary")
     args = parser.parse_args()
+    fitting = ("horizon", "tolerance", "delta", "basis", "vocabulary")
+    options = {name: getattr(args, name) for name in fitting}
     print(", ".join(f"{name} {version(name)}" for name in ("lerobot", "transformers", "torch")))
     selection = Selection(state=(args.state,) if args.state else (), episodes=args.episodes)
     with tempfile.TemporaryDirectory() as scratch:
-        results = check(args.dataset, selection, args.horizon, Path(scratch))
+        results = check(args.dataset, selection, options, Path(scratch))
     failed = [name for name, passed in results.items() if not passed]
     print(f"{len(results) - len(failed)} of {len(results)} checks passed")
     if failed:
