@@ -176,7 +176,7 @@ def test_a_pretrained_tokenizer_is_safe_and_takes_normalized_chunks(tmp_path):
 
 
 def test_warns_where_safe_ids_cannot_say_it_all(tmp_path):
-    data = np.random.default_rng(0).normal(size=(1, 12, 128))
+    data = np.random.default_rng(0).normal(size=(1, 12, 48))
     tok = Tokenizer.fit(data, 2, "0.1%", vocab_size=4096)
     with pytest.warns(MotionPieceWarning, match="skips the text"):
         assert export(tok, tmp_path).max_ids == tok.vocab_size
