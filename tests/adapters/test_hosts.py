@@ -175,9 +175,29 @@ def test_a_pretrained_tokenizer_is_safe_and_takes_normalized_chunks(tmp_path):
     assert worst(tok, chunks, processor.decode(rows)) <= 1
 
 
+def test_the_time_basis_without_statistics_keeps_its_released_rows(chunks, tmp_path):
+    tok = Tokenizer.fit(episodes(), HORIZON, "0.3%", vocab_size=1100, columns=NAMES)
+    with pytest.warns(MotionPieceWarning, match="openpi corrupts some ids"):
+        assert export(tok, tmp_path)(chunks) == tok.encode(chunks)
+    safe = export(tok, tmp_path, Normalization.read(write_statistics(tmp_path, "openpi")))
+    assert safe.max_ids == 1024
+
+
+@pytest.mark.parametrize(("max_ids", "end"), [(None, 1023), (4096, 2048)])
+def test_an_end_token_is_a_safe_id_and_shows_a_cut(tmp_path, max_ids, end):
+    tok, chunks = Tokenizer.pretrained(20, 7), np.reshape(waves(7), (-1, 20, 7))
+    processor = pickle.loads(pickle.dumps(export(tok, tmp_path, max_ids=max_ids, end_token=True)))
+    rows = processor(chunks)
+    assert all(max(row[:-1]) < row[-1] == end for row in rows)
+    assert worst(tok, chunks, processor.decode(rows)) <= 1
+    assert worst(tok, chunks[0], decode_as_lerobot(processor, rows[0], frames=20)) <= 1
+    with pytest.warns(MotionPieceWarning, match="the row was cut off"):
+        processor.decode([rows[0][:-2]])
+
+
 def test_warns_where_safe_ids_cannot_say_it_all(tmp_path):
     data = np.random.default_rng(0).normal(size=(1, 12, 48))
-    tok = Tokenizer.fit(data, 2, "0.1%", vocab_size=4096)
+    tok = Tokenizer.fit(data, 2, "0.1%", vocab_size=4096, basis="cosine")
     with pytest.warns(MotionPieceWarning, match="skips the text"):
         assert export(tok, tmp_path).max_ids == tok.vocab_size
     export(tok, tmp_path, max_ids=tok.vocab_size)

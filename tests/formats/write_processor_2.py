@@ -18,7 +18,7 @@ def main():
     normalization = Normalization((0.1, -0.2), (0.5, 0.8), (1,), (0.25, 0.8))
     limits = Limits(low={"lift": -0.5}, high=0.9, max_step={"turn": 0.2})
     max_ids = len(tokenizer.codec.atom_ids) + 8
-    processor = MotionPieceProcessor(tokenizer, normalization, None, 3, limits, max_ids)
+    processor = MotionPieceProcessor(tokenizer, normalization, None, 3, limits, max_ids, True)
     processor.save_pretrained(FOLDER / "exported")
     given = normalization.normalize(episodes[0][:24].reshape(-1, 4, 2))
     rows = processor(given)

@@ -35,6 +35,7 @@ def export(
     limits: Limits | None = None,
     max_ids: int | None = None,
     adapt_to_pi: bool = False,
+    end_token: bool = False,
 ) -> MotionPieceProcessor:
     """Writes a folder for `AutoProcessor.from_pretrained(folder, trust_remote_code=True)`.
 
@@ -47,9 +48,11 @@ def export(
         action_steps: LeRobot's `n_action_steps`, where that is below the horizon.
         limits: applied to every decoded chunk, in the tokenizer's units.
         max_ids: write rows with only so many of the first ids. By default all if the statistics
-            are LeRobot's, and otherwise the 1,024 that are safe in openpi.
+            are LeRobot's, and otherwise the 1,024 that are safe in openpi. The time basis without
+            statistics keeps all, as it always has, with a warning.
         adapt_to_pi: openpi flips some of ALOHA's joints and converts its grippers, and then
             normalizes. The tokenizer was fitted on the dataset as it is.
+        end_token: end each row in one more id, which shows a host without a mask that it is whole.
     """
     columns = _hosts_columns(tokenizer, normalization, columns)
     specs = [tokenizer.columns[index] for index in tokenizer.match_columns(columns)]
@@ -70,7 +73,14 @@ def export(
         normalization = normalization.resized(whole("pad_to", pad_to, width, MAX_WIDTH))
 
     if max_ids is None and not (given.statistics and given.statistics.host == "LeRobot"):
-        if max(tokenizer.codec.atom_ids) < TEXT_SAFE_IDS:
+        if tokenizer.basis == "time" and not given.statistics:
+            if tokenizer.vocab_size + end_token > TEXT_SAFE_IDS:
+                doubts.append(
+                    f"openpi corrupts some ids from {TEXT_SAFE_IDS:,} up; for that host pass its "
+                    f"statistics or --max-ids {TEXT_SAFE_IDS}, and for another --max-ids "
+                    f"{tokenizer.vocab_size + end_token}"
+                )
+        elif max(tokenizer.codec.atom_ids) + end_token < TEXT_SAFE_IDS:
             max_ids = TEXT_SAFE_IDS
         else:
             doubts.append(
@@ -80,7 +90,7 @@ def export(
                 "is safe"
             )
     processor = MotionPieceProcessor(
-        tokenizer, normalization, columns, action_steps, limits=limits, max_ids=max_ids
+        tokenizer, normalization, columns, action_steps, limits, max_ids, end_token
     )
     for doubt in (*doubts, *_arithmetic_doubts(processor)):
         warnings.warn(doubt, MotionPieceWarning, stacklevel=2)

@@ -65,6 +65,8 @@ class MotionPieceProcessor:
         limits: applied to every decoded chunk, in the tokenizer's units.
         max_ids: rows are written with only so many of the first ids, which makes them longer.
             Decoding takes all ids.
+        end_token: rows end in one more id, within `max_ids`, so that a host without a mask notices
+            a row that was cut off. Decoding then takes only the ids below that one.
 
     Attributes:
         encoder: the tokenizer with only `max_ids` ids. Build a mask from this one.
@@ -80,6 +82,7 @@ class MotionPieceProcessor:
         action_steps: int | None = None,
         limits: Limits | None = None,
         max_ids: int | None = None,
+        end_token: bool = False,
     ) -> None:
         # Not named `tokenizer`: on a processor, transformers takes that for the text tokenizer.
         self.action_tokenizer = tokenizer
@@ -100,8 +103,15 @@ class MotionPieceProcessor:
         self._unpadded = self.normalization.resized(len(self._used))
         self._padding = self.normalization.normalize(np.zeros(self.action_dim))[len(self._used) :]
 
-        self.encoder = tokenizer if max_ids is None else _with_first_ids(tokenizer, max_ids)
-        self.max_ids = self.encoder.vocab_size
+        self.end_token = bool(end_token)
+        self.vocab_size += self.end_token
+        self.encoder = tokenizer
+        if max_ids is not None:
+            fewest = max(tokenizer.codec.atom_ids) + 1 + self.end_token
+            self.encoder = _with_first_ids(
+                tokenizer, whole("max_ids", max_ids, fewest) - self.end_token
+            )
+        self.max_ids = self.encoder.vocab_size + self.end_token
         self.limits = self._float32_limits = None
         if limits is not None:
             self.limits = bounds.resolved(limits, [column.name for column in self.columns])
@@ -124,7 +134,7 @@ class MotionPieceProcessor:
                     "takes the rest for padding"
                 )
         actions = self._unpadded.restore(chunks[..., :width])
-        return self.encoder.encode(actions, columns=self._used)
+        return self.encoder.encode(actions, columns=self._used, end=self.end_token)
 
     def decode(
         self,
@@ -153,13 +163,15 @@ class MotionPieceProcessor:
             rows = [rows]
         # Hosts pass no state. A relative column needs none: zero is the robot's present pose.
         resting = [0.0 if column.relative else column.median for column in self.columns]
-        actions, statuses = self.action_tokenizer.decode(
+        reader = self.encoder if self.end_token else self.action_tokenizer
+        actions, statuses = reader.decode(
             rows,
             repair,
             columns=self._used,
             cut_off=cut_off,
             fallback=resting if repair else None,
             limits=limits,
+            end=self.end_token,
             return_status=True,
         )
         for row, status in enumerate(statuses):
@@ -198,6 +210,7 @@ class MotionPieceProcessor:
             "inverse_spread": self.normalization.inverse_spread,
             "limits": self.limits and bounds.to_json(self.limits),
             "max_ids": self.max_ids if self.max_ids < self.vocab_size else None,
+            "end_token": self.end_token,
         }
         later = later if any(later.values()) else {}
         config = {
@@ -229,7 +242,9 @@ class MotionPieceProcessor:
             if config["tokenizer_fingerprint"] != tokenizer.fingerprint:
                 raise ValueError(f"it was exported with another {TOKENIZER_FILE}; export again")
             if config["format_version"] == 1:
-                config.update(flipped=(), inverse_spread=(), limits=None, max_ids=None)
+                config.update(
+                    flipped=(), inverse_spread=(), limits=None, max_ids=None, end_token=False
+                )
             return cls(
                 tokenizer,
                 Normalization(
@@ -239,6 +254,7 @@ class MotionPieceProcessor:
                 config["action_steps"],
                 None if config["limits"] is None else bounds.from_json(config["limits"]),
                 config["max_ids"],
+                config["end_token"],
             )
 
     @classmethod
@@ -248,7 +264,7 @@ class MotionPieceProcessor:
     def __reduce__(self) -> tuple[Any, ...]:
         names = [column.name for column in self.columns]
         given = self.action_tokenizer, self.normalization, names, self.action_steps
-        return type(self), (*given, self.limits, self.max_ids)
+        return type(self), (*given, self.limits, self.max_ids, self.end_token)
 
     def _needs_inverse_spread(self, normalization: Normalization) -> bool:
         """Could the host's restoring by another spread move a value by enough to matter?"""
@@ -276,7 +292,7 @@ class MotionPieceProcessor:
 def _with_first_ids(tokenizer: Tokenizer, count: int) -> Tokenizer:
     """Without the merges from id `count` on. Its rows mean the same to the whole tokenizer."""
     codec, atoms = tokenizer.codec, tokenizer.codec.atom_ids
-    if whole("max_ids", count, max(atoms) + 1) >= tokenizer.vocab_size:
+    if count >= tokenizer.vocab_size:
         return tokenizer
     merges = codec.temporal_merges[: count - len(atoms)]
     fewer = CellCodec(codec.bins, codec.zero, (), codec.lookahead, merges, atoms)

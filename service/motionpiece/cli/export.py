@@ -70,9 +70,13 @@ def _limit_option(flag: str, text: str) -> Callable[[Any], Any]:
     type=int,
     metavar="N",
     help="Write rows with only the first N ids. "
-    "[default: all with LeRobot's --stats, else the 1,024 that are safe in openpi]",
+    "[default: all with LeRobot's --stats, or for the time basis without --stats; else the "
+    "1,024 that are safe in openpi]",
 )
 @click.option("--adapt-to-pi", is_flag=True, help="openpi's ALOHA config has adapt_to_pi=True.")
+@click.option(
+    "--end-token", is_flag=True, help="End each row in one more id, to show that it is whole."
+)
 def export(
     tokenizer: str,
     folder: str,
@@ -88,6 +92,7 @@ def export(
     max_step: dict[str, float],
     max_ids: int | None,
     adapt_to_pi: bool,
+    end_token: bool,
 ) -> None:
     """Write a folder that LeRobot and openpi load in place of FAST.
 
@@ -111,6 +116,7 @@ def export(
         limits=Limits(low, high, max_step) if low or high or max_step else None,
         max_ids=max_ids,
         adapt_to_pi=adapt_to_pi,
+        end_token=end_token,
     )
     click.echo(
         f"Wrote {folder}: {processor.vocab_size:,} ids, for chunks of {processor.time_horizon} "

@@ -37,6 +37,8 @@ class PI0FastMotionPiecePolicy(PI0FastPolicy):
 
     def __init__(self, config: PI0FastMotionPieceConfig, **options: Any) -> None:
         exported = load_tokenizer(config)
+        if exported.end_token:
+            raise MotionPieceError(f"{TYPE} masks its rows, so export without --end-token")
         super().__init__(config, **options)
         shape = config.chunk_size, config.output_features[ACTION].shape[0]
         if shape != (ours := (exported.time_horizon, exported.action_dim)):
