@@ -5,16 +5,43 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError
-from motionpiece.quantize.arrays import Floats
+from motionpiece.quantize.arrays import Floats, float_array
 from motionpiece.quantize.column import Column
-from motionpiece.quantize.rotations import IDENTITY, Doubles, RotationGroup
+from motionpiece.quantize.rotations import IDENTITY, Doubles, RotationGroup, in_use
+from motionpiece.tokenizer.model import Model
 
 _VECTORS = RotationGroup("rotvec", (0, 1, 2), False, "body", "radians")
 
 
 def joined(
+    model: Model, used: Sequence[int], chunks: ArrayLike, committed: ArrayLike, frames: int | None
+) -> Doubles:
+    """`Tokenizer.join`."""
+    new, fixed = (float_array(array, "chunks").astype(float) for array in (chunks, committed))
+    horizon, width, count = model.horizon, len(used), fixed.shape[-2] if fixed.ndim > 1 else -1
+    if new.shape[-2:] != (horizon, width) or fixed.shape != (*new.shape[:-2], count, width):
+        raise MotionPieceError(
+            f"chunks of shape (..., {horizon}, {width}) need committed frames of "
+            f"shape (..., k, {width}), unlike {new.shape} and {fixed.shape}"
+        )
+    if count > horizon or not np.isfinite(fixed).all():
+        raise MotionPieceError(f"at most {horizon} frames can be committed, all finite")
+    if not fixed.size:
+        return new
+    return _blended(
+        [model.columns[index] for index in used],
+        in_use(model.rotations, used),
+        new.reshape(-1, horizon, width),
+        fixed.reshape(-1, count, width),
+        count if frames is None else whole("frames", frames, 0),
+    ).reshape(new.shape)
+
+
+def _blended(
     columns: Sequence[Column],
     rotations: Iterable[tuple[RotationGroup, list[int]]],
     chunks: Doubles,

@@ -16,9 +16,10 @@ from motionpiece import _native, documents
 from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import whole, wholes
 from motionpiece.errors import FormatError, MotionPieceError
+from motionpiece.quantize.arrays import Floats
 from motionpiece.quantize.column import Column, bounded_error
 from motionpiece.quantize.hashing import mix
-from motionpiece.quantize.rotations import RotationGroup, in_use
+from motionpiece.quantize.rotations import RotationGroup, in_use, no_rotation
 from motionpiece.quantize.rules import MAX_COLUMNS
 from motionpiece.tokenizer.formats import FORMAT, LAYOUTS, NUMBERS, VERSION_1, Version
 from motionpiece.tokenizer.robots import ColumnNames
@@ -60,6 +61,22 @@ class Model:
             first, second = np.broadcast_arrays(chunks, decoded)
             errors[..., places] = group.errors(first[..., places], second[..., places])
         return errors
+
+    def problem_with(self, frame: Floats, used: Sequence[int], place: int) -> str:
+        """Why a frame's value at this place could not be encoded."""
+        for group, places in in_use(self.rotations, used):
+            if place in places:
+                return no_rotation(
+                    group, [self.names.names[n] for n in group.columns], frame[places]
+                )
+        column, value = self.columns[used[place]], frame[place]
+        problem = f"column {column.name} is {value:.6g}"
+        if not np.isfinite(value):
+            return problem
+        if self.quantizer.has_gate:
+            return f"{problem}, beyond the limit of 1e148"
+        reach = f"{column.lowest:.6g} to {column.highest:.6g}"
+        return f"{problem}, beyond its reach of {reach}; the cosine basis has no such limit"
 
     def content(self) -> documents.Document:
         """All that affects tokens."""

@@ -21,12 +21,13 @@ from motionpiece.quantize import rules
 from motionpiece.quantize.arrays import Floats, float_array
 from motionpiece.quantize.chunks import Windowing
 from motionpiece.quantize.column import Column
-from motionpiece.quantize.rotations import RotationGroup, in_use, no_rotation
+from motionpiece.quantize.rotations import RotationGroup, in_use
 from motionpiece.storage import Location
 from motionpiece.tokenizer.formats import FOLDED
 from motionpiece.tokenizer.joining import joined
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.model import Model
+from motionpiece.tokenizer.relative import with_states
 from motionpiece.tokenizer.repair import RowStatus, cut_flags, repair_chunks
 from motionpiece.tokenizer.robots import Robot
 from motionpiece.tokenizer.rows import read_rows
@@ -211,13 +212,13 @@ class Tokenizer:
 
         Relative rotations are composed, and other relative columns subtracted.
         """
-        return self._with_states(self.windowing().relative_to, chunks, states, columns)
+        return with_states(self.windowing().relative_to, chunks, states, tuple(self._used(columns)))
 
     def to_absolute(
         self, chunks: ArrayLike, states: ArrayLike, *, columns: Columns = None
     ) -> Actions:
         """The inverse of `to_relative`: actions, from what `decode` returns."""
-        return self._with_states(self.windowing().absolute, chunks, states, columns)
+        return with_states(self.windowing().absolute, chunks, states, tuple(self._used(columns)))
 
     def match_columns(self, names: Sequence[str], named: bool = True) -> tuple[int, ...]:
         """The position here of each of a dataset's columns. Raises unless all can be matched."""
@@ -367,26 +368,7 @@ class Tokenizer:
         The robot runs those while the policy thinks. What they differ by from the new chunk, in
         position and velocity, fades over `frames` more frames: by default k.
         """
-        used = self._used(columns)
-        new, fixed = (float_array(a, "chunks").astype(float) for a in (chunks, committed))
-        count = fixed.shape[-2] if fixed.ndim > 1 else -1
-        if new.shape[-2:] != (self.horizon, len(used)) or fixed.shape != (
-            *new.shape[:-2],
-            count,
-            len(used),
-        ):
-            raise MotionPieceError(
-                f"chunks of shape (..., {self.horizon}, {len(used)}) need committed frames of "
-                f"shape (..., k, {len(used)}), unlike {new.shape} and {fixed.shape}"
-            )
-        if count > self.horizon or not np.isfinite(fixed).all():
-            raise MotionPieceError(f"at most {self.horizon} frames can be committed, all finite")
-        if not fixed.size:
-            return new
-        batches = (array.reshape(-1, *array.shape[-2:]) for array in (new, fixed))
-        specs, groups = [self.columns[index] for index in used], in_use(self.rotations, used)
-        fade = count if frames is None else whole("frames", frames, 0)
-        return joined(specs, groups, next(batches), next(batches), fade).reshape(new.shape)
+        return joined(self._model, self._used(columns), chunks, committed, frames)
 
     def most_agreed(self, rows: Any, *, columns: Columns = None) -> int:
         """Of several rows sampled for one observation, the index of the one nearest to the rest.
@@ -446,26 +428,6 @@ class Tokenizer:
             raise MotionPieceError("the tokenizer has several robots; pass columns= to say which")
         return self._used(columns)
 
-    def _with_states(
-        self, method: Any, chunks: ArrayLike, states: ArrayLike, columns: Columns
-    ) -> Actions:
-        used = tuple(self._used(columns))
-        array, state = float_array(chunks, "chunks"), float_array(states, "states")
-        if (
-            array.ndim < 2
-            or array.shape[-1] != len(used)
-            or state.shape != (*array.shape[:-2], len(used))
-        ):
-            raise MotionPieceError(
-                f"chunks of shape (..., H, {len(used)}) need states of shape (..., {len(used)}), "
-                f"unlike {array.shape} and {state.shape}"
-            )
-        flat = state.reshape(-1, len(used)), array.reshape(-1, *array.shape[-2:])
-        result: Actions = method(*flat, used).reshape(array.shape)
-        if np.isnan(result).any():
-            raise MotionPieceError("chunks and states must be finite, and hold valid rotations")
-        return result
-
     def _encode(self, method: Any, chunks: Floats, columns: Columns, threads: int) -> Any:
         used = self._used(columns)
         if chunks.shape[1:] != (self.horizon, len(used)):
@@ -478,17 +440,7 @@ class Tokenizer:
             return method(chunks, used, thread_count(threads))
         except _native.OutOfReach as error:
             chunk, frame, place = error.args
-            column, value = self.columns[used[place]], chunks[chunk, frame, place]
-            problem = f"column {column.name} is {value:.6g}"
-            if np.isfinite(value) and self._model.quantizer.has_gate:
-                problem += ", beyond the limit of 1e148"
-            elif np.isfinite(value):
-                problem += f", beyond its reach of {column.lowest:.6g} to {column.highest:.6g}"
-                problem += "; the cosine basis has no such limit"
-            for group, places in in_use(self.rotations, used):
-                if place in places:
-                    names = [self.column_names[index] for index in group.columns]
-                    problem = no_rotation(group, names, chunks[chunk, frame, places])
+            problem = self._model.problem_with(chunks[chunk, frame], used, place)
             raise OutOfReachError(problem, chunk, frame) from None
 
 
