@@ -26,7 +26,10 @@ class ActionCodec::Reader {
   }
 
   // The number of closed tiers, and for each use whether it has begun. A rotation does so whole.
+  // Until a row with the gate is whole, nothing says where its far values take the robot.
   void tell_progress(int64_t* out) const {
+    if (placer_.horizon() != quantizer_.near_frames(uses_))
+      return void(std::fill_n(out, 1 + uses_.size(), 0));
     const int closed = placer_.open_frame();
     *out++ = closed / quantizer_.tier_frames(uses_);
     for (const ColumnUse& use : uses_)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from motionpiece import MotionPieceError, MotionPieceWarning, Tokenizer
+from motionpiece import Limits, MotionPieceError, MotionPieceWarning, Tokenizer
 from tests.motions import LAYOUTS, mean_tokens, smooth_episodes, windows
 
 
@@ -34,14 +34,18 @@ def test_any_value_comes_back_within_tolerance(tokenizer, dtype, most):
     assert np.abs(back[..., 2]).max() <= np.pi
 
 
-def test_the_mask_allows_a_far_row_and_a_cut_off_one_says_nothing_far(tokenizer):
-    for row in tokenizer.encode(far_chunks(tokenizer)[30::40]):
+def test_the_mask_allows_a_far_row_and_a_cut_off_one_holds_still(tokenizer):
+    for row in tokenizer.encode(far_chunks(tokenizer)[69::40]):
         stream = tokenizer.stream()
         for token in row:
             assert stream.allowed()[token]
             stream.push(token)
         np.testing.assert_array_equal(stream.finish(), tokenizer.decode(row))
-        assert np.abs(tokenizer.decode(row[:-1], True, cut_off=True, fallback=[0] * 6)).max() < 100
+        pose = np.array([1e4, 0, 1, 1, 0, 0])
+        back, (status,) = tokenizer.decode(
+            row, True, cut_off=True, fallback=pose, return_status=True
+        )
+        assert (status.held, (back == pose).all()) == ("fallback", True)
 
 
 def test_only_the_gate_opens_the_far_tiers(tokenizer):
@@ -58,6 +62,14 @@ def test_only_the_gate_opens_the_far_tiers(tokenizer):
     _, after = tokenizer.decode([row, tokenizer.encode(near)])
     assert gate not in tokenizer.encode(near)
     np.testing.assert_array_equal(after, tokenizer.decode(tokenizer.encode(near)))
+
+
+def test_limits_hold_on_far_values_of_moves():
+    episodes, chunk = smooth_episodes(columns=2), np.arange(10.0)[:, None] ** 2 * [1.1e30, -1e14]
+    tokenizer = Tokenizer.fit(episodes, 10, delta=0, states=episodes, vocabulary="universal")
+    back = tokenizer.decode(tokenizer.encode(chunk), limits=Limits(-0.5, 0.5, max_step=0.1))
+    steps = np.minimum(np.arange(10) / 10, 0.5)
+    np.testing.assert_allclose([back[:, 0].cumsum(), -back[:, 1]], [steps, steps], atol=1e-12)
 
 
 def test_a_column_that_moved_to_another_place_costs_few_more_tokens():

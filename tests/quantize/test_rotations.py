@@ -197,6 +197,23 @@ def test_a_limit_on_speed_is_an_angle_and_one_on_position_is_refused():
         tokenizer.decode(rows, limits=Limits(high=0.5))
 
 
+def test_a_rotation_is_never_limited_or_held_as_plain_numbers():
+    tokenizer, chunks = fitted("wxyz"), hard_rotations("wxyz")
+    joined = tokenizer.join(chunks[20], chunks[0, :2], limits=Limits(max_step=9))
+    assert degrees_between(read("wxyz", joined[:-1]), read("wxyz", joined[1:])).max() < 9.001
+    with pytest.raises(MotionPieceError, match="give the limits to"):
+        Limits(max_step=9).apply(tokenizer.columns, chunks)
+    with pytest.raises(MotionPieceError, match="fallback holds no wxyz"):
+        tokenizer.decode([], True, fallback=np.zeros(4))
+
+
+def test_the_state_of_an_absolute_rotation_is_not_read():
+    episodes = [np.column_stack([written("wxyz", e), e.magnitude()]) for e in swaying()]
+    options = {"rotations": "wxyz:0,1,2,3", "absolute": range(4), "vocabulary": "universal"}
+    tokenizer = Tokenizer.fit(episodes, 4, states=[0 * e for e in episodes], **options)
+    assert [column.relative for column in tokenizer.columns] == [False] * 4 + [True]
+
+
 def test_sharding_and_the_order_of_episodes_do_not_show(tmp_path):
     episodes, rotations = rotating_episodes(["6d", "rotvec"])
     first, second = (
@@ -237,6 +254,7 @@ def test_what_is_no_rotation_is_refused_where_it_stands(kind, wrong):
         ({"rotations": "wxyz:0,1,2,2"}, "already an angle or part"),
         ({"rotations": "wxyz:*", "angles": 1}, "already an angle or part"),
         ({"rotations": "wxyz:*", "delta": 1}, "all or none"),
+        ({"rotations": "wxyz:*", "tolerance": {1: 0.1}}, "names a rotation"),
         ({"rotations": "wxyz:*", "basis": "time"}, "need the cosine basis"),
     ],
 )

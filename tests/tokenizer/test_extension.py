@@ -132,6 +132,7 @@ def test_new_data_may_lie_beyond_the_old_reach_in_format_2():
         ({"tolerance": 1e-4}, "has a tolerance of"),
         ({"delta": "x"}, "is of kind position"),
         ({"max_tokens": 9}, "max_tokens"),
+        ({"states": smooth_episodes()}, "leave out the state"),
         ({"scale": 57.3}, "unit"),
         ({"scale": 1 / 57.3}, "other units"),
     ],
@@ -141,6 +142,38 @@ def test_what_would_change_a_meaning_is_refused(tokenizer, options, message):
     episodes = np.multiply(smooth_episodes(), options.pop("scale", 1))
     with pytest.raises(MotionPieceError, match=message):
         Tokenizer.fit(episodes, vocabulary=tokenizer, **options)
+
+
+@pytest.mark.filterwarnings("ignore:the episodes seem")
+@pytest.mark.parametrize(
+    ("options", "scale"),
+    [
+        ({"delta": "*"}, 1e-3),
+        ({"delta": "*"}, 1e3),
+        ({"angles": "*"}, 57.3),
+        ({"rotations": "rotvec:*"}, 57.3),
+    ],
+)
+def test_other_units_are_refused_in_every_kind_of_column(options, scale):
+    old = Tokenizer.fit(smooth_episodes(), 4, vocabulary="universal", **options)
+    with pytest.raises(MotionPieceError, match="other units"):
+        Tokenizer.fit(np.multiply(smooth_episodes(), scale), vocabulary=old, vocab_size=2060)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_same_data_passes_whatever_its_outliers_and_another_unnamed_arm_does_not():
+    episodes = smooth_episodes()
+    episodes[0][7] = 200
+    old = Tokenizer.fit(episodes, 4, vocabulary="universal")
+    for more in (episodes, smooth_episodes(1)):
+        assert (
+            Tokenizer.fit(
+                more, vocabulary=old, vocab_size=2060, columns=old.column_names
+            ).vocab_size
+            == 2060
+        )
+    with pytest.raises(MotionPieceError, match="only their number matches"):
+        Tokenizer.fit(np.add(smooth_episodes(), 30), vocabulary=old, vocab_size=2060)
 
 
 def test_a_vocabulary_with_no_room_says_so():

@@ -44,9 +44,12 @@ def training_limits(
         from motionpiece.datasets import describe, open_dataset  # needs pyarrow
 
         dataset = open_dataset(Location.of(data))
-        if not columns or (dataset.named and {*dataset.columns} <= {*tokenizer.column_names}):
+        ends = {one.name: (one.minimum, one.maximum) for one in describe(dataset).columns}
+        if {*names} < {*ends}:  # the fit took only some of its columns
+            ends = {name: ends[name] for name in names}
+        elif not columns or (dataset.named and {*dataset.columns} <= {*tokenizer.column_names}):
             names, named = dataset.columns, dataset.named
-        data = [np.transpose([(one.minimum, one.maximum) for one in describe(dataset).columns])]
+        data = [np.transpose([*ends.values()])]
     used = tokenizer.match_columns(names, named)
     wanted = tokenizer.match_columns(columns) if columns else used
 

@@ -131,6 +131,11 @@ def _hosts_columns(
 
 def _arithmetic_doubts(processor: MotionPieceProcessor) -> Iterator[str]:
     """Warnings about what a host computes around the tokenizer."""
+    if fps := processor.action_tokenizer.fps:
+        yield (
+            f"the tokenizer was fitted on actions resampled to {fps:g} Hz, and hosts do not "
+            "resample; the host's dataset must have that rate"
+        )
     blurred, turned = [], []
     for column, centre in zip(processor.columns, processor.normalization.centre, strict=False):
         if column.kind.grouped:

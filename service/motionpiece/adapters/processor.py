@@ -22,6 +22,7 @@ from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.quantize.arrays import float_array
 from motionpiece.storage import Location
 from motionpiece.tokenizer.limits import Limits
+from motionpiece.tokenizer.padding import Padded, unpad_rows
 from motionpiece.tokenizer.repair import RowStatus
 from motionpiece.tokenizer.tokenizer import Actions, Tokenizer, Where
 
@@ -157,6 +158,7 @@ class MotionPieceProcessor:
     def _decode(
         self, tokens: Any, limits: Limits | None, repair: bool = True, cut_off: ArrayLike = False
     ) -> Actions:
+        tokens = unpad_rows(*tokens) if isinstance(tokens, Padded) else tokens
         rows = tokens.tolist() if hasattr(tokens, "tolist") else tokens
         rows = [row.tolist() if hasattr(row, "tolist") else row for row in rows]
         if rows and isinstance(rows[0], Integral):

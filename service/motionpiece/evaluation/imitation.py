@@ -24,6 +24,9 @@ _MOST_STEPS, _FEWEST_STEPS, _EPOCHS = 600, 100, 8
 _COLUMNS_PER_BATCH, _COLUMNS_GENERATED = 144, 1200
 
 
+_FARTHEST = 100  # ranges; one generated far value would otherwise be the whole figure
+
+
 def waypoints(kinds: Sequence[Kind], chunks: Floats) -> Array:
     """(chunks, WAYPOINTS, columns): where each column's path is."""
     frames = np.linspace(0, chunks.shape[1] - 1, WAYPOINTS).round().astype(int)
@@ -81,7 +84,7 @@ class Imitation:
         misses = decode(policy.generate(observe(wanted), followers)) - wanted
         for place, kind in enumerate(self.kinds):
             misses[..., place] = kind.shortest(misses[..., place])
-        shares = np.abs(misses) / extent
+        shares = np.minimum(np.abs(misses) / extent, _FARTHEST)
         return float(np.nansum(shares) / max(1, np.isfinite(shares).sum()))
 
     def _scales(self) -> tuple[Array, Array]:

@@ -48,7 +48,7 @@ class EpisodeShard(NativeShard):
         recordings, notes = self._source()
         self._recordings = [(r, episode_seeds(r)) for r in recordings if len(r.actions)]
         self._checksum = sum(sum(seeds.tolist()) for _, seeds in self._recordings)
-        moments = rotation_moments(self._windowing.rotations, names, recordings)
+        moments = rotation_moments(self._windowing, names, recordings)
         chunks, weights = Counter[Used](), Counter[float]()
         extremes = np.tile([np.inf, -np.inf], (len(self._windowing.kinds), 1))
         for recording, _ in self._recordings:

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from motionpiece.cells import CellCodec
 from motionpiece.cells.trainer import Merge
-from motionpiece.errors import MotionPieceError, MotionPieceWarning
+from motionpiece.errors import MotionPieceError
 from motionpiece.fit.declared import Declared
-from motionpiece.fit.outline import REACH
 from motionpiece.quantize.bases.basis import Counts, SampleChunks
 from motionpiece.quantize.kinds import Position
 from motionpiece.quantize.rules import ColumnRule
-from motionpiece.quantize.summary import ColumnStatistics
 from motionpiece.tokenizer.model import Model
 from motionpiece.tokenizer.robots import Robot
 
-_OTHER_UNITS = 16  # times the magnitude; degrees are 57 times radians
-_OWN_NAMES = "give the new robot's columns names of their own, with --robot NAME or columns="
+OWN_NAMES = "give the new robot's columns names of their own, with --robot NAME or columns="
 
 
 def joined(old: Model, new: Declared, robots: Sequence[Robot]) -> Declared:
@@ -27,7 +23,7 @@ def joined(old: Model, new: Declared, robots: Sequence[Robot]) -> Declared:
     names, known = old.names.extended(robots), len(old.columns)
     moves = {a: b for r in robots for a, b in zip(new.names.match(r), names.match(r), strict=True)}
     if {*moves.values()} != {column for robot in robots for column in names.match(robot)}:
-        raise MotionPieceError(f"named and unnamed columns cannot be told apart; {_OWN_NAMES}")
+        raise MotionPieceError(f"named and unnamed columns cannot be told apart; {OWN_NAMES}")
     rules = {n: ColumnRule(c.name, c.tolerance, False, c.kind) for n, c in enumerate(old.columns)}
     relative = {n: column.relative for n, column in enumerate(old.columns)}
     for source, target in moves.items():
@@ -36,11 +32,15 @@ def joined(old: Model, new: Declared, robots: Sequence[Robot]) -> Declared:
             relative[target] = new.relative[source]
         else:
             _require_same(rules[target], new.rules[source])
-            if relative[target] and not any(new.relative):
+            if relative[target] and not new.relative[source]:
                 raise MotionPieceError(
                     f"column {rules[target].name} is relative in the vocabulary's tokenizer; "
-                    "give the state, with --relative-to or states="
+                    "give the state, with --relative-to or states=, and leave the column relative"
                 )
+    if any(new.relative) and not any(relative[target] for target in moves.values()):
+        raise MotionPieceError(
+            "these columns are absolute in the vocabulary's tokenizer, so leave out the state"
+        )
 
     groups = list(old.rotations)
     for group in (group.moved([moves[n] for n in sorted(moves)]) for group in new.rotations):
@@ -62,48 +62,8 @@ def _require_same(old: ColumnRule, asked: ColumnRule) -> None:
         return
     raise MotionPieceError(
         f"column {old.name} {problem}, and its ids must keep their meaning; if this is another "
-        f"robot, {_OWN_NAMES}"
+        f"robot, {OWN_NAMES}"
     )
-
-
-def check_known_columns(old: Model, statistics: Sequence[ColumnStatistics | None]) -> None:
-    """The new data must be in the old tokenizer's units and, for the time basis, in its reach."""
-    compared, rescaled, apart = 0, [], []
-    for column, found in zip(old.columns, statistics, strict=False):
-        if found is None or column.kind.grouped:
-            continue
-        if not old.quantizer.has_gate and (
-            found.minimum < column.lowest or found.maximum > column.highest
-        ):
-            raise MotionPieceError(
-                f"column {column.name} runs from {found.minimum:.6g} to {found.maximum:.6g}, "
-                f"beyond its reach of {column.lowest:.6g} to {column.highest:.6g}; check its unit "
-                f"or, if this is another robot, {_OWN_NAMES}"
-            )
-        if column.kind != Position() or found.levels:
-            continue
-        # The reach is the old data's extremes and REACH ranges on each side.
-        middle = (column.lowest + column.highest) / 2
-        half = (column.highest - column.lowest) / (4 * REACH + 2)
-        before, now = abs(middle) + half, max(-found.q01, found.q99)
-        compared += 1
-        if not before / _OTHER_UNITS < now < before * _OTHER_UNITS:
-            rescaled.append(f"{column.name} reached about {before:.3g} and now {now:.3g}")
-        if abs(found.median - middle) > 2 * half + found.range:
-            apart.append(column.name)
-    if 2 * len(rescaled) > compared:
-        raise MotionPieceError(
-            f"the data is in other units than the vocabulary's tokenizer: {rescaled[0]}; convert "
-            f"it or, if this is another robot, {_OWN_NAMES}"
-        )
-    if doubts := rescaled or [
-        f"{name} lies elsewhere" for name in apart if 3 * len(apart) >= compared
-    ]:
-        message = (
-            f"the data differs from what the vocabulary's tokenizer was fitted on: {doubts[0]}; "
-            f"if this is another robot, {_OWN_NAMES}"
-        )
-        warnings.warn(message, MotionPieceWarning, stacklevel=2)
 
 
 def on_new_columns(

@@ -23,7 +23,7 @@ from motionpiece.datasets.for_jobs import (
     open_and_warn,
     recording_of,
 )
-from motionpiece.datasets.robots import layouts_of
+from motionpiece.datasets.robots import layouts_of, with_robot
 from motionpiece.datasets.sampling import read_sample
 from motionpiece.errors import DatasetError, MotionPieceWarning, StorageError
 from motionpiece.fit.checkpoint import Checkpoint, interrupted_basis
@@ -40,6 +40,7 @@ from motionpiece.quantize.arrays import Used
 from motionpiece.quantize.chunks import Recording
 from motionpiece.storage import Location
 from motionpiece.tokenizer.formats import FORMAT
+from motionpiece.tokenizer.model import Model
 from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
 _MOST_SEGMENT_FRAMES = 250_000
@@ -77,6 +78,8 @@ def fit_datasets(
     datasets, mixture = open_and_warn(wheres, selection or Selection())
     if request.basis is None and not overwrite:
         request = replace(request, basis=interrupted_basis(progress))
+    if isinstance((request := request.inheriting()).vocabulary, Model):
+        datasets = [with_robot(Tokenizer(request.vocabulary), dataset) for dataset in datasets]
     plan = plan_fit(datasets, with_mixture(request, mixture, datasets, layouts_of(datasets)))
     datasets = _at_one_rate(datasets, plan)
     weights = weights_of(mixture, datasets, plan.windowing)

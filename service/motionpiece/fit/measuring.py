@@ -10,7 +10,7 @@ import numpy as np
 
 from motionpiece.cells.shards import Shards
 from motionpiece.errors import MotionPieceWarning
-from motionpiece.fit.extension import check_known_columns
+from motionpiece.fit.known_columns import check_known_columns
 from motionpiece.fit.options import FitPlan
 from motionpiece.fit.orientation import oriented
 from motionpiece.fit.outline import signal_statistics
@@ -29,7 +29,7 @@ def measure(
     periods = [rule.described_kind()["period"] for rule in plan.rules]
     statistics = gather_statistics(shards, [part.extremes for part in contents], periods)
     if plan.old:
-        check_known_columns(plan.old, statistics)
+        check_known_columns(plan.old, statistics, plan.by_count)
 
     for index, (rule, found) in enumerate(zip(plan.rules, statistics, strict=True)):
         if found and found.arc and not plan.arcs:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -10,7 +12,7 @@ from motionpiece import _native, documents
 from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import whole
 from motionpiece.cells.trainer import Schedule
-from motionpiece.errors import MotionPieceError
+from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.fit.declared import Declared
 from motionpiece.fit.extension import joined
 from motionpiece.quantize import rules
@@ -99,8 +101,13 @@ class FitRequest:
     def inheriting(self) -> FitRequest:
         """With the tokenizer to extend loaded, and the options that it settles filled in."""
         old = self.vocabulary
+        checked_rate(self.fps)
         if old is None or (isinstance(old, str) and old in vocabularies.FILES):
             return self
+        if not isinstance(old, (Model, str, os.PathLike, Location)):
+            raise MotionPieceError(
+                f'vocabulary is "universal", a tokenizer or its file, not {old!r:.40}'
+            )
         if not isinstance(old, Model):
             location = Location.of(old)
             old = Model.from_bytes(location.read_bytes(documents.MAX_BYTES), location)
@@ -133,6 +140,7 @@ class FitPlan:
     windowing: Windowing
     state_columns: tuple[str, ...]
     arcs: bool  # is an angle's range taken around the circle? Format 1 first took it along the line
+    by_count: frozenset[int]  # the columns of robots that have no names
     schedule: Schedule = field(default_factory=Schedule)
 
     @classmethod
@@ -145,9 +153,18 @@ class FitPlan:
     ) -> FitPlan:
         request, robots = request.inheriting(), list(dict.fromkeys(robots))
         declared = _declared(request, robots, has_state)
-        if isinstance(request.vocabulary, Model):
-            declared = joined(request.vocabulary, declared, robots)
-            state_columns = request.vocabulary.state_columns or state_columns
+        if isinstance(old := request.vocabulary, Model):
+            declared = joined(old, declared, robots)
+            # Where robots keep their state in different columns, each job must be told again.
+            agree = declared.names == old.names or state_columns == old.state_columns
+            state_columns = old.state_columns if agree else ()
+            if request.fps != old.fps:
+                message = (
+                    "the vocabulary's tokenizer has no rate, and the new one resamples its old "
+                    "datasets too; a trained policy stays right only if those ran at "
+                    f"{request.fps:g} Hz"
+                )
+                warnings.warn(message, MotionPieceWarning, stacklevel=2)
         if request.horizon is None:
             request = replace(request, horizon=DEFAULT_HORIZON)
         numbers: dict[str, Any] = {
@@ -164,7 +181,17 @@ class FitPlan:
         request = replace(
             request, basis=version.basis.name, fps=checked_rate(request.fps), **numbers
         )
-        plan = cls(request, version, declared.names, declared.rules, windowing, state_columns, arcs)
+        by_count = frozenset(n for r in robots if not r.named for n in declared.names.match(r))
+        plan = cls(
+            request,
+            version,
+            declared.names,
+            declared.rules,
+            windowing,
+            state_columns,
+            arcs,
+            by_count,
+        )
         given = plan.old.codec if plan.old else plan.pretrained
         if given and request.vocab_size < given.vocab_size:
             raise MotionPieceError(
@@ -220,6 +247,13 @@ def _declared(request: FitRequest, robots: Iterable[Robot], has_state: bool) -> 
     plain = rules.resolve_rules(names.names, request.tolerance, request.delta, request.angles)
     relative = rules.relative_columns(plain, has_state, request.absolute)
     resolved, groups = rules.resolve_rotations(plain, relative, request.rotations)
+    for pattern in request.tolerance if isinstance(request.tolerance, Mapping) else ():
+        if pattern != "*" and all(
+            resolved[n].kind.grouped for n in rules.matching(pattern, names.names)
+        ):
+            raise MotionPieceError(
+                f"{pattern} names a rotation, whose tolerance is given with it, in degrees"
+            )
     return Declared(names, resolved, relative, groups)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from motionpiece.errors import DatasetError
 from motionpiece.quantize.arrays import Indices
-from motionpiece.quantize.chunks import Recording
+from motionpiece.quantize.chunks import Recording, Windowing
 from motionpiece.quantize.rotations import RotationGroup, in_use, no_rotation
 
 _SCALE = 2**12  # so 2^39 frames fit in 64 bits
@@ -18,16 +18,18 @@ _SQUARINGS = 8
 
 
 def rotation_moments(
-    groups: Sequence[RotationGroup], names: Sequence[str], recordings: Sequence[Recording]
+    windowing: Windowing, names: Sequence[str], recordings: Sequence[Recording]
 ) -> Indices:
     """(groups, 5, 4): the sum of q qᵀ, which is the same for -q, and below it the sum of q.
 
     Raises if a frame holds no rotation.
     """
+    groups = windowing.rotations
     moments = np.zeros((len(groups), 5, 4), np.int64)
     for recording in recordings:
         for group, places in in_use(groups, recording.columns):
-            for array in (recording.state, recording.actions):
+            state = recording.state if windowing.relative[group.columns[0]] else None
+            for array in (state, recording.actions):
                 if array is None:
                     continue
                 quaternions = group.to_quaternions(array[:, places])

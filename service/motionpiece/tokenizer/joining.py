@@ -12,13 +12,19 @@ from motionpiece.errors import MotionPieceError
 from motionpiece.quantize.arrays import Floats, float_array
 from motionpiece.quantize.column import Column
 from motionpiece.quantize.rotations import IDENTITY, Doubles, RotationGroup, in_use
+from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.model import Model
 
 _VECTORS = RotationGroup("rotvec", (0, 1, 2), False, "body", "radians")
 
 
 def joined(
-    model: Model, used: Sequence[int], chunks: ArrayLike, committed: ArrayLike, frames: int | None
+    model: Model,
+    used: Sequence[int],
+    chunks: ArrayLike,
+    committed: ArrayLike,
+    frames: int | None,
+    limits: Limits | None,
 ) -> Doubles:
     """`Tokenizer.join`."""
     new, fixed = (float_array(array, "chunks").astype(float) for array in (chunks, committed))
@@ -30,15 +36,16 @@ def joined(
         )
     if count > horizon or not np.isfinite(fixed).all():
         raise MotionPieceError(f"at most {horizon} frames can be committed, all finite")
-    if not fixed.size:
-        return new
-    return _blended(
-        [model.columns[index] for index in used],
-        in_use(model.rotations, used),
+    columns, groups = [model.columns[index] for index in used], list(in_use(model.rotations, used))
+    batch, fade = (
         new.reshape(-1, horizon, width),
-        fixed.reshape(-1, count, width),
         count if frames is None else whole("frames", frames, 0),
-    ).reshape(new.shape)
+    )
+    if fixed.size:
+        batch = _blended(columns, groups, batch, fixed.reshape(-1, count, width), fade)
+    if limits is not None:
+        limits.apply(columns, batch, groups)
+    return batch.reshape(new.shape)
 
 
 def _blended(

@@ -50,6 +50,11 @@ class Limits:
         )
         if not ((low <= high) & (low < math.inf) & (high > -math.inf) & (max_step >= 0)).all():
             raise MotionPieceError("limits need low <= high and max_step >= 0")
+        rotations = list(rotations)
+        if sum(len(own) for _, own in rotations) != sum(column.kind.grouped for column in columns):
+            raise MotionPieceError(
+                "for a rotation, give the limits to `decode`, `stream` or `join`"
+            )
         for group, own in rotations:
             if np.isfinite([low[own], high[own]]).any():
                 raise MotionPieceError(
@@ -68,7 +73,8 @@ class Limits:
         start = np.where(from_start, 0, np.nan)  # NaN: there is nothing to be too far from
         previous = start if self.start is None else poses("start", self.start, chunks)
         wanted = np.stack([k.positions(chunks[..., place]) for place, k in enumerate(kinds)], -1)
-        wanted += np.where(from_start, previous, 0)[..., None, :]
+        base = np.where(from_start, previous, 0)[..., None, :]
+        wanted += base
 
         places = {kind: np.flatnonzero([kind == other for other in kinds]) for kind in set(kinds)}
         positions = wanted.copy()
@@ -82,9 +88,11 @@ class Limits:
             np.copyto(frame, slowed, where=np.abs(move) > max_step)
             previous = np.clip(frame, low, high, out=frame)
 
-        moved = positions - wanted
-        correction = np.stack([k.value_changes(moved[..., p]) for p, k in enumerate(kinds)], -1)
-        chunks[...] = np.where(from_start, chunks + correction, positions)
+        # Values are rebuilt, not corrected: correcting a huge one would lose its small result.
+        paths, moved = positions - base, positions != wanted
+        rebuilt = np.stack([k.value_changes(paths[..., p]) for p, k in enumerate(kinds)], -1)
+        moved[:, 1:] |= moved[:, :-1] & [kind.from_zero for kind in kinds]
+        np.copyto(chunks, np.where(from_start, rebuilt, positions), where=moved)
 
 
 def _slowed(

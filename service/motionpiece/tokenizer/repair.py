@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from motionpiece import _native
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
-from motionpiece.quantize.bases.basis import Basis, Reached
-from motionpiece.quantize.column import Column
+from motionpiece.quantize.bases.basis import Reached
+from motionpiece.quantize.rotations import in_use
 from motionpiece.tokenizer.limits import poses
+from motionpiece.tokenizer.model import Model
 
 Held = Literal["nothing", "coarser", "last frame", "fallback", "median"]
 
@@ -41,8 +42,8 @@ def cut_flags(cut_off: ArrayLike, rows: int) -> NDArray[np.bool_]:
 
 
 def repair_chunks(
-    basis: Basis,
-    columns: Sequence[Column],
+    model: Model,
+    used: Sequence[int],
     chunks: NDArray[np.float64],
     outcomes: NDArray[np.int64],
     lengths: NDArray[np.int64],
@@ -54,11 +55,15 @@ def repair_chunks(
     Tokens after an illegal one are dropped too. Each is placed by those before it, so once one is
     lost the rest would move the robot in ways that the policy never meant.
     """
+    basis, columns = model.version.basis, [model.columns[index] for index in used]
     medians = [column.median for column in columns]
     resting = poses("fallback", medians if fallback is None else fallback, chunks)
     # A relative column holds still at the robot's own state.
     no_motion = [column.kind.no_motion for column in columns]
     resting = np.where([column.relative for column in columns], no_motion, resting)
+    for group, places in in_use(model.rotations, used):
+        if not group.delta and np.isnan(group.to_quaternions(resting[:, places])).any():
+            raise MotionPieceError(f"fallback holds no {group.kind} rotation")
 
     statuses = []
     for row, (rejection, kept, closed_tiers, *begun) in enumerate(outcomes.tolist()):

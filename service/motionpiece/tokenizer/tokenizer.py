@@ -322,8 +322,7 @@ class Tokenizer:
         chunks, outcomes = native.decode(tokens, offsets, used, cut, thread_count(threads))
         statuses = []
         if cut is not None:
-            basis = self._model.version.basis
-            statuses = repair_chunks(basis, specs, chunks, outcomes, lengths, cut, fallback)
+            statuses = repair_chunks(self._model, used, chunks, outcomes, lengths, cut, fallback)
         elif return_status:
             statuses = [RowStatus(n, 0, self.horizon, "nothing", "") for n in lengths.tolist()]
         if limits is not None:
@@ -362,13 +361,15 @@ class Tokenizer:
         frames: int | None = None,
         *,
         columns: Columns = None,
+        limits: Limits | None = None,
     ) -> Actions:
         """Decoded (..., H, D) chunks that begin with the (..., k, D) frames of an earlier one.
 
         The robot runs those while the policy thinks. What they differ by from the new chunk, in
-        position and velocity, fades over `frames` more frames: by default k.
+        position and velocity, fades over `frames` more frames: by default k. `limits` come
+        last, and could move a committed frame that is outside them.
         """
-        return joined(self._model, self._used(columns), chunks, committed, frames)
+        return joined(self._model, self._used(columns), chunks, committed, frames, limits)
 
     def most_agreed(self, rows: Any, *, columns: Columns = None) -> int:
         """Of several rows sampled for one observation, the index of the one nearest to the rest.
