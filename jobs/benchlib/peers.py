@@ -50,7 +50,8 @@ class Fast:
         train, held = self._coefficients(split.train), self._coefficients(split.held)
         self.lowest = int(min(train.min(), held.min()))
         # The held-out values join the alphabet, or BPE would drop them and look shorter.
-        alphabet = as_text(np.unique(held)[:, None] - self.lowest)
+        self._held_values = np.unique(held)
+        alphabet = as_text(self._held_values[:, None] - self.lowest)
         self.bpe = train_text_bpe(as_text(train - self.lowest), vocab_size, alphabet)
         self.vocab_size = self.bpe.get_vocab_size()
 
@@ -60,6 +61,12 @@ class Fast:
     def encode(self, chunks: Array) -> list[list[int]]:
         texts = as_text(self._coefficients(chunks) - self.lowest)
         return [encoding.ids for encoding in self.bpe.encode_batch_fast(texts)]
+
+    def encode_nearest(self, chunks: Array) -> list[list[int]]:
+        """As `encode`, but a coefficient outside the alphabet becomes the nearest within it."""
+        known = self._held_values
+        nearest = known[np.searchsorted(known[:-1] + known[1:], 2 * self._coefficients(chunks))]
+        return [row.ids for row in self.bpe.encode_batch_fast(as_text(nearest - self.lowest))]
 
     def decode(self, row: Sequence[int], lenient: bool = False) -> Array | None:
         """None if the row has the wrong length; `lenient` cuts it or pads it with zeros instead."""

@@ -92,7 +92,7 @@ class Fast:
         )
 
     def encode(self, chunks: Array) -> list[list[int]]:
-        return self.fast.encode(chunks)
+        return self.fast.encode_nearest(chunks)
 
     def decode(self, rows: Sequence[Sequence[int]]) -> Array:
         return np.array([self.fast.decode(row, lenient=True) for row in rows])
