@@ -19,6 +19,7 @@ Reach Column::check(int horizon) const {
   for (const double number : {tolerance, reach.origin, reach.lowest, reach.highest})
     if (!(std::abs(number) < 1e200)) fail("a column's numbers must be finite and below 1e200");
   if (!(tolerance > 1e-200)) fail("a tolerance must be above 0");
+  if (reach.lowest > reach.highest) fail("a reach runs from its lowest value to its highest");
   const Reach starts = kind->checked_starts(reach, tolerance);
   if (!(starts.lowest <= reach.origin && reach.origin <= starts.highest))
     fail("the origin must be within reach");
