@@ -71,7 +71,7 @@ class DiesInApply(WatchedShard):
 
 
 class AlwaysDies(WatchedShard):
-    def read(self):
+    def read(self, names):
         die(self.folder / "died")
 
 

@@ -21,7 +21,7 @@ def test_runs_are_kept_and_not_repeated(tmp_path, ray_address):
         command += [f"--datasets={tmp_path}", "--steps=40", "--seed=0", *options]
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
-    names = ["cosine", "fast", "fast-bounded", "time", "bins"]
+    names = ["cosine", "pretrained", "fast", "fast-bounded", "time", "bins"]
     bench(*(f"--tokens={name}" for name in names[:-1]))
     first = results.read_text()
     table = bench(f"--address={ray_address}")
