@@ -1,15 +1,32 @@
 #!/bin/sh
-# Runs the GPU tests and the loss benchmark on this checkout, built in a temporary folder.
-# Needs CuPy, torch, pytest and pytest-timeout, but not Ray. Arguments go to the benchmark.
-set -eu
+# Builds this checkout in a temporary folder, then runs `doctor`, the GPU tests and the loss
+# benchmark. A step that fails does not stop the later ones. Arguments go to the benchmark.
+#
+# Needs CuPy, torch, click, rich, pytest, pytest-timeout, scikit-build-core and pybind11, but
+# neither Ray nor a network. Writes steps.json and loss.json to $RESULTS, or to build/gpu-check.
+set -u
 cd "$(dirname "$0")/.."
 python="${PYTHON:-python3}"
-site="$(mktemp -d)"
+results="${RESULTS:-build/gpu-check}"
+mkdir -p "$results" && rm -f "$results/loss.json" && site="$(mktemp -d)" || exit
 trap 'rm -rf "$site"' EXIT
-"$python" -m pip install --quiet --no-deps --target "$site" .
-export PYTHONPATH="$site${PYTHONPATH:+:$PYTHONPATH}"
+export PYTHONPATH="$site${PYTHONPATH:+:$PYTHONPATH}" PYTHONUNBUFFERED=1
 
+outcomes="" status=0
+step() {
+    name="$1"
+    shift
+    echo "== $name"
+    if "$python" "$@"; then outcome=passed; else outcome=failed status=1; fi
+    outcomes="$outcomes${outcomes:+, }\"$name\": \"$outcome\""
+    echo "{$outcomes}" >"$results/steps.json"
+}
+
+step build -m pip install --quiet --no-index --no-deps --no-build-isolation --target "$site" .
 # Without a GPU the tests would all skip, which must not pass for a check.
-"$python" -c 'import sys; from motionpiece.loss.device import why_no_gpu; sys.exit(why_no_gpu())'
-"$python" -m pytest -q --noconftest tests/loss/test_*gpu*.py tests/probe/test_*gpu*.py
-"$python" jobs/bench_loss.py "$@"
+step gpu -c 'import sys; from motionpiece.loss.device import why_no_gpu; sys.exit(why_no_gpu())'
+step doctor -m motionpiece doctor
+step tests -m pytest -q --noconftest tests/loss/test_*gpu*.py tests/probe/test_*gpu*.py
+step benchmark jobs/bench_loss.py --json "$results/loss.json" "$@"
+cat "$results/steps.json"
+exit $status

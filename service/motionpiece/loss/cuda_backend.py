@@ -10,7 +10,8 @@ import numpy as np
 
 from motionpiece.errors import MotionPieceError
 from motionpiece.loss import launch
-from motionpiece.loss.problem import Array, Operand, Problem
+from motionpiece.loss.problem import INSTALL_HINT, Array, Operand, Problem
+from motionpiece.storage import one_line
 
 xp = cupy
 
@@ -18,12 +19,19 @@ xp = cupy
 _ARGUMENTS = np.dtype([("octets", np.uint8, launch.ARGUMENTS.size)])
 
 
+@functools.cache
 def why_unusable() -> str | None:
     """What keeps CuPy from using a GPU, or None if nothing does."""
     try:
         cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError as error:
         return f"CuPy finds no GPU ({error})"
+    try:
+        # The probe needs CuPy's own kernels, which it compiles from CUDA's headers, and cuBLAS.
+        ones = cupy.ones((2, 2), np.float32)
+        (ones @ ones).sum().item()
+    except Exception as error:  # Each missing part of CUDA has its own type of error.
+        return f"CuPy cannot run a kernel ({one_line(error)}); {INSTALL_HINT}"
     return None
 
 

@@ -10,7 +10,8 @@ from types import ModuleType
 import numpy as np
 
 from motionpiece.errors import MotionPieceError
-from motionpiece.loss.problem import Array
+from motionpiece.loss.problem import INSTALL_HINT, Array
+from motionpiece.storage import one_line
 
 DEVICES = ("auto", "cpu", "cuda")
 
@@ -34,11 +35,8 @@ def load_cuda_backend() -> ModuleType:
     try:
         return importlib.import_module("motionpiece.loss.cuda_backend")
     except ImportError as error:
-        reason = " ".join(str(error).split())
-        raise MotionPieceError(
-            f"CuPy cannot be imported ({reason}); "
-            "install motionpiece[cuda12] or motionpiece[cuda13], whichever matches the driver"
-        ) from error
+        reason = f"CuPy cannot be imported ({one_line(error)}); {INSTALL_HINT}"
+        raise MotionPieceError(reason) from error
 
 
 def why_no_gpu() -> str | None:

@@ -10,6 +10,8 @@ from motionpiece.errors import MotionPieceError
 # NumPy, CuPy and torch share no array type, and the last two are optional.
 Array = Any
 
+INSTALL_HINT = "install motionpiece[cuda12] or motionpiece[cuda13], whichever matches the driver"
+
 
 class TargetError(MotionPieceError):
     """A target is not a class id, the ignore id or a row of weights."""
