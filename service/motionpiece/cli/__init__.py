@@ -11,8 +11,8 @@ import click
 
 import motionpiece
 from motionpiece.cli import demo, doctor, encode, evaluate, export, fit, inspect, loss, submit
-from motionpiece.cli.console import printable
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
+from motionpiece.shell import printable
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

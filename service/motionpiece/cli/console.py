@@ -2,21 +2,39 @@
 
 from __future__ import annotations
 
+import dataclasses
+import json
+import math
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import click
+import numpy as np
 
 from motionpiece.progress import Observer
+from motionpiece.shell import printable
 
 _SECONDS_BETWEEN_LINES = 5.0
 
 
-def printable(text: object) -> str:
-    """Escapes control characters, so a file name cannot add lines or send terminal commands."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+def print_json(document: object) -> None:
+    """Prints what `--json` promises. A number that is not finite becomes null."""
+    click.echo(json.dumps(_plain(document), allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, (np.ndarray, np.generic)):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def show(rows: Iterable[Sequence[object]]) -> None:

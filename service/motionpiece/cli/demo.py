@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from motionpiece import Tokenizer
+from motionpiece import Tokenizer, shell
 from motionpiece.cli import console, summary
 from motionpiece.cli.fit import show_fit
 
@@ -83,7 +83,7 @@ def demo(output: Path) -> None:
 
 
 def _heading(text: str) -> None:
-    click.secho(f"\n{console.printable(text)}", bold=True)
+    click.secho(f"\n{shell.printable(text)}", bold=True)
 
 
 def _largest_share_of_tolerance(tokenizer: Tokenizer, dataset: str, decoded: str) -> float:

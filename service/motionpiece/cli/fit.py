@@ -36,7 +36,7 @@ def _angles(context: Any, option: Any, values: Sequence[str]) -> Any:
     return {pair[0]: pair[1] for pair in pairs}
 
 
-def _request_options(command: options.Command) -> options.Command:
+def request_options(command: options.Command) -> options.Command:
     """Adds an option for each field of a FitRequest."""
     parsers = {"tolerance": _tolerance, "angles": _angles}
     for name, option in reversed(OPTIONS.items()):
@@ -55,17 +55,20 @@ def _request_options(command: options.Command) -> options.Command:
     return command
 
 
-@click.command()
-@options.datasets_argument
-@click.option("-o", "--output", required=True, help="The tokenizer file to write.")
-@_request_options
-@click.option(
+weight_option = click.option(
     "--weight",
     "weights",
     multiple=True,
     metavar="DATASET=W|equal",
     help="Count a dataset's chunks W times. 'equal' gives each dataset the same share.",
 )
+
+
+@click.command()
+@options.datasets_argument
+@click.option("-o", "--output", required=True, help="The tokenizer file to write.")
+@request_options
+@weight_option
 @options.selection_options
 @options.executor_options
 @click.option("--shards", type=click.IntRange(min=1), help="[default: one per CPU]")

@@ -39,6 +39,14 @@ datasets_argument = click.argument("datasets", nargs=-1, required=True, metavar=
 tokenizer_option = click.option(
     "-t", "--tokenizer", "tokenizer_path", required=True, help="The file that fit wrote."
 )
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print the result as one JSON document."
+)
+overwrite_option = click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Replace what is in the way of an output. An input is never replaced.",
+)
 stride_option = click.option(
     "--stride",
     type=click.IntRange(min=1),
