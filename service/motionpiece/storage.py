@@ -12,6 +12,7 @@
 from __future__ import annotations
 
 import builtins
+import errno
 import functools
 import os
 import posixpath
@@ -36,6 +37,17 @@ _URI = re.compile(
 )
 _TEMPORARY = re.compile(r"\..*\.[0-9a-f]{32}\.tmp", re.DOTALL)
 _PUBLIC_OPTIONS = ("region", "scheme", "endpoint_override")
+_PASSING_ERRNOS = {errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOTCONN}
+
+
+class StoreUnavailableError(StorageError):
+    """The store throttled, failed or hung up, even after retries. The file may well be sound."""
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether an error tells of the state of the store or the network, and not of the file."""
+    lost = isinstance(error, (ConnectionError, TimeoutError))
+    return lost or getattr(error, "errno", None) in _PASSING_ERRNOS
 
 
 def is_temporary(name: str) -> bool:
@@ -292,7 +304,8 @@ class Location:
             cause = one_line(error)
             for secret in filter(None, (self.query, self.login, _quoted_login(self.login))):
                 cause = cause.replace(secret, "...")
-            raise StorageError(f"cannot {verb} {self}: {cause}") from None
+            kind = StoreUnavailableError if is_passing(error) else StorageError
+            raise kind(f"cannot {verb} {self}: {cause}") from None
 
 
 def _remote_entry(info: Any) -> Entry:
