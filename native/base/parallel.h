@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <system_error>
-#include <thread>
 #include <vector>
+
+#include "base/interrupt.h"
 
 namespace motionpiece {
 
@@ -17,6 +19,7 @@ inline size_t blocks_for(size_t rows) { return (rows + kRowsPerBlock - 1) / kRow
 
 // Calls work(block, first row, end row) for each block of rows. If several blocks throw, the
 // earliest one's error is raised, so the message does not depend on the number of threads.
+// `work` calls poll_interrupt() for each row.
 template <typename Work>
 void for_each_block(size_t rows, size_t threads, Work work) {
   const size_t blocks = blocks_for(rows);
@@ -35,14 +38,26 @@ void for_each_block(size_t rows, size_t threads, Work work) {
       }
     }
   };
-  std::vector<std::thread> helpers;
+  Watch* const watch = Watch::current();
+  const auto help = [&] {
+    const Watch following(watch);
+    drain();
+  };
+  std::vector<std::future<void>> helpers;
   try {
-    for (size_t i = 1; i < std::min(threads, blocks); ++i) helpers.emplace_back(drain);
+    for (size_t i = 1; i < std::min(threads, blocks); ++i)
+      helpers.push_back(std::async(std::launch::async, help));
   } catch (const std::system_error&) {
     // The threads that did start share the work.
   }
   drain();
-  for (auto& helper : helpers) helper.join();
+  bool stopped = false;
+  for (auto& helper : helpers) {
+    // The helpers hear of an interrupt only through this thread.
+    while (helper.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready)
+      stopped = watch && watch->should_stop();
+  }
+  if (stopped) throw Interrupted();
   if (error) std::rethrow_exception(error);
 }
 

@@ -8,6 +8,7 @@ py::list to_lists(const TokenRows& rows) {
   static PyObject* ids[kMaxVocabulary];  // guarded by the GIL, and kept for good
   py::list lists(rows.offsets.size() - 1);
   for (size_t row = 0; row + 1 < rows.offsets.size(); ++row) {
+    if (row % 1024 == 1023) check_interrupt();
     const int32_t* tokens = rows.tokens.data() + rows.offsets[row];
     const py::ssize_t size = rows.offsets[row + 1] - rows.offsets[row];
     py::list list(size);

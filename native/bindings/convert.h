@@ -9,6 +9,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/interrupt.h"
 #include "base/rows.h"
 
 namespace motionpiece::bindings {
@@ -23,6 +24,7 @@ void bind_training(py::module_& module);
 void bind_quantizing(py::module_& module);
 void bind_columns(py::module_& module);
 void bind_rotations(py::module_& module);
+void bind_interrupts(py::module_& module);
 
 // Hands a vector's memory to NumPy.
 template <typename T>
@@ -46,8 +48,16 @@ inline RowsView view_rows(const Array<int64_t>& tokens, const Array<int64_t>& of
   return {tokens.data(), size_t(tokens.size()), offsets.data(), size_t(offsets.size() - 1)};
 }
 
+// Raises if Ctrl-C was pressed, or this thread's pool was stopped. For loops that hold the GIL.
+void check_interrupt();
+
+// The same question, from a thread that has released the GIL.
+bool python_wants_stop();
+
 template <typename Work>
 auto without_gil(Work work) {
+  check_interrupt();
+  const Watch watch(python_wants_stop);
   const py::gil_scoped_release released;
   return work();
 }

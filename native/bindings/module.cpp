@@ -11,6 +11,7 @@ PYBIND11_MODULE(_native, module) {
   module.attr("MAX_HORIZON") = kMaxHorizon;
   module.attr("MAX_VOCABULARY") = kMaxVocabulary;
   module.attr("SOURCE_DIGEST") = MOTIONPIECE_SOURCE_DIGEST;
+  bindings::bind_interrupts(module);
   bindings::bind_codec(module);
   bindings::bind_training(module);
   bindings::bind_rotations(module);

@@ -26,6 +26,7 @@ void add_cells(Shard& shard, const Array<Cell>& cells, size_t first_chunk) {
   const size_t chunks = cells.shape(0);
   without_gil([&] {
     for (size_t chunk = 0; chunk < chunks; ++chunk) {
+      poll_interrupt();
       shard.begin_chunk();
       shard.layout().find_atoms(cells.data() + chunk * horizon * width, horizon,
                                 first_chunk + chunk,

@@ -14,6 +14,8 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
+from motionpiece import _native
+
 
 @dataclass(frozen=True)
 class Round:
@@ -130,6 +132,7 @@ class LocalShards(Shards[Shard]):
                     index = next(waiting, None)
                 if index is None:
                     return
+                _native.check_interrupt()
                 timed[index] = timed_call(self._shards[index], method, args)
 
         # This thread works too: a round can be shorter than the time it takes to wake another.
@@ -141,8 +144,22 @@ class LocalShards(Shards[Shard]):
 
 
 @contextmanager
+def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Ctrl-C reaches only the main thread. Leaving this block passes it on to the pool's.
+
+    They stop in or before their next native loop, or at `_native.check_interrupt`.
+    """
+    stop = _native.StopFlag()
+    with ThreadPoolExecutor(threads, initializer=stop.obey) as pool:
+        try:
+            yield pool
+        finally:
+            stop.set()
+
+
+@contextmanager
 def local_shards(makers: Sequence[Callable[[], Shard]], threads: int) -> Iterator[Shards[Shard]]:
-    with ThreadPoolExecutor(threads) as pool:
+    with thread_pool(threads) as pool:
         yield LocalShards([make() for make in makers], threads, pool)
 
 
