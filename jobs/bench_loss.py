@@ -2,8 +2,10 @@
 
     python jobs/bench_loss.py [--mebibytes 2048] [--json results.json]
 
-Each time is the median wall-clock time of one call on an idle GPU, from Python until the result is
-ready. Ours goes through the public function, with torch tensors and the check of the targets.
+Ours goes through the public function, with torch tensors. There are two times, each a median.
+"Queued" is the GPU's time for one of several calls made back to back, as in a training loop, with
+`check_targets=False`. "Alone" is the wall-clock time of one checked call on an idle GPU, from
+Python until the result is ready. The copy and torch are timed in the same two ways.
 """
 
 from __future__ import annotations
@@ -14,7 +16,10 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -23,21 +28,30 @@ from motionpiece.loss.device import resolve_device
 
 DTYPES = ("float32", "float16", "bfloat16")
 CLASSES = (1024, 2048, 4096, 4099, 16_384, 32_000, 50_257, 65_536, 128_256, 262_144)
-TARGET_SHARE, TARGET_CLASSES = 0.8, 4096
+TARGET_SHARE, TARGET_CLASSES = 0.9, 4096
+
+
+class Times(NamedTuple):
+    """Microseconds for one call."""
+
+    queued: float
+    alone: float
 
 
 @dataclass(frozen=True)
 class Timing:
     microseconds: float
-    torch_microseconds: float
     share_of_copy: float
+    times_torch: float
+    alone_share_of_copy: float
+    alone_times_torch: float
 
     def __str__(self) -> str:
-        speedup = self.torch_microseconds / self.microseconds
-        return f"{self.microseconds:.0f} | {self.share_of_copy:.0%} | {speedup:.1f}x"
+        shares = f"{self.share_of_copy:.0%} ({self.alone_share_of_copy:.0%})"
+        return f"{shares} | {self.times_torch:.1f}x ({self.alone_times_torch:.1f}x)"
 
     def meets_target(self) -> bool:
-        return self.share_of_copy >= TARGET_SHARE and self.microseconds < self.torch_microseconds
+        return self.share_of_copy >= TARGET_SHARE and self.times_torch > 1
 
 
 @dataclass(frozen=True)
@@ -60,14 +74,25 @@ def median_microseconds(call: Callable[[], object], repeats: int = 25, warm_up: 
     return 1e6 * statistics.median(times[warm_up:])
 
 
-def copy_bandwidth(size: int) -> float:
-    """Bytes read plus bytes written per microsecond, in a device-to-device copy."""
+def queued_microseconds(call: Callable[[], object], repeats: int = 25, warm_up: int = 3) -> float:
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(warm_up + repeats + 1)]
+    for event in events:
+        call()
+        event.record()
+    torch.cuda.synchronize()
+    return 1e3 * statistics.median(float(a.elapsed_time(b)) for a, b in pairwise(events[warm_up:]))
+
+
+def time_both_ways(call: Callable[[], object]) -> Times:
+    return Times(queued_microseconds(call), median_microseconds(call))
+
+
+def time_copy(size: int) -> Times:
     source = torch.randn(size // 4, device="cuda")
-    destination = torch.empty_like(source)
-    return 2 * size / median_microseconds(lambda: destination.copy_(source))
+    return time_both_ways(partial(torch.empty_like(source).copy_, source))
 
 
-def measure(dtype: str, classes: int, size: int, bandwidth: float) -> Result:
+def measure(dtype: str, classes: int, size: int, copy: Times) -> Result:
     element = getattr(torch, dtype)
     rows = max(1, size // (classes * element.itemsize))
     logits = torch.randn(rows, classes, device="cuda", dtype=element).mul_(3)
@@ -90,9 +115,17 @@ def measure(dtype: str, classes: int, size: int, bandwidth: float) -> Result:
     del wide, expected, gradient
 
     def timing(ours: Callable[..., object], theirs: Callable[[], object], passes: int) -> Timing:
-        microseconds = median_microseconds(lambda: ours(logits, targets))
-        share = passes * logits.nbytes / microseconds / bandwidth
-        return Timing(microseconds, median_microseconds(theirs), share)
+        queued = queued_microseconds(partial(ours, logits, targets, check_targets=False))
+        alone = median_microseconds(partial(ours, logits, targets))
+        peer = time_both_ways(theirs)
+        copies = passes * logits.nbytes / (2 * size)  # A copy reads and writes each byte.
+        return Timing(
+            queued,
+            copies * copy.queued / queued,
+            peer.queued / queued,
+            copies * copy.alone / alone,
+            peer.alone / alone,
+        )
 
     forward = timing(cross_entropy, torch_loss, passes=1)
     return Result(dtype, rows, classes, forward, timing(cross_entropy_with_grad, torch_gradient, 2))
@@ -108,15 +141,16 @@ def main() -> None:
 
     device = resolve_device("cuda")
     size = options.mebibytes << 20
-    bandwidth = copy_bandwidth(size)
+    copy = time_copy(size)
+    bandwidth = 2 * size / copy.queued
     print(f"{device.description}, CuPy {device.xp.__version__}, torch {torch.__version__}")
     print(f"{options.mebibytes} MiB of logits; a copy moves {bandwidth / 1e3:.0f} GB/s\n")
-    print("| Type | Classes | Loss, µs | of copy | vs torch | Gradient, µs | of copy | vs torch |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("| Type | Classes | Loss: of copy (alone) | vs torch | Gradient: of copy | vs torch |")
+    print("|---|--:|--:|--:|--:|--:|")
     results = []
     for dtype in options.dtypes:
         for classes in options.classes:
-            result = measure(dtype, classes, size, bandwidth)
+            result = measure(dtype, classes, size, copy)
             print(f"| {dtype} | {classes:,} | {result.loss} | {result.gradient} |", flush=True)
             results.append(result)
 

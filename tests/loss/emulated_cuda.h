@@ -1,7 +1,7 @@
 // Enough of CUDA to run cross_entropy.cu on the CPU.
 //
-// Each thread of a block is a fiber, and blocks run one after another. A warp runs as far ahead of
-// the others as the barriers let it, so a missing barrier gives a wrong result. Every access to
+// Each thread of a block is a fiber, and clusters run one after another. A warp runs as far ahead
+// of the others as the barriers let it, so a missing barrier gives a wrong result. Every access to
 // global memory is checked against the launch's arrays and for alignment.
 #include <ucontext.h>
 
@@ -15,7 +15,7 @@
 #define __device__
 #define __global__
 #define __launch_bounds__(threads)
-#define __shared__ static
+#define __cluster_dims__(x, y, z)
 
 using std::min;
 
@@ -26,7 +26,7 @@ static Index threadIdx, blockIdx, blockDim;
 
 namespace emulator {
 
-enum Fault { kNone, kOutOfBounds, kMisaligned, kDeadlock, kSharedOverrun };
+enum Fault { kNone, kOutOfBounds, kMisaligned, kDeadlock, kSharedOverrun, kBlockEnded };
 
 struct Range {
   std::uintptr_t begin, end;
@@ -51,20 +51,27 @@ struct Fiber {
   bool can_run() const { return !finished && (!waits_at || waits_at->generation != waits_in); }
 };
 
-constexpr std::size_t kStackBytes = 32 << 10, kMostThreads = 1024, kSharedBytes = 512 << 10;
+constexpr std::size_t kStackBytes = 32 << 10, kMostThreads = 2048, kMostBlocks = 8;
+constexpr std::size_t kSharedBytes = 256 << 10, kStaticSharedBytes = 1024;
 constexpr unsigned char kPoison = 0xff;  // NaN in every floating-point type
 
 static Fault fault;
 static std::vector<Range> ranges;
 static std::vector<Fiber> fibers;
 static std::vector<Warp> warps;
-static Barrier block_barrier;
+static std::vector<Barrier> block_barriers;
+static Barrier cluster_barrier;
+static unsigned first_block;
 static ucontext_t scheduler;
 static unsigned current;
 static void (*thread_body)();
 static std::uint64_t bytes_read_from_first_range;
-alignas(16) static unsigned char shared_memory[kSharedBytes];
+alignas(16) static unsigned char shared_memory[kMostBlocks][kSharedBytes];
+alignas(16) static unsigned char static_shared[kMostBlocks][kStaticSharedBytes];
 alignas(16) static char stacks[kMostThreads][kStackBytes];
+
+static unsigned block_threads() { return blockDim.x * blockDim.y; }
+static unsigned rank() { return current / block_threads(); }
 
 static void wait(Barrier& barrier, unsigned parties) {
   if (++barrier.arrived == parties) {
@@ -110,7 +117,8 @@ static bool run_warp(unsigned warp) {
     ran = false;
     for (current = warp * 32; current < warp * 32 + 32; ++current) {
       if (!fibers[current].can_run()) continue;
-      threadIdx = {current % blockDim.x, current / blockDim.x};
+      threadIdx = {current % blockDim.x, current / blockDim.x % blockDim.y};
+      blockIdx.x = first_block + rank();
       swapcontext(&scheduler, &fibers[current].context);
       ran = true;
     }
@@ -118,12 +126,14 @@ static bool run_warp(unsigned warp) {
   return any;
 }
 
-static void run_block(std::size_t shared_bytes) {
-  const unsigned threads = blockDim.x * blockDim.y;
+static void run_cluster(unsigned blocks, std::size_t shared_bytes) {
+  const unsigned threads = blocks * block_threads();
   fibers.assign(threads, {});
   warps.assign(threads / 32, {});
-  block_barrier = {};
-  std::memset(shared_memory, kPoison, kSharedBytes);
+  block_barriers.assign(blocks, {});
+  cluster_barrier = {};
+  std::memset(shared_memory, kPoison, blocks * kSharedBytes);
+  std::memset(static_shared, kPoison, sizeof(static_shared));
   for (unsigned i = 0; i < threads; ++i) {
     ucontext_t& context = fibers[i].context;
     getcontext(&context);
@@ -139,15 +149,34 @@ static void run_block(std::size_t shared_bytes) {
   for (const Fiber& fiber : fibers) {
     if (!fiber.finished) fault = kDeadlock;
   }
-  const unsigned char* unused = shared_memory + shared_bytes;
-  if (unused[0] != kPoison || std::memcmp(unused, unused + 1, kSharedBytes - shared_bytes - 1)) {
-    fault = kSharedOverrun;
+  for (unsigned block = 0; block < blocks; ++block) {
+    const unsigned char* unused = shared_memory[block] + shared_bytes;
+    if (unused[0] != kPoison || std::memcmp(unused, unused + 1, kSharedBytes - shared_bytes - 1)) {
+      fault = kSharedOverrun;
+    }
   }
 }
 
 }  // namespace emulator
 
-static void __syncthreads() { emulator::wait(emulator::block_barrier, blockDim.x * blockDim.y); }
+static void __syncthreads() {
+  emulator::wait(emulator::block_barriers[emulator::rank()], emulator::block_threads());
+}
+
+static void sync_cluster() { emulator::wait(emulator::cluster_barrier, emulator::fibers.size()); }
+
+template <class T>
+static T* block_shared() {
+  static_assert(sizeof(T) <= emulator::kStaticSharedBytes);
+  return reinterpret_cast<T*>(emulator::static_shared[emulator::rank()]);
+}
+
+template <class T>
+static const T* in_block(const T*, unsigned rank) {
+  using namespace emulator;
+  if (fibers[rank * block_threads()].finished) fault = kBlockEnded;
+  return reinterpret_cast<T*>(static_shared[rank]);
+}
 
 static float __shfl_xor_sync(unsigned, float value, int lane_mask) {
   emulator::Warp& warp = emulator::warps[emulator::current / 32];
@@ -165,7 +194,7 @@ static To bit_cast(From from) {
   return to;
 }
 
-#define __expf std::exp
+static float exponential(float value) { return std::exp(value); }
 static float __uint_as_float(unsigned bits) { return bit_cast<float>(bits); }
 static unsigned __float_as_uint(float value) { return bit_cast<unsigned>(value); }
 
@@ -183,6 +212,8 @@ static void store(T* address, T value) {
 
 struct Packet;
 struct Half;
-static Packet* parking() { return reinterpret_cast<Packet*>(emulator::shared_memory); }
+static Packet* parking() {
+  return reinterpret_cast<Packet*>(emulator::shared_memory[emulator::rank()]);
+}
 static float widen(Half value);
 static void narrow(float value, Half& out);

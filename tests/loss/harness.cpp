@@ -33,8 +33,8 @@ extern "C" std::uint64_t logit_bytes_read() { return emulator::bytes_read_from_f
 
 // `ranges` are the arrays that the kernel may touch, the logits first. Returns a Fault.
 extern "C" int launch(void (*entry_point)(Arguments), const char* packed_arguments, unsigned blocks,
-                      unsigned threads_per_row, unsigned rows_per_block, unsigned shared_bytes,
-                      const emulator::Range* ranges, unsigned range_count) {
+                      unsigned threads_per_row, unsigned rows_per_block, unsigned blocks_per_row,
+                      unsigned shared_bytes, const emulator::Range* ranges, unsigned range_count) {
   kernel = entry_point;
   std::memcpy(&arguments, packed_arguments, sizeof(arguments));
   emulator::thread_body = [] { kernel(arguments); };
@@ -42,6 +42,8 @@ extern "C" int launch(void (*entry_point)(Arguments), const char* packed_argumen
   emulator::fault = emulator::kNone;
   emulator::bytes_read_from_first_range = 0;
   blockDim = {threads_per_row, rows_per_block};
-  for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) emulator::run_block(shared_bytes);
+  for (emulator::first_block = 0; emulator::first_block < blocks;
+       emulator::first_block += blocks_per_row)
+    emulator::run_cluster(blocks_per_row, shared_bytes);
   return emulator::fault;
 }

@@ -21,6 +21,7 @@ _FAULTS = {
     2: "misaligned access",
     3: "deadlock at a barrier or shuffle",
     4: "write past the block's shared memory",
+    5: "read of the shared memory of a block that has ended",
 }
 
 
@@ -84,11 +85,14 @@ class EmulatedGpu:
         arrays = (logits, problem.targets.array, problem.allowed, loss, gradient, bad_target)
         ranges = np.array([_extent(array) for array in arrays if array is not None], np.uintp)
         fault = self._library.launch(
-            self._library[_name(launch.Variant.of(problem, with_gradient))],
+            self._library[
+                _name(launch.Variant.of(problem, with_gradient, geometry.blocks_per_row))
+            ],
             launch.pack_arguments(problem, geometry, loss, gradient, bad_target, _address_of),
             geometry.blocks(rows),
             geometry.threads_per_row,
             geometry.rows_per_block,
+            geometry.blocks_per_row,
             geometry.shared_bytes,
             ranges.ctypes.data_as(ctypes.c_void_p),
             len(ranges),

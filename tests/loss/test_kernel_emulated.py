@@ -1,11 +1,12 @@
 """The CUDA source, run on the CPU against the float64 reference."""
 
+import itertools
 import shutil
 
 import numpy as np
 import pytest
 
-from motionpiece.loss.launch import Geometry, Variant, choose_geometry, kernel_source
+from motionpiece.loss.launch import Geometry, Variant, choose_geometry, divide_row, kernel_source
 from motionpiece.loss.numpy_backend import narrow, widen
 from motionpiece.loss.problem import Operand
 
@@ -16,6 +17,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ com
 
 EXTREMES = extreme_cases()
 PLAIN = Variant("float32", "int64", smooth=False, masked=False, gradient=True)
+CLUSTERED = Variant("float32", "float32", smooth=True, masked=True, gradient=True)
 
 
 @pytest.fixture(scope="module")
@@ -23,6 +25,7 @@ def gpu(tmp_path_factory):
     problems = [problem_of(random_case(1, 1, e, form)) for e in ELEMENTS for form in FORMS]
     variants = [Variant.of(problem, gradient) for problem in problems for gradient in (False, True)]
     variants += [PLAIN._replace(targets=name) for name in ("int32", "float16", "bfloat16")]
+    variants += [CLUSTERED._replace(blocks_per_row=blocks) for blocks in (2, 8)]
     return EmulatedGpu(tmp_path_factory.mktemp("harness"), variants, kernel_source())
 
 
@@ -51,6 +54,15 @@ def test_rows_of_every_length_around_a_packet_and_a_cache_line(gpu, element):
 def test_any_block_size_and_any_share_of_parked_logits(gpu, threads, parked):
     case = random_case(1, 20_011, form="weights-smooth-masked")
     check(gpu, case, geometry=Geometry(threads, 1, parked))
+
+
+@pytest.mark.parametrize(("blocks", "room"), [(2, 1 << 20), (8, 1 << 20), (8, 4096)])
+def test_a_cluster_of_blocks_shares_a_row(gpu, blocks, room):
+    case = random_case(2, 20_011, form="weights-smooth-masked")
+    geometry = divide_row(20_011 // 4, 64, blocks, room)
+    check(gpu, case, geometry=geometry)
+    read = gpu.run(problem_of(case), True, geometry).logit_bytes_read
+    assert (read < 1.01 * case.stored.nbytes) == (room > 4096)
 
 
 def test_a_row_longer_than_shared_memory(gpu):
@@ -125,8 +137,9 @@ def test_logits_are_read_once(gpu, with_gradient):
 @pytest.mark.parametrize("shared_limit", [48 << 10, 99 << 10, 227 << 10])
 def test_launch_shapes_fit_the_gpu(shared_limit):
     for row_bytes in [2, 100, *(3 * 2**power for power in range(8, 22))]:
-        for with_gradient in (False, True):
-            geometry = choose_geometry(row_bytes, with_gradient, shared_limit)
+        for with_gradient, has_clusters in itertools.product((False, True), repeat=2):
+            geometry = choose_geometry(row_bytes, with_gradient, shared_limit, has_clusters)
+            assert geometry.blocks_per_row == 1 or (has_clusters and geometry.threads_per_row > 32)
             assert geometry.threads_per_row * geometry.rows_per_block <= 1024
             assert geometry.threads_per_row == 32 or geometry.rows_per_block == 1
             assert geometry.shared_bytes < shared_limit
@@ -138,10 +151,13 @@ def test_launch_shapes_fit_the_gpu(shared_limit):
         ("__syncthreads();", "", "Not equal to tolerance"),
         ("__syncthreads();", "if (lane) __syncthreads();", "deadlock"),
         ("i < edge_columns()", "i <= edge_columns()", "out of bounds"),
+        ("sync_cluster();  //", "//", "block that has ended"),
     ],
-    ids=["no barrier", "divergent barrier", "overrun"],
+    ids=["no barrier", "divergent barrier", "overrun", "early end"],
 )
 def test_the_harness_notices_a_planted_bug(tmp_path, right, wrong, message):
-    broken = EmulatedGpu(tmp_path, [PLAIN], kernel_source().replace(right, wrong))
+    broken = EmulatedGpu(
+        tmp_path, [PLAIN._replace(blocks_per_row=2)], kernel_source().replace(right, wrong)
+    )
     with pytest.raises((AssertionError, KernelFault), match=message):
-        check(broken, random_case(1, 2001), geometry=Geometry(128, 1, 0))
+        check(broken, random_case(1, 2001), geometry=Geometry(128, 1, 0, 2))

@@ -1,8 +1,9 @@
 // Fused cross-entropy over rows of logits, with an optional gradient.
 //
-// A warp or a block owns a row. Each thread folds its columns of the row into a running Summary,
-// the threads merge their summaries, and the loss follows from the result. For the gradient, each
-// thread also keeps ("parks") the logits that it read in shared memory, as many as fit.
+// A warp, a block or a cluster of blocks owns a row. Each thread folds its columns of the row into
+// a running Summary, the threads merge their summaries, and the loss follows from the result. For
+// the gradient, each thread also keeps ("parks") the logits that it read in shared memory, as many
+// as fit.
 //
 // NVRTC compiles this file without any header. launch.py appends the entry point.
 
@@ -25,6 +26,32 @@ __device__ void store(Packet* address, Packet value) {
 __device__ Packet* parking() {
   extern __shared__ Packet dynamic_shared[];
   return dynamic_shared;
+}
+
+// Unlike __expf, this spends no instructions on results too small for a normal float.
+__device__ float exponential(float value) {
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(value) : "f"(value * 1.442695041f));
+  return value;
+}
+
+// Clusters came with Hopper. Older GPUs are never launched with one.
+__device__ void sync_cluster() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+#endif
+}
+
+// The same place in the shared memory of another block of the cluster.
+template <class T> __device__ const T* in_block(const T* address, unsigned rank) {
+#if __CUDA_ARCH__ >= 900
+  asm("mapa.u64 %0, %0, %1;" : "+l"(address) : "r"(rank));
+#endif
+  return address;
+}
+
+template <class T> __device__ T* block_shared() {
+  __shared__ T shared;
+  return &shared;
 }
 
 __device__ float widen(Half value) {
@@ -51,6 +78,27 @@ __device__ void narrow(float value, BFloat& out) {
 #endif
 }
 
+template <class T>
+__device__ void narrow_pair(const float* values, T* out) {
+  narrow(values[0], out[0]);
+  narrow(values[1], out[1]);
+}
+
+// One instruction for two values, and one that does not compete with the exponentials.
+#if __CUDA_ARCH__ >= 800
+__device__ void narrow_pair(const float* values, Half* out) {
+  unsigned both;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(values[1]), "f"(values[0]));
+  memcpy(out, &both, sizeof(both));
+}
+
+__device__ void narrow_pair(const float* values, BFloat* out) {
+  unsigned both;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(values[1]), "f"(values[0]));
+  memcpy(out, &both, sizeof(both));
+}
+#endif
+
 // Mirrors ARGUMENTS in launch.py. Strides count elements.
 struct Arguments {
   const void* logits;
@@ -61,7 +109,7 @@ struct Arguments {
   int* bad_target;  // set to 1 by any row with a bad target; may be null
   long long rows, logits_stride, targets_stride, allowed_stride, ignore_index;
   int classes;
-  int parked_packets;  // per row
+  int parked_packets;  // for each row of a block
   float smoothing;
 };
 
@@ -122,7 +170,7 @@ struct Summary {
 
   __device__ void raise_top(float higher) {
     const float rise = higher - top;
-    sum *= __expf(-rise);
+    sum *= exponential(-rise);
     if (kWeights) target.widen_by(rise);
     if (kSmooth) uniform.widen_by(rise);
     top = higher;
@@ -136,15 +184,23 @@ struct Summary {
   }
 
   // Leaves the whole row's summary in each of the row's threads.
+  template <int kBlocks>
   __device__ void merge_row() {
-    __shared__ Summary of_warp[kWarp];
+    struct Board { Summary of_warp[kWarp], of_block; };
+    Board* const board = block_shared<Board>();
     merge_warp();
     if (blockDim.x == kWarp) return;
     const unsigned lane = threadIdx.x % kWarp;
-    if (lane == 0) of_warp[threadIdx.x / kWarp] = *this;
+    if (lane == 0) board->of_warp[threadIdx.x / kWarp] = *this;
     __syncthreads();
-    *this = lane < blockDim.x / kWarp ? of_warp[lane] : empty();
+    *this = lane < blockDim.x / kWarp ? board->of_warp[lane] : empty();
     merge_warp();
+    if (kBlocks == 1) return;
+    if (threadIdx.x == 0) board->of_block = *this;
+    sync_cluster();
+    *this = lane < kBlocks ? in_block(board, lane)->of_block : empty();
+    merge_warp();
+    sync_cluster();  // A block's shared memory goes when it ends.
   }
 };
 
@@ -196,7 +252,8 @@ struct Values {
 };
 
 // One thread's view of its row. Target is an id type, or with kWeights a floating-point type.
-template <class Logit, class Target, bool kWeights, bool kSmooth, bool kMasked, bool kGradient>
+template <class Logit, class Target, bool kWeights, bool kSmooth, bool kMasked, bool kGradient,
+          int kBlocks>
 struct Row {
   static constexpr int kWidth = sizeof(Packet) / sizeof(Logit);
 
@@ -205,7 +262,8 @@ struct Row {
   const Logit* const logits = static_cast<const Logit*>(args.logits) + index * args.logits_stride;
   const Target* const targets =
       static_cast<const Target*>(args.targets) + index * args.targets_stride;
-  const int thread = threadIdx.x, threads = blockDim.x;
+  const int thread = blockIdx.x % kBlocks * blockDim.x + threadIdx.x;
+  const int threads = kBlocks * blockDim.x;
 
   // A row is a head up to the first cache line, a body of whole packets, and a tail.
   const int head = min(
@@ -243,7 +301,7 @@ struct Row {
     float sum = 0;
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      sum += __expf(values[i] - top);
+      sum += exponential(values[i] - top);
       if (kSmooth && allowed >> i & 1) summary.uniform.add(kUniformWeight, top - values[i]);
     }
     summary.sum += sum;
@@ -264,17 +322,21 @@ struct Row {
     const float confidence = kSmooth ? 1 - args.smoothing : 1;
     Values<Target, N> weights;
     if constexpr (kWeights) weights = Values<Target, N>::read(targets + column);
-    Values<Logit, N> out;
+    float slopes[N];
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      float slope = softmax_scale * __expf(widen(group.at[i]) - summary.top) - uniform_share;
+      float slope = softmax_scale * exponential(widen(group.at[i]) - summary.top) - uniform_share;
       if constexpr (kWeights) {
         slope -= confidence * widen(weights.at[i]);
       } else if (target_id - column == i) {
         slope -= confidence;
       }
-      narrow(allowed >> i & 1 ? slope : 0.0f, out.at[i]);
+      slopes[i] = allowed >> i & 1 ? slope : 0.0f;
     }
+    Values<Logit, N> out;
+    if (N == 1) narrow(slopes[0], out.at[0]);
+#pragma unroll
+    for (int i = 0; i + 1 < N; i += 2) narrow_pair(slopes + i, out.at + i);
     out.write(gradient() + column);
   }
 
@@ -283,6 +345,8 @@ struct Row {
   }
   __device__ const Packet* body() const { return reinterpret_cast<const Packet*>(logits + head); }
   __device__ Packet* parked() const { return parking() + threadIdx.y * args.parked_packets; }
+  // A block's packets are parked side by side, without those of the cluster's other blocks.
+  __device__ int bay(int packet) const { return unsigned(packet - thread) / kBlocks + threadIdx.x; }
   __device__ int edge_columns() const { return args.classes - packets * kWidth; }
   __device__ int edge_column(int i) const { return i < head ? i : i + packets * kWidth; }
 
@@ -297,14 +361,14 @@ struct Row {
       for (int i = 0; i < kLoadsInFlight; ++i) {
         const int packet = first + i * threads;
         if (packet >= packets) break;
-        if (kGradient && packet < args.parked_packets) parked()[packet] = loaded[i];
+        if (kGradient && bay(packet) < args.parked_packets) parked()[bay(packet)] = loaded[i];
         absorb(head + packet * kWidth, Values<Logit, kWidth>::unpack(&loaded[i]));
       }
     }
     for (int i = thread; i < edge_columns(); i += threads) {
       absorb(edge_column(i), Values<Logit, 1>::read(logits + edge_column(i)));
     }
-    summary.merge_row();
+    summary.template merge_row<kBlocks>();
   }
 
   // Walks backwards: what could not be parked was read last, and is likeliest to be in the cache.
@@ -320,10 +384,11 @@ struct Row {
 #pragma unroll
       for (int i = 0; i < kLoadsInFlight; ++i) {
         const int packet = last - i * threads;
-        if (packet >= args.parked_packets) {
+        if (packet < 0) continue;
+        if (bay(packet) < args.parked_packets) {
+          loaded[i] = parked()[bay(packet)];
+        } else {
           loaded[i] = load(body() + packet);
-        } else if (packet >= 0) {
-          loaded[i] = parked()[packet];
         }
       }
 #pragma unroll
@@ -385,10 +450,11 @@ struct Row {
   }
 };
 
-// blockDim.x threads share a row. A block holds several rows only when that is one warp.
-template <class Logit, class Target, bool kWeights, bool kSmooth, bool kMasked, bool kGradient>
+// kBlocks times blockDim.x threads share a row. A block holds several rows only when that is a warp.
+template <class Logit, class Target, bool kWeights, bool kSmooth, bool kMasked, bool kGradient,
+          int kBlocks>
 __device__ void cross_entropy(const Arguments& args) {
-  const long long index = static_cast<long long>(blockIdx.x) * blockDim.y + threadIdx.y;
+  const long long index = static_cast<long long>(blockIdx.x / kBlocks) * blockDim.y + threadIdx.y;
   if (index >= args.rows) return;
-  Row<Logit, Target, kWeights, kSmooth, kMasked, kGradient>{args, index}.run();
+  Row<Logit, Target, kWeights, kSmooth, kMasked, kGradient, kBlocks>{args, index}.run();
 }

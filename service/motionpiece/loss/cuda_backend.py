@@ -46,8 +46,9 @@ def run(problem: Problem, loss: Array, gradient: Array | None) -> bool:
     logits = problem.logits.array
     rows, classes = logits.shape
     with_gradient = gradient is not None
-    kernel, shared_limit = _kernel(launch.Variant.of(problem, with_gradient), logits.device.id)
-    geometry = launch.choose_geometry(classes * logits.itemsize, with_gradient, shared_limit)
+    device = logits.device.id
+    geometry = launch.choose_geometry(classes * logits.itemsize, with_gradient, *_limits(device))
+    kernel = _kernel(launch.Variant.of(problem, with_gradient, geometry.blocks_per_row), device)
     bad_target = cupy.zeros((), np.int32) if problem.check_targets else None
     arguments = launch.pack_arguments(problem, geometry, loss, gradient, bad_target, _address_of)
     kernel(
@@ -64,14 +65,19 @@ def _address_of(array: Array) -> int:
 
 
 @functools.cache
-def _kernel(variant: launch.Variant, device: int) -> tuple[Any, int]:
-    """The compiled kernel, and the most shared memory that a block may have on `device`."""
+def _limits(device: int) -> tuple[int, bool]:
+    """The most shared memory that a block may have, and whether blocks can form clusters."""
+    gpu = cupy.cuda.Device(device)
+    return gpu.attributes["MaxSharedMemoryPerBlockOptin"], int(gpu.compute_capability) >= 90
+
+
+@functools.cache
+def _kernel(variant: launch.Variant, device: int) -> Any:
     source = launch.kernel_source() + variant.entry_point()
     kernel = cupy.RawKernel(source, launch.ENTRY_POINT, options=launch.COMPILER_OPTIONS)
-    shared_limit = cupy.cuda.Device(device).attributes["MaxSharedMemoryPerBlockOptin"]
     if variant.gradient:
-        kernel.max_dynamic_shared_size_bytes = launch.parking_bytes(shared_limit)
-    return kernel, shared_limit
+        kernel.max_dynamic_shared_size_bytes = launch.parking_bytes(_limits(device)[0])
+    return kernel
 
 
 def _in_kernel_form(problem: Problem) -> Problem:
