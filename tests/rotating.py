@@ -1,36 +1,13 @@
-"""Seeded rotations for tests, and SciPy's reading of each way to write one."""
+"""Seeded rotations for tests."""
 
 import numpy as np
 from scipy.spatial.transform import Rotation as SciPy
 
+from jobs.check_bound import read, written  # noqa: F401
 from motionpiece import Rotation
 from tests.motions import smooth_episodes
 
 ALL_KINDS = ["wxyz", "xyzw", "rotvec", "6d", "matrix", "euler-xyz", "euler-ZYZ"]
-
-
-def written(kind, rotations):
-    """(N, columns) from N of SciPy's rotations."""
-    if kind.startswith("euler-"):
-        return rotations.as_euler(kind[6:])
-    if kind in ("wxyz", "xyzw"):
-        return np.roll(rotations.as_quat(), kind == "wxyz", axis=1)
-    if kind == "rotvec":
-        return rotations.as_rotvec()
-    return rotations.as_matrix().reshape(-1, 9)[:, : 6 if kind == "6d" else 9]
-
-
-def read(kind, values):
-    values = np.array(values, float).reshape(-1, values.shape[-1])
-    if kind.startswith("euler-"):
-        return SciPy.from_euler(kind[6:], values)
-    if kind in ("wxyz", "xyzw"):
-        return SciPy.from_quat(np.roll(values, -(kind == "wxyz"), axis=1))
-    if kind == "rotvec":
-        return SciPy.from_rotvec(values)
-    if kind == "6d":
-        values = np.hstack([values, np.cross(values[:, :3], values[:, 3:])])
-    return SciPy.from_matrix(values.reshape(-1, 3, 3))
 
 
 def degrees_between(first, second):
