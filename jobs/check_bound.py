@@ -68,14 +68,14 @@ def scalar_chunks(rng: Random, tokenizer: Tokenizer, count: int) -> Array:
     size = column.tolerance * np.exp(rng.uniform(np.log(0.1), np.log(100 * reach), (2, count, 1)))
     level = rng.uniform(-1, 1, (count, 1)) * size[0] * rng.integers(2, size=(count, 1))
     offsets = level + size[1] * motions(rng, count, horizon)
-    # Rounding is likeliest to go wrong on the grid, halfway between its lines, and a hair off those.
+    # Rounding is likeliest to go wrong on the grid, halfway between its lines, and a hair off.
     half_step = column.step / 2
     on_lines = np.round(offsets / half_step) * half_step
     values = column.median + np.where(rng.random((count, 1)) < 0.3, on_lines, offsets)
     values = np.nextafter(values, values + rng.integers(-1, 2, values.shape))
     inside = np.clip(values, column.lowest + column.step, column.highest - column.step)
     far = (rng.random((count, 1)) < 0.2) & (tokenizer.basis != "time")
-    return np.where(far, values, inside)[..., None]
+    return np.expand_dims(np.where(far, values, inside), 2)
 
 
 def scalar_trial(kind: str, rng: Random) -> Trial:
@@ -149,7 +149,7 @@ def written(form: str, rotations: Any) -> Array:
     if form.startswith("euler-"):
         return np.asarray(rotations.as_euler(form[6:]))
     if form in ("wxyz", "xyzw"):
-        return np.roll(rotations.as_quat(), form == "wxyz", axis=1)
+        return np.roll(np.asarray(rotations.as_quat()), form == "wxyz", axis=1)
     if form == "rotvec":
         return np.asarray(rotations.as_rotvec())
     return np.asarray(rotations.as_matrix().reshape(-1, 9)[:, : 6 if form == "6d" else 9])

@@ -6,7 +6,6 @@
 #include <fstream>
 #include <numeric>
 
-#include "c/json.h"
 #include "cosine_basis/cosine_quantizer.h"
 #include "cosine_basis/folded_quantizer.h"
 #include "kinds/angle.h"
@@ -136,8 +135,7 @@ void replay(const ActionCodec& codec, const Json& checks) {
 
 }  // namespace
 
-TokenizerFile read_tokenizer(std::string_view text) {
-  const Json stored = Json::parse(text);
+TokenizerFile build_tokenizer(const Json& stored) {
   if (stored["format"].text() != "motionpiece_tokenizer") fail("it is not a tokenizer");
   const int version = stored["format_version"].whole(), horizon = stored["horizon"].whole();
   if (version != 1 && version != 2)
@@ -164,6 +162,12 @@ TokenizerFile read_tokenizer(std::string_view text) {
       cells->vocabulary().size(),
       layout == "folded" && !stored["one_layout"].flag()};
   for (const Json& column : columns) file.names.push_back(column["name"].text());
+  return file;
+}
+
+TokenizerFile read_tokenizer(std::string_view text) {
+  const Json stored = Json::parse(text);
+  TokenizerFile file = build_tokenizer(stored);
   replay(*file.codec, stored["checks"]);
   return file;
 }

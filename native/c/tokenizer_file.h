@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "c/json.h"
 #include "quantize/action_codec.h"
 
 namespace motionpiece {
@@ -15,6 +16,8 @@ struct TokenizerFile {
   int vocab_size;
   bool needs_columns;  // several robots share their tokens, so a row does not say whose it is
 };
+
+TokenizerFile build_tokenizer(const Json& stored);
 
 // Both throw unless the file's sample chunks give its sample tokens.
 TokenizerFile read_tokenizer(std::string_view text);

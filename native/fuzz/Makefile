@@ -2,12 +2,16 @@
 #   check: short and seeded, with any compiler.    fuzz: SECONDS per target, with clang's libFuzzer.
 OUT ?= ../../build/sanitize
 SECONDS ?= 600
-TARGETS = decoder stream vocabulary
-FLAGS = -std=c++17 -O1 -g1 -I.. -ffp-contract=off -pthread \
+MADE_UP = cells stream vocabulary
+STORED = loader decoder c
+TARGETS = $(MADE_UP) $(STORED)
+export MOTIONPIECE_FUZZ_FILES = ../../tests/formats
+FLAGS = -std=c++17 -O1 -g1 -I.. -I../c/include -ffp-contract=off -pthread \
 	-D_GLIBCXX_ASSERTIONS -DMOTIONPIECE_PLAIN_CODE -Wall -Wextra -Wshadow -Werror
 MEMORY = -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 CORE = $(wildcard ../codec/*.cpp ../train/*.cpp ../quantize/*.cpp ../kinds/*.cpp ../*_basis/*.cpp)
-SOURCES = $(CORE) $(wildcard ../*/*.h *.cpp)
+TARGET_SOURCES = $(wildcard ../c/*.cpp) targets.cpp
+SOURCES = $(CORE) $(TARGET_SOURCES) $(wildcard ../*/*.h *.cpp)
 
 # One translation unit builds several times faster than a dozen.
 hash := \#
@@ -15,18 +19,19 @@ build = mkdir -p $(OUT) && printf '$(hash)include "%s"\n' $(CORE) $(2) | $(1) $(
 
 .PHONY: check fuzz
 check: $(OUT)/random $(OUT)/threads
-	for target in $(TARGETS); do MOTIONPIECE_FUZZ=$$target $(OUT)/random 3000 || exit; done
+	for target in $(MADE_UP); do MOTIONPIECE_FUZZ=$$target $(OUT)/random 3000 || exit; done
+	for target in $(STORED); do MOTIONPIECE_FUZZ=$$target $(OUT)/random 300 || exit; done
 	$(OUT)/threads
 
 fuzz: $(TARGETS:%=fuzz-%)
 fuzz-%: $(OUT)/libfuzzer
 	mkdir -p $(OUT)/$*
 	MOTIONPIECE_FUZZ=$* $< -max_total_time=$(SECONDS) -max_len=1024 -len_control=0 -verbosity=0 -print_funcs=0 \
-		-print_final_stats=1 -artifact_prefix=$(OUT)/$*- $(OUT)/$*
+		-timeout=60 -print_final_stats=1 -artifact_prefix=$(OUT)/$*- $(OUT)/$*
 
 $(OUT)/random: $(SOURCES)
-	$(call build,$(CXX) $(MEMORY),targets.cpp random_main.cpp)
+	$(call build,$(CXX) $(MEMORY),$(TARGET_SOURCES) random_main.cpp)
 $(OUT)/threads: $(SOURCES)
 	$(call build,$(CXX) -fsanitize=thread,threads.cpp)
 $(OUT)/libfuzzer: $(SOURCES)
-	$(call build,clang++ $(MEMORY) -fsanitize=fuzzer,targets.cpp)
+	$(call build,clang++ $(MEMORY) -fsanitize=fuzzer,$(TARGET_SOURCES))

@@ -1,15 +1,17 @@
-// The fuzz targets. MOTIONPIECE_FUZZ names the one to run: decoder, stream or vocabulary.
+// The fuzz targets that make their own vocabularies. MOTIONPIECE_FUZZ names the one to run.
 
+#include <map>
 #include <string>
 
 #include "codec/stream.h"
 #include "fuzz/cases.h"
+#include "fuzz/stored_targets.h"
 
 namespace motionpiece::fuzz {
 namespace {
 
 // What was encoded decodes to the same cells, and damaged rows do no harm.
-void fuzz_decoder(Bytes& bytes) {
+void fuzz_cells(Bytes& bytes) {
   const Layout layout = make_layout(bytes, true);
   const auto codec = make_codec(bytes, layout);
   const int horizon = 1 + bytes.below(bytes.below(4) ? 12 : 140);
@@ -108,11 +110,11 @@ void fuzz_vocabulary(Bytes& bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace motionpiece::fuzz;
   static const char* chosen = std::getenv("MOTIONPIECE_FUZZ");
-  static const std::string name = chosen ? chosen : "";
-  REQUIRE(name == "decoder" || name == "stream" || name == "vocabulary");
-  const auto target = name == "decoder"  ? fuzz_decoder
-                      : name == "stream" ? fuzz_stream
-                                         : fuzz_vocabulary;
+  static const std::map<std::string, void (*)(Bytes&)> targets = {
+      {"cells", fuzz_cells},   {"stream", fuzz_stream},   {"vocabulary", fuzz_vocabulary},
+      {"loader", fuzz_loader}, {"decoder", fuzz_decoder}, {"c", fuzz_c_interface}};
+  REQUIRE(chosen && targets.count(chosen));
+  static const auto target = targets.at(chosen);
   Bytes bytes(data, size);
   accepts([&] { target(bytes); });
   return 0;
