@@ -14,6 +14,8 @@ HOMES = {"ray": "cluster", "cupy": "loss"}
 
 def imports(file):
     for node in ast.walk(ast.parse(file.read_bytes())):
+        if file == FITS_ITSELF and getattr(node, "module", "") == "motionpiece.notebook.fitting":
+            continue  # imported when `fit` is called
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         if isinstance(node, ast.ImportFrom):

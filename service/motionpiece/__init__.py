@@ -1,6 +1,7 @@
 """MotionPiece: a fast, error-bounded tokenizer for robot actions."""
 
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
+from motionpiece.notebook.evaluating import evaluate
 from motionpiece.quantize.rotations import Rotation
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.padding import pad_rows, unpad_rows
@@ -18,6 +19,7 @@ __all__ = [
     "RowStatus",
     "Stream",
     "Tokenizer",
+    "evaluate",
     "fill_masks",
     "pad_rows",
     "unpad_rows",

@@ -6,13 +6,14 @@ results), which `summary_rows` and `write_report` show.
 """
 
 from motionpiece.evaluation.evaluating import evaluate
-from motionpiece.evaluation.report import write_report
+from motionpiece.evaluation.report import Report, write_report
 from motionpiece.evaluation.results import Evaluation, TokenizerResult
 from motionpiece.evaluation.scoring import Score, score_logits
 from motionpiece.evaluation.summary import summary_rows
 
 __all__ = [
     "Evaluation",
+    "Report",
     "Score",
     "TokenizerResult",
     "evaluate",

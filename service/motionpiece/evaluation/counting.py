@@ -15,7 +15,6 @@ from motionpiece.datasets.for_jobs import recording_of
 from motionpiece.errors import OutOfReachError
 from motionpiece.evaluation.costs import tokens_alone
 from motionpiece.evaluation.imitation import waypoints
-from motionpiece.evaluation.signals import separate_kinds, separated
 from motionpiece.evaluation.tally import (
     SQUARES_SCALE,
     ChunkAddress,
@@ -28,6 +27,7 @@ from motionpiece.evaluation.tally import (
 from motionpiece.pipeline.inputs import EncodedBlock, encoded_block
 from motionpiece.quantize.arrays import Floats, Indices
 from motionpiece.quantize.hashing import mix
+from motionpiece.tokenizer.signals import separate_kinds, separated
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 Draws = NDArray[np.uint64]

@@ -18,7 +18,8 @@ from motionpiece.evaluation.costs import shares_atoms, tokens_by_column
 from motionpiece.evaluation.counting import Counting, CountingTask
 from motionpiece.evaluation.examples import read_example
 from motionpiece.evaluation.imitation import WAYPOINTS
-from motionpiece.evaluation.results import Evaluation, Example, Probe, TokenizerResult
+from motionpiece.evaluation.report import Report
+from motionpiece.evaluation.results import Example, Probe, TokenizerResult
 from motionpiece.evaluation.tally import ChunkAddress, Tally
 from motionpiece.loss.device import resolve_device
 from motionpiece.pipeline.inputs import open_for
@@ -44,7 +45,7 @@ def evaluate(
     probe_steps: int | None = None,
     device: str = "auto",
     observe: Observer = ignore,
-) -> Evaluation:
+) -> Report:
     """Measures each named tokenizer on the chunks that `encode` would write for the datasets.
 
     Args:
@@ -67,7 +68,7 @@ def evaluate(
         job.measure(name, tokenizer, datasets)
         for (name, tokenizer), datasets in zip(tokenizers.items(), opened, strict=True)
     ]
-    return Evaluation(stride, budget, results)
+    return Report(stride, budget, results)
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from motionpiece.evaluation.counting import CountingTask
-from motionpiece.evaluation.results import Curve, Example
-from motionpiece.evaluation.signals import separate_kinds, separated
-from motionpiece.quantize.arrays import Floats, Used
+from motionpiece.evaluation.results import Example
 from motionpiece.quantize.chunks import Recording
-from motionpiece.quantize.rotations import in_use
+from motionpiece.tokenizer.signals import curves_of
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 
@@ -29,25 +27,5 @@ def read_example(tokenizer: Tokenizer, task: CountingTask, row: int) -> Example:
         valid_frames=valid,
         tokens=tokens,
         rms_error=float(np.sqrt(np.square(error).mean())),
-        curves=_curves(tokenizer, used, chunk, decoded),
+        curves=curves_of(tokenizer, used, chunk, decoded),
     )
-
-
-def _curves(tokenizer: Tokenizer, used: Used, chunk: Floats, decoded: Floats) -> list[Curve]:
-    """In the form in which the gap between the two lines is the error that is bounded."""
-    labels = {index: tokenizer.column_names[index] for index in used}
-    for group, _ in in_use(tokenizer.rotations, used):
-        first, *_, last = (labels.pop(index) for index in group.columns)
-        axes = zip(group.columns, "xyz", strict=False)
-        labels.update({index: f"{first} to {last}: degrees about {axis}" for index, axis in axes})
-    original, back = separated(tokenizer, used, np.stack([chunk, decoded]))
-    kinds, curves = separate_kinds(tokenizer), []
-    for place, index in enumerate(used):
-        if index in labels:
-            kind, tolerance = kinds[index], tokenizer.columns[index].tolerance
-            path = kind.path(original[:, place])
-            beside = path + kind.error(back[:, place] - original[:, place])
-            curves.append(
-                Curve(labels[index], tolerance, kind.from_zero, path.tolist(), beside.tolist())
-            )
-    return curves

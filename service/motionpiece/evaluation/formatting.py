@@ -1,6 +1,10 @@
-"""Numbers as the summary and the report write them."""
+"""Numbers and names as the summary and the report write them."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
+
+from motionpiece.storage import Location
 
 
 def amount(value: float) -> str:
@@ -19,3 +23,13 @@ def percent(share: float) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def short_names(files: Sequence[Location]) -> list[str]:
+    """A name for each tokenizer: the shortest ending of its path that tells them all apart."""
+    paths = [str(file).split("/") for file in files]
+    for depth in range(1, max(map(len, paths)) + 1):
+        names = ["/".join(path[-depth:]) for path in paths]
+        if len(set(names)) == len(names):
+            return names
+    return [f"{file} ({number})" for number, file in enumerate(files, 1)]

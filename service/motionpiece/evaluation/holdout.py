@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from motionpiece.datasets import Dataset
 from motionpiece.evaluation.imitation import WAYPOINTS, Imitation, waypoints
 from motionpiece.evaluation.results import Probe
-from motionpiece.evaluation.signals import recombined, separate_kinds, separated
 from motionpiece.evaluation.tally import EpisodeTokens
 from motionpiece.probe import run_probe
 from motionpiece.probe.corpus import Rows
 from motionpiece.progress import Observer, ignore
+from motionpiece.tokenizer.signals import recombined, separate_kinds, separated
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 _HOLD_OUT_EVERY = 5

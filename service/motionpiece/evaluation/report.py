@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import math
 from collections.abc import Sequence
 from importlib import resources
@@ -14,7 +15,8 @@ from motionpiece import __version__
 from motionpiece.evaluation import formatting
 from motionpiece.evaluation.charts import Axis, Chart
 from motionpiece.evaluation.results import Curve, Evaluation, Example, TokenizerResult
-from motionpiece.evaluation.summary import beyond_reach_text
+from motionpiece.evaluation.summary import beyond_reach_text, summary_rows
+from motionpiece.shell import printable
 from motionpiece.storage import Location
 from motionpiece.tokenizer.tokenizer import Where
 
@@ -30,10 +32,31 @@ class Panel(NamedTuple):
     chart: Chart
 
 
+class Report(Evaluation):
+    """An evaluation that a notebook shows as the page, and a terminal as the summary."""
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and the notebook's apart.
+        return (
+            f'<iframe sandbox title="MotionPiece report" srcdoc="{html.escape(_page(self))}" '
+            'style="width: 100%; height: 720px; border: 0; background: white"></iframe>'
+        )
+
+    def __repr__(self) -> str:
+        return "\n\n".join(
+            "\n".join(printable(f"{label:18} {text}") for label, text in summary_rows(self, result))
+            for result in self.tokenizers
+        )
+
+
 def write_report(evaluation: Evaluation, where: Where) -> None:
     """Writes the page, whole or not at all, to a path or a `pyarrow.fs` URI."""
+    Location.of(where).write_bytes(_page(evaluation).encode())
+
+
+def _page(evaluation: Evaluation) -> str:
     # A file name that is not UTF-8 reaches here with surrogates in it.
-    Location.of(where).write_bytes(render_report(evaluation).encode(errors="replace"))
+    return render_report(evaluation).encode(errors="replace").decode()
 
 
 def render_report(evaluation: Evaluation) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from motionpiece.datasets import Skipped
 from motionpiece.probe import ProbeResult
+from motionpiece.tokenizer.signals import Curve as Curve
 
 
 @dataclass(frozen=True)
@@ -86,20 +87,6 @@ class WrongToken:
     p90_error: float
     largest_error: float
     percentiles: list[float]  # 0 to 100
-
-
-@dataclass(frozen=True)
-class Curve:
-    """One column of a chunk: running sums for a delta, and an angle without its jumps.
-
-    A rotation has three, which are the parts of a rotation vector in degrees.
-    """
-
-    column: str
-    tolerance: float
-    summed: bool
-    original: list[float]
-    decoded: list[float]
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,9 @@ from numpy.typing import NDArray
 from motionpiece.quantize.arrays import Floats, Indices, Used
 from motionpiece.quantize.chunks import Windowing
 from motionpiece.quantize.kinds import Angle, Kind
+from motionpiece.quantize.kinds.discrete import MOST_LEVELS, most_levels
 from motionpiece.quantize.rotations import IDENTITY, Doubles, RotationGroup, in_use
 
-MOST_LEVELS = 16  # of a discrete column
-_FRAMES_PER_LEVEL = 4
 _LARGEST_DENOMINATOR = 10**6
 
 
@@ -32,7 +31,7 @@ def step_between(source_fps: float, fps: float) -> Fraction:
 
 def discrete_columns(frames: Floats) -> set[int]:
     """The columns that hold a few values, each many times."""
-    most = min(MOST_LEVELS, len(frames) // _FRAMES_PER_LEVEL)
+    most = most_levels(len(frames))
     return {place for place, values in enumerate(frames.T) if len(np.unique(values)) <= most}
 
 

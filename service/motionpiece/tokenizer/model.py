@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,6 +22,7 @@ from motionpiece.quantize.column import Column, bounded_error
 from motionpiece.quantize.hashing import mix
 from motionpiece.quantize.rotations import RotationGroup, in_use, no_rotation
 from motionpiece.quantize.rules import MAX_COLUMNS
+from motionpiece.storage import Location
 from motionpiece.tokenizer.formats import FORMAT, LAYOUTS, NUMBERS, VERSION_1, Version
 from motionpiece.tokenizer.robots import ColumnNames
 
@@ -110,6 +112,11 @@ class Model:
         return documents.to_bytes(
             {**content, "fingerprint": documents.digest(content), "checks": self.checks()}
         )
+
+    @classmethod
+    def load(cls, where: str | os.PathLike[str] | Location) -> Model:
+        location = Location.of(where)
+        return cls.from_bytes(location.read_bytes(documents.MAX_BYTES), location)
 
     @classmethod
     def from_bytes(cls, data: bytes, source: object) -> Model:

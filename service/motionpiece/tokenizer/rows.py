@@ -1,9 +1,10 @@
-"""What `decode` takes for rows of ids, as flat arrays."""
+"""Rows of ids as callers hold them, to flat arrays and back."""
 
 from __future__ import annotations
 
+import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from motionpiece.tokenizer.padding import Padded, unpad_rows
 class Rows(NamedTuple):
     tokens: NDArray[np.int64]
     offsets: NDArray[np.int64]
-    single: bool  # was one row given, and not a list of them?
+    batch: tuple[int, ...]  # the shape in which the rows were given; () for one row alone
     unended: NDArray[np.bool_]  # by row: does it lack the end token that it should have?
 
 
@@ -39,9 +40,14 @@ def read_rows(rows: Any, repair: bool, end_token: int | None) -> Rows:
     single = repair  # an empty list is then a policy that said nothing
     if rows:
         single = isinstance(rows[0], Integral) or getattr(rows[0], "ndim", 1) == 0
-    tokens, offsets = flatten_rows([rows] if single else rows)
+    batch: tuple[int, ...] = () if single else (len(rows),)
+    try:
+        tokens, offsets = flatten_rows([rows] if single else rows)
+    except MotionPieceError:
+        rows, batch = _unnested(rows)
+        tokens, offsets = flatten_rows(rows)
     if end_token is None:
-        return Rows(tokens, offsets, single, np.zeros(len(offsets) - 1, bool))
+        return Rows(tokens, offsets, batch, np.zeros(len(offsets) - 1, bool))
 
     ends = np.append(np.flatnonzero(tokens == end_token), len(tokens))
     stops = np.minimum(ends[np.searchsorted(ends, offsets[:-1])], offsets[1:])
@@ -52,4 +58,36 @@ def read_rows(rows: Any, repair: bool, end_token: int | None) -> Rows:
             "are shifted"
         )
     kept = np.arange(len(tokens)) < np.repeat(stops, np.diff(offsets))
-    return Rows(tokens[kept], np.append(0, np.cumsum(stops - offsets[:-1])), single, unended)
+    return Rows(tokens[kept], np.append(0, np.cumsum(stops - offsets[:-1])), batch, unended)
+
+
+def _unnested(rows: list[Any]) -> tuple[list[Any], tuple[int, ...]]:
+    """The rows of a batch with any number of axes, in order, and the batch's shape."""
+    batch = [len(rows)]
+    while all(map(_is_list, rows)) and any(len(row) and _is_list(row[0]) for row in rows):
+        sizes = sorted({len(row) for row in rows})
+        if len(sizes) > 1:
+            raise MotionPieceError(f"the lists of rows must have one length, not {sizes}")
+        batch += sizes
+        rows = [inner for row in rows for inner in row]
+    return rows, tuple(batch)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0
+
+
+def nested(rows: list[Any], batch: Sequence[int]) -> list[Any]:
+    """The rows as lists of lists, in the shape of their batch."""
+    for axis in range(len(batch) - 1, 0, -1):
+        size = batch[axis]
+        rows = [rows[n * size : (n + 1) * size] for n in range(math.prod(batch[:axis]))]
+    return rows
+
+
+def by_row(values: Any, batch: tuple[int, ...]) -> Any:
+    """What was given for each row of a batch with several axes, with those as one."""
+    shape = np.shape(values)
+    if len(batch) < 2 or shape[: len(batch)] != batch:
+        return values
+    return np.reshape(values, (math.prod(batch), *shape[len(batch) :]))

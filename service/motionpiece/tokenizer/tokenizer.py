@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,15 +14,17 @@ from motionpiece import _native, documents
 from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import flatten_rows, id_array, thread_count, whole
 from motionpiece.errors import MotionPieceError, OutOfReachError
-from motionpiece.fit.from_arrays import EpisodeList
 from motionpiece.fit.options import DEFAULT_HORIZON, FitRequest
 from motionpiece.fit.pretrained import pretrained_model
 from motionpiece.quantize import rules
 from motionpiece.quantize.arrays import Floats, float_array
-from motionpiece.quantize.chunks import Windowing
+from motionpiece.quantize.chunks import Recording, Windowing
 from motionpiece.quantize.column import Column
 from motionpiece.quantize.rotations import RotationGroup, in_use
 from motionpiece.storage import Location
+from motionpiece.tokenizer import hub
+from motionpiece.tokenizer.display import as_html, plot_curves
+from motionpiece.tokenizer.explaining import Explanation, explain
 from motionpiece.tokenizer.formats import FOLDED
 from motionpiece.tokenizer.joining import joined
 from motionpiece.tokenizer.limits import Limits
@@ -30,8 +32,12 @@ from motionpiece.tokenizer.model import Model
 from motionpiece.tokenizer.relative import with_states
 from motionpiece.tokenizer.repair import RowStatus, cut_flags, repair_chunks
 from motionpiece.tokenizer.robots import Robot
-from motionpiece.tokenizer.rows import read_rows
+from motionpiece.tokenizer.rows import by_row, nested, read_rows
+from motionpiece.tokenizer.signals import curves_of
 from motionpiece.tokenizer.stream import Stream
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Actions = NDArray[np.float64]
 Columns = Sequence[str] | Sequence[int] | None
@@ -43,13 +49,14 @@ class _Default(int):
     """Tells a number that was left out from the same number given."""
 
 
-_USUAL_HORIZON = _Default(DEFAULT_HORIZON)
+_USUAL_HORIZON, _USUAL_SHARDS = _Default(DEFAULT_HORIZON), _Default(1)
 
 
 class Tokenizer:
     """Chunks of actions to token ids and back, within `tolerance`.
 
-    Made by `fit`, `pretrained` or `load`. It is immutable and thread-safe, and can be pickled.
+    Made by `fit`, `pretrained`, `load` or `from_pretrained`. It is immutable and thread-safe, and
+    can be pickled.
     """
 
     def __init__(self, model: Model) -> None:
@@ -59,7 +66,7 @@ class Tokenizer:
     @classmethod
     def fit(
         cls,
-        episodes: Iterable[ArrayLike],
+        episodes: Iterable[ArrayLike] | Where | Any,
         horizon: int = _USUAL_HORIZON,
         tolerance: rules.ToleranceOption = rules.DEFAULT_TOLERANCE,
         vocab_size: int = 2048,
@@ -71,17 +78,23 @@ class Tokenizer:
         max_tokens: int | None = None,
         states: Iterable[ArrayLike] | None = None,
         absolute: rules.PatternsOption = (),
-        shards: int = 1,
+        shards: int = _USUAL_SHARDS,
         threads: int = 1,
         basis: str | None = None,
         rotations: rules.RotationsOption = (),
         vocabulary: Tokenizer | Where | None = None,
-        weights: Iterable[float] | None = None,
+        weights: Iterable[float] | Mapping[str, float] | str | None = None,
+        fps: float | None = None,
+        **options: Any,
     ) -> Tokenizer:
-        """Learns from a sequence of (T, D) episodes, cut into a chunk at every `stride`-th frame.
+        """Learns from episodes, cut into a chunk at every `stride`-th frame.
 
         Args:
-            horizon: frames in a chunk; by default 30, or those of `vocabulary`.
+            episodes: a sequence of (T, D) arrays. Or a dataset, or a list of them: a path or URI,
+                a Hub name, a `LeRobotDataset` or a Ray dataset. A dataset gives the same
+                tokenizer as `motionpiece fit`, and has its own `columns` and `states`.
+            horizon: frames in a chunk; by default those of `vocabulary`, else one second of a
+                dataset, or 30 for arrays.
             tolerance: a number in the data's units or a share of the column's range such as "2%";
                 or one of those per column; or {pattern: one of those}, with 2% for the rest.
             columns: the columns' names or, for several robots, one list of names per episode.
@@ -100,9 +113,15 @@ class Tokenizer:
             vocabulary: "universal" for the pretrained merges, so that only statistics are taken
                 from the episodes. Or a tokenizer or its file, to add merges up to `vocab_size` and
                 any new columns: its own columns and ids all keep their meaning.
-            weights: for each episode, how much its chunks count when merges are chosen.
+            weights: for each episode, how much its chunks count when merges are chosen. For
+                datasets: one number each, {name: number} or "equal".
+            fps: the rate in Hz that datasets are resampled to.
+            options: for datasets, the command's other options: `column`, `relative_to`,
+                `episode_column`, `episode_ids` (its --episodes), `skip_bad`, `robot`,
+                `source_fps`, `address`, `checkpoint`, `overwrite` and `memory_gb`.
         """
-        given = EpisodeList(episodes, columns, states, weights)
+        from motionpiece.notebook.fitting import fit_on
+
         request = FitRequest(
             None if horizon is _USUAL_HORIZON else horizon,
             tolerance,
@@ -115,9 +134,11 @@ class Tokenizer:
             basis,
             rotations,
             vocabulary._model if isinstance(vocabulary, Tokenizer) else vocabulary,
+            fps,
         )
-        fitted = given.fit(given.plan(request), whole("shards", shards, 1), thread_count(threads))
-        return cls(fitted.model)
+        count = None if shards is _USUAL_SHARDS else whole("shards", shards, 1)
+        given = {"columns": columns, "states": states, "weights": weights}
+        return cls(fit_on(episodes, request, count, thread_count(threads), options, **given))
 
     @classmethod
     def pretrained(
@@ -138,6 +159,7 @@ class Tokenizer:
 
     @property
     def horizon(self) -> int:
+        """H, the frames in a chunk."""
         return self._model.horizon
 
     @property
@@ -147,6 +169,7 @@ class Tokenizer:
 
     @property
     def action_dim(self) -> int:
+        """D, the number of columns, of all its robots together."""
         return len(self._all)
 
     @property
@@ -161,6 +184,7 @@ class Tokenizer:
 
     @property
     def column_names(self) -> tuple[str, ...]:
+        """As the data named them, or else action.0, action.1, ..."""
         return self._model.names.names
 
     @property
@@ -232,21 +256,24 @@ class Tokenizer:
     def encode(
         self, chunks: ArrayLike, *, columns: Columns = None, threads: int = 1, end: bool = False
     ) -> list[Any]:
-        """(B, H, D) to one list of ids per chunk, or (H, D) to one list.
+        """(H, D) actions to a list of ids, or (..., H, D) to lists of such lists, in that shape.
 
+        Actions are float32 or float64, in the units of the training data. A chunk of fewer than H
+        frames holds still after its last, as at the end of an episode; see `decode(frames=)`.
         With `end`, each row ends in one more id, `vocab_size`, for `decode(end=True)` to check.
         """
         array = float_array(chunks, "chunks")
-        batch = array[None] if array.ndim == 2 else array
-        rows: list[Any] = self._encode(self._model.native.encode, batch, columns, threads)
+        rows: list[Any] = self._encode(self._model.native.encode, array, columns, threads)
         for row in rows if end else ():
             row.append(self.vocab_size)
+        if array.ndim > 3:
+            return nested(rows, array.shape[:-2])
         return list(rows[0]) if array.ndim == 2 else rows
 
     def encode_flat(
         self, chunks: ArrayLike, *, columns: Columns = None, threads: int = 1
     ) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-        """(B, H, D) to `(tokens, offsets)`, the two buffers of an Arrow list array."""
+        """What `encode` takes, to int32 tokens and int64 offsets: an Arrow list array's buffers."""
         array = float_array(chunks, "chunks")
         tokens, offsets = self._encode(self._model.native.encode_flat, array, columns, threads)
         return tokens, offsets
@@ -262,6 +289,7 @@ class Tokenizer:
         fallback: ArrayLike | None = None,
         limits: Limits | None = None,
         end: bool = False,
+        frames: int | None = None,
         return_status: Literal[False] = False,
         threads: int = 1,
     ) -> Actions: ...
@@ -277,6 +305,7 @@ class Tokenizer:
         fallback: ArrayLike | None = None,
         limits: Limits | None = None,
         end: bool = False,
+        frames: int | None = None,
         return_status: Literal[True],
         threads: int = 1,
     ) -> tuple[Actions, list[RowStatus]]: ...
@@ -291,10 +320,11 @@ class Tokenizer:
         fallback: ArrayLike | None = None,
         limits: Limits | None = None,
         end: bool = False,
+        frames: int | None = None,
         return_status: bool = False,
         threads: int = 1,
     ) -> Actions | tuple[Actions, list[RowStatus]]:
-        """Rows of ids to float64 (B, H, D), or one list of ids to (H, D).
+        """A list of ids to float64 (H, D) actions, or lists of such rows to (..., H, D).
 
         An empty list is no rows or, with `repair`, one empty row. `rows` may also be all that
         `pad_rows` returned.
@@ -305,18 +335,21 @@ class Tokenizer:
                 row raises a ValueError.
             cut_off: with `repair`, one flag or one per row: generation was stopped, so repair it
                 even if it is legal.
-            fallback: with `repair`, the (D,) or (B, D) pose to hold if a row says too little.
+            fallback: with `repair`, the (D,) or (..., D) pose to hold if a row says too little.
             limits: bounds on position and on change per frame, applied last.
             end: rows stop at the end token of `encode(end=True)`. One without it raises or, with
                 `repair`, counts as cut off.
-            return_status: also return a RowStatus for each row.
+            frames: return only so many leading frames, as for a chunk that was that short.
+            return_status: also return a flat list with a RowStatus for each row.
         """
         if not repair and (fallback is not None or np.any(cut_off)):
             raise MotionPieceError("cut_off and fallback need repair=True")
-        tokens, offsets, single, unended = read_rows(rows, repair, self.vocab_size if end else None)
+        tokens, offsets, batch, unended = read_rows(rows, repair, self.vocab_size if end else None)
         used, lengths = self._read_as(columns), np.diff(offsets)
         specs = [self.columns[index] for index in used]
 
+        if len(batch) > 1:
+            cut_off, fallback = by_row(cut_off, batch), by_row(fallback, batch)
         cut = cut_flags(cut_off, len(lengths)) | unended if repair else None
         native = self._model.native
         chunks, outcomes = native.decode(tokens, offsets, used, cut, thread_count(threads))
@@ -327,13 +360,15 @@ class Tokenizer:
             statuses = [RowStatus(n, 0, self.horizon, "nothing", "") for n in lengths.tolist()]
         if limits is not None:
             limits.apply(specs, chunks, in_use(self.rotations, used))
-        actions: Actions = chunks[0] if single else chunks
+        if frames is not None:
+            chunks = chunks[:, : whole("frames", frames, 1, self.horizon)]
+        actions: Actions = chunks.reshape(batch + chunks.shape[1:])
         return (actions, statuses) if return_status else actions
 
     def decode_flat(
         self, tokens: ArrayLike, offsets: ArrayLike, *, columns: Columns = None, threads: int = 1
     ) -> Actions:
-        """Strict decoding of what `encode_flat` returns."""
+        """Strict decoding of what `encode_flat` returns, to float64 (B, H, D)."""
         flat = id_array("tokens", tokens), id_array("offsets", offsets)
         return self._model.native.decode(
             *flat, self._read_as(columns), None, thread_count(threads)
@@ -351,8 +386,9 @@ class Tokenizer:
     ) -> Actions:
         """By column, the largest `error` of `decode_flat`, without making the decoded array."""
         flat = id_array("tokens", tokens), id_array("offsets", offsets)
-        array = float_array(chunks, "chunks")
-        return self._model.native.largest_errors(array, *flat, self._used(columns))
+        used = self._used(columns)
+        array = self._batch(float_array(chunks, "chunks"), used)
+        return self._model.native.largest_errors(array, *flat, used)
 
     def join(
         self,
@@ -394,14 +430,47 @@ class Tokenizer:
         """One chunk, token by token. With `max_tokens`, it can always end within that many."""
         return Stream(self._model, self._read_as(columns), max_tokens, limits)
 
+    def explain(self, ids: ArrayLike, *, columns: Columns = None) -> Explanation:
+        """What each token of one row does, in words and in the columns' units: a line for each."""
+        return explain(self._model, self._read_as(columns), ids)
+
+    def plot(self, chunk: ArrayLike, *, columns: Columns = None) -> Figure:
+        """A matplotlib figure of one (H, D) chunk, what it decodes to, and the tolerance band."""
+        array = float_array(chunk, "chunk")
+        if array.ndim != 2:
+            raise MotionPieceError(f"plot takes one (frames, columns) chunk, not {array.shape}")
+        ids = self.encode(array, columns=columns)
+        decoded = self.decode([ids], columns=columns, frames=len(array))[0]
+        return plot_curves(curves_of(self, self._used(columns), array, decoded), len(ids))
+
     def save(self, path: Where) -> None:
         """Writes one JSON file, whole or not at all, to a path or a `pyarrow.fs` URI."""
         Location.of(path).write_bytes(self._model.to_bytes())
 
     @classmethod
     def load(cls, path: Where) -> Tokenizer:
-        location = Location.of(path)
-        return cls(Model.from_bytes(location.read_bytes(documents.MAX_BYTES), location))
+        """Reads what `save` or `motionpiece fit` wrote, from a path or a URI."""
+        return cls(Model.load(path))
+
+    def save_pretrained(self, folder: Where) -> None:
+        """Writes `motionpiece_tokenizer.json` into a folder, which may hold a model too."""
+        self.save(Location.of(folder) / hub.FILE)
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> str:
+        """Uploads to a model repository, made if need be, and returns the commit's URL.
+
+        The options are `private`, `token`, `revision` (a branch), `commit_message` and `create_pr`.
+        """
+        return hub.push(self._model, repo_id, **options)
+
+    @classmethod
+    def from_pretrained(cls, name: Where, **options: Any) -> Tokenizer:
+        """Loads from a folder, a file, or a Hub repository such as "owner/name". It runs no code.
+
+        The options are `subfolder` and those of `hf_hub_download`, such as `revision`, `token`,
+        `cache_dir` and `local_files_only`.
+        """
+        return cls(hub.fetch(name, **options))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self._model.to_bytes(),)
@@ -411,6 +480,9 @@ class Tokenizer:
             f"Tokenizer(horizon={self.horizon}, action_dim={self.action_dim}, "
             f"vocab_size={self.vocab_size})"
         )
+
+    def _repr_html_(self) -> str:
+        return as_html(self._model)
 
     def _used(self, columns: Columns) -> Sequence[int]:
         if columns is None:
@@ -429,14 +501,25 @@ class Tokenizer:
             raise MotionPieceError("the tokenizer has several robots; pass columns= to say which")
         return self._used(columns)
 
-    def _encode(self, method: Any, chunks: Floats, columns: Columns, threads: int) -> Any:
-        used = self._used(columns)
-        if chunks.shape[1:] != (self.horizon, len(used)):
+    def _batch(self, chunks: Floats, used: Sequence[int]) -> Floats:
+        """(B, H, D), from any batch axes and up to H frames."""
+        shape = self.horizon, len(used)
+        if chunks.shape[-2:] == shape:
+            return chunks if chunks.ndim == 3 else chunks.reshape(-1, *shape)
+        if chunks.ndim < 2 or chunks.shape[-1] != len(used) or not 0 < chunks.shape[-2] < shape[0]:
             advice = "" if self._model.names.one_layout else "; pass columns= to name those in use"
             raise MotionPieceError(
-                f"chunks must have shape ({self.horizon}, {len(used)}) or "
-                f"(B, {self.horizon}, {len(used)}), not {chunks.shape}{advice}"
+                f"chunks must have shape {shape} or (B, {shape[0]}, {shape[1]}), or more batch "
+                f"axes or fewer frames, not {chunks.shape}{advice}"
             )
+        frames = chunks.shape[-2]
+        first = np.arange(0, chunks.size // len(used), frames)
+        episodes = Recording(chunks.reshape(-1, len(used)), first, tuple(used))
+        return self.windowing().cut(episodes, first, np.full(len(first), frames))
+
+    def _encode(self, method: Any, chunks: Floats, columns: Columns, threads: int) -> Any:
+        used = self._used(columns)
+        chunks = self._batch(chunks, used)
         try:
             return method(chunks, used, thread_count(threads))
         except _native.OutOfReach as error:

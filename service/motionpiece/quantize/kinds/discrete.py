@@ -3,8 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from motionpiece.quantize.kinds.kind import Kind
+
+MOST_LEVELS = 16
+_FRAMES_PER_LEVEL = 4  # a short column has few distinct values without being discrete
+
+
+def most_levels(frames: Any) -> Any:
+    """How many distinct values a discrete column of so many frames may have. It takes arrays."""
+    return np.clip(frames // _FRAMES_PER_LEVEL, 1, MOST_LEVELS)
 
 
 @dataclass(frozen=True)
