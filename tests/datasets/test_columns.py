@@ -195,7 +195,7 @@ def test_the_file_of_another_width_is_the_one_named(tmp_path):
         read(opened(tmp_path))
 
 
-@pytest.mark.parametrize("values", [["[1, 2]"], [[[1.0], [2.0]]], [{"x": 1.0}], [None]])
+@pytest.mark.parametrize("values", [["[1, 2]"], [[["a"], ["b"]]], [{"x": 1.0}], [None]])
 def test_actions_that_are_not_numbers(tmp_path, values):
     write(tmp_path / "a.parquet", replace(rows([1]), "action", values))
     with pytest.raises(DatasetError, match=r"a\.parquet: column 'action' holds .* not numbers"):

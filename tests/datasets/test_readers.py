@@ -1,4 +1,4 @@
-"""A format is one reader and one row of the table. Two toy formats show that this is enough."""
+"""A format is one reader and one row of the table. A toy format shows that this is enough."""
 
 import hashlib
 from contextlib import closing
@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from motionpiece.datasets import describe, readers
-from motionpiece.errors import DatasetError
+from motionpiece.datasets import readers
 from motionpiece.storage import Location
 from tests.datasets.writing import assert_reads, expected, opened, rows, write
 
@@ -42,40 +41,20 @@ class ArraysReader:
         self.tables = None
 
 
-def open_archive(file):
-    file.stream.seek(0)
-    with closing(file), np.load(file.stream) as archive:
-        return ArraysReader(list(archive.values()), file.signature().encode())
-
-
 def open_folder(file):
     paths = sorted(Path(file.location.path).glob("*.npy"))
     return ArraysReader(list(map(np.load, paths)), b"".join(map(Path.read_bytes, paths)))
 
 
 @pytest.fixture
-def toy_formats(monkeypatch):
+def toy_format(monkeypatch):
     folder = readers.Format(
         "toy folder", "toy folder", (), lambda file: file.location.is_dir(), open_folder, (".toy",)
     )
-    archive = readers.Format(
-        "toy", "toy archive", (".npz",), lambda file: file.head.startswith(b"PK"), open_archive
-    )
-    monkeypatch.setattr(readers, "FORMATS", (folder, *readers.FORMATS, archive))
+    monkeypatch.setattr(readers, "FORMATS", (folder, *readers.FORMATS))
 
 
-@pytest.mark.usefixtures("toy_formats")
-def test_a_format_stored_as_a_file(tmp_path):
-    np.savez(tmp_path / "a.npz", *expected(LENGTHS))
-    dataset = opened(tmp_path)
-    assert_reads(dataset, expected(LENGTHS))
-    assert (describe(dataset).layout, describe(dataset).frames) == ("toy", 13)
-    (tmp_path / "a.npz").write_text("<html>")
-    with pytest.raises(DatasetError, match="Arrow IPC or toy archive file"):
-        opened(tmp_path)
-
-
-@pytest.mark.usefixtures("toy_formats")
+@pytest.mark.usefixtures("toy_format")
 @pytest.mark.parametrize("tail", ["", "/buffer", "/buf*"])
 def test_a_format_stored_as_a_folder(tmp_path, tail):
     (tmp_path / "buffer").mkdir()

@@ -1,8 +1,8 @@
-"""Robot datasets as whole episodes of actions: LeRobot, plain Parquet and Arrow IPC.
+"""Robot datasets as whole episodes of actions, whatever format they are stored in.
 
 `open_dataset` finds the files (listing), learns where each episode's rows lie (scanning, then
-grouping) and which values to take (columns). The dataset hands out segments, which any process can
-read. Only `readers` knows file formats, and `description` is what `motionpiece inspect` shows.
+grouping) and which values to take (choosing, then columns). The dataset hands out segments, which
+any process can read. Only `readers` knows file formats, and `description` is what `inspect` shows.
 """
 
 from motionpiece.datasets.dataset import Dataset, open_dataset, open_datasets

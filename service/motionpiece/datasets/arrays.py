@@ -1,8 +1,9 @@
-"""From Arrow columns to NumPy arrays, without a Python object per row."""
+"""Between Arrow columns and NumPy arrays, without a Python object per row."""
 
 from __future__ import annotations
 
 import hashlib
+import math
 from typing import Any
 
 import numpy as np
@@ -31,13 +32,38 @@ def is_text(kind: Any) -> bool:
 
 
 def number_type(kind: Any) -> np.dtype[Any] | None:
-    """The type of a column of numbers or of lists of numbers, else None."""
-    kind = plain_type(kind).value_type if is_list(kind) else plain_type(kind)
+    """The type of a column of numbers or of lists of numbers, however nested, else None."""
+    kind = plain_type(kind)
+    if is_list(kind):
+        return number_type(kind.value_type)
     if pa.types.is_floating(kind):
         return np.dtype(f"f{kind.bit_width // 8}")
     if pa.types.is_integer(kind):
         return np.dtype(f"{'i' if pa.types.is_signed_integer(kind) else 'u'}{kind.bit_width // 8}")
     return np.dtype(bool) if pa.types.is_boolean(kind) else None
+
+
+def is_nested(kind: Any) -> bool:
+    """Whether the column holds lists of lists."""
+    return is_list(kind) and is_list(plain_type(kind).value_type)
+
+
+def tensor_shape(kind: Any) -> tuple[int, ...]:
+    """The shape that a tensor type, Arrow's or Ray's, gives each row. Else empty."""
+    shape = tuple(getattr(kind, "shape", None) or ())
+    return shape if all(isinstance(size, int) for size in shape) else ()
+
+
+def from_numpy(values: NDArray[Any]) -> Any:
+    """A column with a row for each entry of the first axis. Further axes become lists."""
+    if values.dtype.kind in "SU":
+        return pa.array(values.tolist()).cast(pa.string())
+    dtype = np.float64 if values.dtype.itemsize > 8 else values.dtype.newbyteorder("=")
+    array = pa.array(np.ascontiguousarray(values, dtype).ravel())
+    for axis in reversed(range(1, values.ndim)):
+        offsets = np.arange(math.prod(values.shape[:axis]) + 1) * values.shape[axis]
+        array = pa.LargeListArray.from_arrays(offsets, array)
+    return array
 
 
 def _plain(array: Any) -> Any:
@@ -62,11 +88,21 @@ def row_lengths(array: Any) -> NDArray[np.int64]:
     return to_numpy(lengths.fill_null(NULL_ROW) if lengths.null_count else lengths).astype(np.int64)
 
 
-def to_matrix(array: Any, width: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
-    """The column as (rows, width), and `row_lengths`. Rows of another length are left NaN."""
+def flattened(array: Any) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """All numbers of a column, and how many of them each row has, or NULL_ROW."""
     array = _plain(array)
     lengths = row_lengths(array)
-    values = to_numpy(array.flatten() if is_list(array.type) else array)
+    if not is_nested(array.type):
+        return to_numpy(array.flatten() if is_list(array.type) else array), lengths
+    values, inner = flattened(array.flatten())
+    totals = np.append(0, np.cumsum(np.maximum(inner, 0)))
+    counts = np.diff(totals[np.append(0, np.cumsum(np.maximum(lengths, 0)))])
+    return values, np.where(lengths == NULL_ROW, NULL_ROW, counts)
+
+
+def to_matrix(array: Any, width: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """The column as (rows, width), and each row's length. Rows of another length are left NaN."""
+    values, lengths = flattened(array)
     regular = lengths == width
     if regular.all():
         return values.reshape(len(array), width), lengths
@@ -97,6 +133,14 @@ def to_integers(array: Any, first_row: int = 0) -> NDArray[np.int64]:
         return to_numpy(array.cast(pa.int64()))
     except pa.ArrowException:
         raise ValueError(f"holds {array.type} values that are not whole numbers") from None
+
+
+def text_at(array: Any, rows: NDArray[np.intp]) -> list[str] | None:
+    """Some rows of a column of episode ids, if it holds text."""
+    array = _scalars(array)
+    return (
+        list(array.cast(pa.large_string()).take(rows).to_pylist()) if is_text(array.type) else None
+    )
 
 
 def _text_key(text: str) -> int:

@@ -1,111 +1,44 @@
-"""Which stored values make up an action, and what each is called."""
+"""The shape of the chosen columns, and what each of their values is called."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
+from motionpiece import shell
 from motionpiece.datasets import arrays
+from motionpiece.datasets.choosing import CHUNKS, FLAT, ColumnRequest, action_like
 from motionpiece.datasets.lerobot.metadata import Metadata
-from motionpiece.datasets.readers.protocol import BadFileError
-from motionpiece.datasets.scanning import EPISODE_COLUMNS, FRAME, INDEX, TIMESTAMP, Scan
+from motionpiece.datasets.names import ACTION_COLUMNS
+from motionpiece.datasets.readers.protocol import FAULT, BadFileError
+from motionpiece.datasets.scanning import Scan
 from motionpiece.datasets.selection import some
 from motionpiece.datasets.tables import TableFile
 from motionpiece.errors import DatasetError
 
-_ACTION_COLUMNS = ("action", "actions")
-_BOOKKEEPING = {*EPISODE_COLUMNS, FRAME, INDEX, TIMESTAMP, "task_index"}
-_SLICE = re.compile(r"(.+)\[\s*(?:(-?\d+)|(-?\d+)?\s*:\s*(-?\d+)?)\s*\]")
 _VOTING_FILES, _VOTING_ROWS = 9, 4096
 
 
 @dataclass(frozen=True)
-class ColumnRequest:
-    """A parsed --column value, such as "action[0:6]". Its bounds may still be negative or None."""
-
-    text: str
-    column: str
-    start: int | None = None
-    stop: int | None = None
-
-
-@dataclass(frozen=True)
 class ColumnSlice:
-    """Values `start` to `stop` of a stored column that has `width` values in each row."""
+    """Values `start` to `stop` of a stored column that has `width` values in each frame."""
 
     column: str
     width: int
     start: int
     stop: int
+    frames: int = 1  # In each row. More than one make it a chunk.
+    outer: int = 1  # In a nested column, the lists in each row.
 
-
-def default_columns(types: dict[str, Any], dataset: str) -> tuple[tuple[str, ...], list[str]]:
-    """The columns to read when none is chosen, and warnings.
-
-    That is `action` or `actions`, or failing those every `action.*` column.
-    """
-    for name in _ACTION_COLUMNS:
-        if name in types:
-            return (name,), []
-    dotted = tuple(name for name in _numeric(types) if name.startswith(("action.", "actions.")))
-    if not dotted:
-        raise _missing("action", types, Metadata(), dataset)
-    return dotted, [
-        f"there is no column 'action'; reading {some(dotted, 12)} (choose with --column)"
-    ]
-
-
-def parse_request(
-    text: str, types: dict[str, Any], metadata: Metadata, dataset: str
-) -> ColumnRequest:
-    match = None if text in types else _SLICE.fullmatch(text.strip())
-    name = match[1] if match else text
-    start = stop = None
-    if match and match[2]:
-        start, stop = int(match[2]), int(match[2]) + 1 or None
-    elif match:
-        start, stop = (int(bound) if bound else None for bound in (match[3], match[4]))
-    if name in types:
-        return ColumnRequest(text, name, start, stop)
-    if name not in metadata.slices or metadata.slices[name][0] not in types:
-        raise _missing(name, types, metadata, dataset)
-    column, low, high = metadata.slices[name]
-    start, stop = _resolve_bounds(ColumnRequest(text, name, start, stop), high - low, dataset)
-    return ColumnRequest(text, column, low + start, low + stop)
-
-
-def _numeric(types: dict[str, Any]) -> list[str]:
-    return [name for name, kind in types.items() if arrays.number_type(kind) is not None]
-
-
-def _missing(name: str, types: dict[str, Any], metadata: Metadata, dataset: str) -> DatasetError:
-    candidates = [column for column in _numeric(types) if column not in _BOOKKEEPING]
-    candidates += [key for key in metadata.slices if not key.startswith("observation.")]
-    candidates.sort(key=lambda column: not column.startswith("action"))
-    advice = (
-        f"choose with --column from: {some(candidates, 30)}"
-        if candidates
-        else f"none of its columns holds actions: {some(types, 30)}"
-    )
-    # The name may be that of a slice in a modality.json that could not be read.
-    faults = "".join(f" ({fault})" for fault in metadata.warnings if "modality.json" in fault)
-    return DatasetError(f"{dataset} has no column {name!r}{faults}; {advice}")
-
-
-def _resolve_bounds(request: ColumnRequest, width: int, dataset: str) -> tuple[int, int]:
-    start, stop, _ = slice(request.start, request.stop).indices(width)
-    # Python would shorten action[0:7] to fit 6 values, and so hide the user's mistake.
-    if start >= stop or any(abs(bound or 0) > width for bound in (request.start, request.stop)):
-        raise DatasetError(
-            f"{dataset}: {request.text} is empty or outside {request.column!r}, "
-            f"which has {width} values"
-        )
-    return start, stop
+    @property
+    def size(self) -> int:
+        """The values in each row."""
+        return self.frames * self.width
 
 
 def column_problem(scan: Scan, columns: Sequence[str]) -> str | None:
@@ -122,45 +55,97 @@ def resolve_sources(
     requests: Sequence[ColumnRequest], scans: Sequence[Scan], metadata: Metadata, dataset: str
 ) -> tuple[ColumnSlice, ...]:
     columns = dict.fromkeys(request.column for request in requests)
-    widths = {column: _width(column, scans, metadata, dataset) for column in columns}
-    return tuple(
-        ColumnSlice(
-            one.column, widths[one.column], *_resolve_bounds(one, widths[one.column], dataset)
-        )
-        for one in requests
-    )
+    shapes = {column: _shape(column, scans, metadata, dataset) for column in columns}
+    sources = []
+    for request in requests:
+        outer, size = shapes[request.column]
+        chunks = request.chunks
+        if chunks is None:
+            names_each_value = len(metadata.names(request.column)) == size
+            chunks = not names_each_value and _looks_like_a_chunk(outer, size)
+        elif chunks and not outer:
+            outer = size  # A flat list, and so a chunk of one column.
+        frames = outer if chunks else 1
+        if size % frames:
+            raise DatasetError(
+                f"{dataset}: the frames in a row of {request.column!r} differ in size"
+            )
+        bounds = request.bounds(size // frames, dataset)
+        sources.append(ColumnSlice(request.column, size // frames, *bounds, frames, outer or 1))
+    return tuple(sources)
 
 
-def _width(column: str, scans: Sequence[Scan], metadata: Metadata, dataset: str) -> int:
-    """The number of values in a row of this column: the commonest length in a sample of files.
+def _looks_like_a_chunk(outer: int, size: int) -> bool:
+    """Not so a few arms, a matrix, or a position or quaternion for each of a few fingers."""
+    return outer > 3 and not size % outer and (outer > 7 or size // outer not in (3, 4))
 
-    The first row is not trusted, since if it were the faulty one, all others would be reported.
+
+def check_frames(
+    actions: Sequence[ColumnSlice], state: Sequence[ColumnSlice], dataset: str
+) -> dict[str, str]:
+    """Refuses chunks of different lengths. Returns what is assumed of each nested column."""
+    first, notes = actions[0], {}
+    for source in (*actions, *(one for one in state if one.frames > 1)):
+        if source.frames != first.frames:
+            nested = max(first, source, key=lambda one: one.frames).column
+            raise DatasetError(
+                f"{dataset}: a row holds {first.frames} frames of {first.column!r} and "
+                f"{source.frames} of {source.column!r}; to read a row as one frame, name "
+                f"{shell.join(nested + FLAT)}"
+            )
+        if source.frames > 1:
+            how = f"{source.frames} frames, which no chunk crosses; if it is one frame"
+            form = FLAT
+        else:
+            how, form = f"one frame of {source.width} values; if it is a chunk", CHUNKS
+        if source.outer > 2:
+            flag = shell.join("--column", source.column + form)
+            notes[source.column] = f"each row of {source.column!r} is read as {how}, pass {flag}"
+    return notes
+
+
+def _shape(column: str, scans: Sequence[Scan], metadata: Metadata, dataset: str) -> tuple[int, int]:
+    """The lists in a row of this column (0 unless it is nested), and the values in all of them.
+
+    It is the commonest shape in a sample of files. The first row is not trusted, since if it were
+    the faulty one, all others would be reported.
     """
-    votes: Counter[int] = Counter()
+    votes: Counter[tuple[int, int]] = Counter()
     damage = []
     for offset in range(stride := -(-len(scans) // _VOTING_FILES)):
         for scan in scans[offset::stride]:
             try:
-                votes.update(_sample_lengths(scan, column))
+                votes.update(_sample_shapes(scan, column))
             except BadFileError as error:
                 damage.append(error)
         if votes:
             stated = metadata.feature(column).get("shape")
-            return max(votes, key=lambda width: (votes[width], [width] == stated))
+            return max(votes, key=lambda shape: (votes[shape], [shape[1]] == stated))
     raise damage[0] if damage else DatasetError(f"{dataset}: column {column!r} has no values")
 
 
-def _sample_lengths(scan: Scan, column: str) -> dict[int, int]:
-    kind = arrays.plain_type(scan.types[column])
-    if size := getattr(kind, "list_size", 0) if arrays.is_list(kind) else 1:
-        return {size: min(scan.rows, _VOTING_ROWS)}
+def _sample_shapes(scan: Scan, column: str) -> Counter[tuple[int, int]]:
+    kind, tensor = arrays.plain_type(scan.types[column]), arrays.tensor_shape(scan.types[column])
+    outer, nested = tensor[0] if len(tensor) > 1 else 0, arrays.is_nested(kind)
+    size = getattr(kind, "list_size", 0) if arrays.is_list(kind) else 1
+    if size and not nested:
+        return Counter({(outer, size): min(scan.rows or 1, _VOTING_ROWS)})
+    votes, fault = Counter[tuple[int, int]](), None
     with TableFile(scan.location) as table:
         for _, batch in table.rows([column]):
-            lengths = arrays.row_lengths(batch[column])
-            widths, counts = np.unique(lengths[lengths > 0][:_VOTING_ROWS], return_counts=True)
-            if len(widths):
-                return dict(zip(widths.tolist(), counts.tolist(), strict=True))
-    return {}
+            lists = arrays.row_lengths(batch[column])
+            for row in np.flatnonzero(lists > 0)[:1].tolist():
+                values = batch[column].slice(row, _VOTING_ROWS - votes.total())
+                sizes = arrays.flattened(values)[1].tolist()
+                outers = lists[row:].tolist() if nested else repeat(outer)
+                votes.update(shape for shape in zip(outers, sizes, strict=False) if shape[1] > 0)
+            if FAULT in batch.schema.names:
+                fault = fault or batch[FAULT].drop_null()[0].as_py()
+            if votes.total() >= _VOTING_ROWS:
+                break
+    if fault and not votes:
+        raise BadFileError(scan.location, fault)
+    return votes
 
 
 def stored_types(column: str, scans: Sequence[Scan]) -> set[str]:
@@ -171,6 +156,19 @@ def value_type(sources: Sequence[ColumnSlice], scans: Sequence[Scan]) -> str:
     """float32, unless that would round a stored value."""
     stored = {kind for source in sources for kind in stored_types(source.column, scans)}
     return "float32" if all(np.can_cast(kind, np.float32) for kind in stored) else "float64"
+
+
+def unused_columns(sources: Sequence[ColumnSlice], types: Mapping[str, Any]) -> tuple[str, ...]:
+    """What looks like part of the action and is not among `sources`, as --column would name it."""
+    unused = []
+    for column in action_like(types):
+        own = sorted((one.start, one.stop, one.width) for one in sources if one.column == column)
+        if not own:
+            unused.append(column)
+            continue
+        starts, stops = [0, *(stop for _, stop, _ in own)], [*(s for s, _, _ in own), own[0][2]]
+        unused += [f"{column}[{a}:{b}]" for a, b in zip(starts, stops, strict=True) if a < b]
+    return tuple(unused)
 
 
 def name_columns(
@@ -190,7 +188,7 @@ def name_columns(
                 f"meta/info.json has {len(set(stated))} different names for the {width} values "
                 f"of {column!r}; they are numbered instead"
             )
-        if width == 1 and column not in _ACTION_COLUMNS:
+        if width == 1 and column not in ACTION_COLUMNS:
             names_of[column], named = [column], True
         else:
             prefix = column if len(widths) > 1 else "action"

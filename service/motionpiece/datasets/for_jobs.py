@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -66,6 +66,19 @@ def _rate_of_timestamps(dataset: Dataset, fps: float) -> float:
     return rate
 
 
+def stored_horizon(datasets: Sequence[Dataset]) -> int | None:
+    """The frames of a stored chunk, as reading gives it, if all datasets hold chunks."""
+    if any(dataset.chunk_frames is None for dataset in datasets):
+        return None
+    return max(int(dataset.lengths[0]) for dataset in datasets)
+
+
+def stride_for(datasets: Sequence[Dataset], stride: int, horizon: int) -> int:
+    """Stored chunks that fit the horizon are taken as they are, and not also from each frame on."""
+    stored = stored_horizon(datasets)
+    return max(stride, stored) if stored is not None and stored <= horizon else stride
+
+
 def files_of(segments: Iterable[Segment]) -> str:
     """The files of some segments, short enough for a message."""
     files = list(dict.fromkeys(file for segment in segments for file in segment.files))
@@ -78,7 +91,8 @@ def identify(dataset: Dataset) -> dict[str, Any]:
     What release 0.1 did not have is recorded only where it is used, so its jobs still resume.
     """
     return {
-        "data": dataset.fingerprint,
+        "data": dataset.files_fingerprint,
+        **({"values": dataset.values_fingerprint} if dataset.values_fingerprint else {}),
         **({"--robot": dataset.robot} if dataset.robot else {}),
         **({"--source-fps": dataset.fps} if dataset.recipe.resampling else {}),
         "columns": list(dataset.columns),

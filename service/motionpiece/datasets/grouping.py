@@ -7,6 +7,7 @@ the id is reported as ambiguous, because a wrong guess would splice two motions 
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,11 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets.arrays import TEXT_ID_CEILING
-from motionpiece.datasets.scanning import FRAME, INDEX, STRETCH, Scan, goes_back
+from motionpiece.datasets.names import FRAME, INDEX, numbers_of
+from motionpiece.datasets.scanning import STRETCH, Scan, goes_back
 from motionpiece.datasets.selection import some
 
 # `position` counts rows through all files, which shows whether two stretches are neighbours.
-# `number` is the episode id as the user sees it. It differs from `id` only where ids are text.
+# `number` is the episode id as the user sees it. It differs from `id` where ids are text, or
+# only count the episodes of one file.
 _PLACED_STRETCH = np.dtype([*STRETCH.descr, ("file", "i8"), ("position", "i8"), ("number", "i8")])
 
 # The rows that an episode has in one file: those from `start` to `stop` whose episode id is `key`.
@@ -45,6 +48,7 @@ class EpisodeIndex:
     episode_rows: NDArray[np.void]  # Sorted by episode, then by file.
     ambiguities: tuple[Ambiguity, ...]
     warnings: tuple[str, ...]
+    ids_are_stored: bool  # Whether each id is a number that the data gives to that episode alone.
 
 
 def index_episodes(
@@ -107,7 +111,10 @@ def index_episodes(
     # Episodes stay in stored order, so that a segment's rows lie together in the files. Where the
     # rows are shuffled that gains nothing, and episodes are sorted by id.
     by_id = bool(unordered) and not (uses > 1).any()
-    return EpisodeIndex(*_tabulate(stretches, begins, by_id), tuple(ambiguities), tuple(warnings))
+    made_up = any(scan.is_counted for scan in scans) or (stretches["id"] < TEXT_ID_CEILING).any()
+    stored = not made_up and not (uses > 1).any()
+    table = _tabulate(stretches, begins, by_id)
+    return EpisodeIndex(*table, tuple(ambiguities), tuple(warnings), stored)
 
 
 def _place_stretches(
@@ -122,12 +129,28 @@ def _place_stretches(
     rows = np.array([scan.rows for scan in scans])
     offsets = np.cumsum(rows + np.array(after_gap)) - rows
     stretches["position"] = offsets[stretches["file"]] + stretches["start"]
+    stretches["number"] = stretches["id"] + _first_numbers(scans)[stretches["file"]]
     if stretches["id"].min() >= TEXT_ID_CEILING:
-        stretches["number"] = stretches["id"]
         return stretches, []
-    _, first_seen, inverse = np.unique(stretches["id"], return_index=True, return_inverse=True)
+    _, first_seen, inverse = np.unique(stretches["number"], return_index=True, return_inverse=True)
     stretches["number"] = np.argsort(np.argsort(first_seen))[inverse]
     return stretches, ["episode ids are text; they are numbered from 0 in stored order"]
+
+
+def _first_numbers(scans: Sequence[Scan]) -> NDArray[np.int64]:
+    """What to add to each file's ids, so that counted episodes go on from file to file.
+
+    Files of one episode each, with names like episode_12, take the numbers in their names.
+    """
+    highest = np.array([scan.stretches["id"].max() for scan in scans])
+    counted = np.array([scan.is_counted for scan in scans])
+    if counted.all() and not highest.any():
+        stems = (posixpath.splitext(scan.location.name)[0] for scan in scans)
+        if numbers := numbers_of(stems):
+            return np.array(numbers, np.int64)
+    counts = np.where(counted, highest + 1, 0)
+    after_stored = highest[~counted].max(initial=-1) + 1
+    return np.where(counted, after_stored + np.cumsum(counts) - counts, 0)
 
 
 def _select(

@@ -5,11 +5,15 @@ from __future__ import annotations
 import json
 import posixpath
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import compress
+from typing import NamedTuple
 
-from motionpiece.datasets import readers
+from motionpiece.datasets import names, readers
+from motionpiece.datasets.readers import foreign
 from motionpiece.datasets.selection import some
 from motionpiece.errors import DatasetError
 from motionpiece.storage import Entry, Location
@@ -19,7 +23,7 @@ _WILDCARD = re.compile(r"[*?\[]")
 
 @dataclass(frozen=True)
 class Listing:
-    location: Location  # As the user gave it.
+    location: Location  # As the user gave it, but for the revision that is read on the Hub.
     base: Location  # The folder that file names are relative to.
     label: Location  # The path that the dataset is named after.
     files: tuple[Location, ...]
@@ -29,7 +33,7 @@ class Listing:
     warnings: tuple[str, ...]
 
     def relative(self, file: Location) -> str:
-        return file.path[len(self.base.path) :].lstrip("/")
+        return file.path[len(self.base.path) :].lstrip("/") or "."
 
 
 def list_dataset(where: str | Location) -> Listing:
@@ -37,7 +41,7 @@ def list_dataset(where: str | Location) -> Listing:
     walker = _Walker()
     if location.is_dir():
         base = label = location
-        files = walker.files_under(location)
+        files = walker.choose(walker.files_under(location))
     elif location.exists():
         base, files = location.parent, [location]
         label = location.with_name(posixpath.splitext(location.name)[0])
@@ -45,13 +49,13 @@ def list_dataset(where: str | Location) -> Listing:
         base, patterns = location, list[str]()
         while _WILDCARD.search(base.path) and not base.is_dir():
             base, patterns = base.parent, [base.name, *patterns]
-        label, files = base, list(walker.matches(base, patterns))
+        label, files = base, walker.choose(walker.matches(base, patterns), any_name=True)
     else:
         hint = " (or is private: log in with `hf auth login`)" if location.scheme == "hf" else ""
         raise DatasetError(f"{location} does not exist{hint}")
     if not files:
-        raise DatasetError(f"{location} has no {readers.format_names()} files")
-    files = sorted(set(files), key=_natural_order)
+        raise DatasetError(f"{location} has no {readers.format_names()} files{walker.hint()}")
+    files = sorted(set(files), key=lambda file: names.natural_order(file.path))
 
     root = _lerobot_root(location, files, walker.lerobot_roots)
     if root is not None:
@@ -66,12 +70,6 @@ def list_dataset(where: str | Location) -> Listing:
         is_saved_by_datasets=walker.saw_saved_dataset,
         warnings=tuple(walker.warnings),
     )
-
-
-def _natural_order(file: Location) -> tuple[list[str | int], str]:
-    """Sorts part-2 before part-10, since an episode may continue in the next file."""
-    words = re.split(r"([0-9]+)", file.path)
-    return [int(word) if place % 2 else word for place, word in enumerate(words)], file.path
 
 
 def _has_info(folder: Location) -> bool:
@@ -103,36 +101,90 @@ def _visible(entries: list[Entry]) -> list[Entry]:
     return [entry for entry in entries if not entry.name.startswith(("_", "."))]
 
 
+class _Found(NamedTuple):
+    file: Location
+    format: readers.Format | None  # By its name.
+    size: int
+
+    @classmethod
+    def of(cls, folder: Location, entry: Entry) -> _Found:
+        return cls(folder / entry.name, readers.format_by_name(entry.name), entry.size)
+
+
+def _precedence(kind: list[_Found]) -> tuple[int, int]:
+    assert kind[0].format is not None
+    return kind[0].format.rank, -sum(one.size for one in kind)
+
+
 class _Walker:
     def __init__(self) -> None:
         self.lerobot_roots: set[Location] = set()
         self.saw_saved_dataset = False
         self.warnings: list[str] = []
         self._visited: set[Location] = set()
+        self._others: list[Location] = []
 
-    def files_under(self, folder: Location) -> list[Location]:
+    def choose(self, found: Iterable[_Found], any_name: bool = False) -> list[Location]:
+        """The files of one kind, so that a log or an array beside a dataset is no part of it.
+
+        With `any_name`, files of unknown endings are taken if there are no others.
+        """
+        kinds = defaultdict[str, list[_Found]](list)
+        for one in found:
+            if one.format is None:
+                self._others.append(one.file)
+            else:
+                kinds["" if one.format.rank == readers.TABLES else one.format.name].append(one)
+        if not kinds:
+            return self._others if any_name else []
+        chosen = min(kinds.values(), key=_precedence)
+        # Arrays that are saved one to a file are told apart by their names.
+        if chosen[0].file.name.lower().endswith(".npy"):
+            stems = [posixpath.splitext(one.file.name)[0] for one in chosen]
+            exact = [stem in names.ACTION_COLUMNS for stem in stems]
+            wanted = exact if any(exact) else list(map(names.looks_like_action, stems))
+            chosen = list(compress(chosen, wanted)) or chosen
+        files = [one.file for one in chosen]
+        if left := sorted(
+            {one.file for kind in kinds.values() for one in kind} - {*files}, key=str
+        ):
+            self.warnings.append(f"files of other kinds are ignored: {some(f.name for f in left)}")
+        return files
+
+    def hint(self) -> str:
+        """What the files are that cannot be read."""
+        verdicts = {file: foreign.by_name(file.name) for file in self._others}
+        # Most datasets also have pictures and settings, so those are the last to be named.
+        last = [foreign.by_name(suffix) for suffix in (".mp4", ".png", ".json")]
+        known = [file for file, verdict in verdicts.items() if verdict]
+        if file := min(known, key=lambda file: verdicts[file] in last, default=None):
+            return f"; {file.name} is {verdicts[file]}"
+        others = some(file.name for file in self._others)
+        return f"; to read a file of another ending ({others}), give its own path" if others else ""
+
+    def files_under(self, folder: Location) -> list[_Found]:
         if folder.resolved() in self._visited:  # A link back to a folder already read.
             return []
         self._visited.add(folder.resolved())
         contents = folder.list()
-        if readers.is_table_folder({entry.name for entry in contents}):
-            return [folder]
+        if stored_as := readers.format_of_folder({entry.name for entry in contents}):
+            return [_Found(folder, stored_as, 0)]
         entries = _visible(contents)
-        names = {entry.name for entry in entries}
-        if {"meta", "data"} <= names and _has_info(folder):
+        present = {entry.name for entry in entries}
+        if {"meta", "data"} <= present and _has_info(folder):
             self.lerobot_roots.add(folder)
             return self.files_under(folder / "data")
-        if {"state.json", "dataset_info.json"} <= names:
-            return self._saved_files(folder)
+        if {"state.json", "dataset_info.json"} <= present:
+            return [_Found(file, readers.FORMATS[0], 0) for file in self._saved_files(folder)]
         files = []
         for entry in entries:
             if entry.is_dir:
                 files += self.files_under(folder / entry.name)
-            elif readers.is_table_file(entry.name):
-                files.append(folder / entry.name)
+            else:
+                files.append(_Found.of(folder, entry))
         return files
 
-    def matches(self, folder: Location, patterns: list[str]) -> Iterator[Location]:
+    def matches(self, folder: Location, patterns: list[str]) -> Iterator[_Found]:
         pattern, *rest = patterns
         if folder.name == "meta" and _has_info(folder.parent):
             return
@@ -146,8 +198,8 @@ class _Walker:
             elif entry.name == pattern or fnmatchcase(entry.name, pattern):
                 if entry.is_dir:
                     yield from self.matches(child, rest) if rest else self.files_under(child)
-                elif not rest and readers.is_table_file(entry.name):
-                    yield child
+                elif not rest:
+                    yield _Found.of(folder, entry)
 
     def _saved_files(self, folder: Location) -> list[Location]:
         """The files that `save_to_disk` wrote. Cache files beside them repeat the same rows."""
@@ -155,12 +207,12 @@ class _Walker:
         state = folder / "state.json"
         content = state.read_bytes(limit=64 << 20)
         try:
-            names = [str(file["filename"]) for file in json.loads(content)["_data_files"]]
+            listed = [str(file["filename"]) for file in json.loads(content)["_data_files"]]
         except (ValueError, LookupError, TypeError, RecursionError):
             raise DatasetError(
                 f"{state} does not list the data files; give them as a glob, such as data-*.arrow"
             ) from None
         present = {entry.name for entry in folder.list()}
-        if missing := [name for name in names if name not in present]:
+        if missing := [name for name in listed if name not in present]:
             self.warnings.append(f"{state} names files that are missing: {some(missing)}")
-        return [folder / name for name in names if name in present]
+        return [folder / name for name in listed if name in present]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from motionpiece import shell
 from motionpiece.datasets.selection import Selection, some
 from motionpiece.errors import DatasetError
 from motionpiece.storage import Location
@@ -109,7 +109,7 @@ class Mixture:
 
 def flag_for(flag: str, dataset: str, value: object) -> str:
     """A `DATASET=VALUE` flag for a message, ready to be pasted into a shell."""
-    return shlex.join([flag, f"{dataset}={value}"])
+    return shell.join(flag, f"{dataset}={value}")
 
 
 def robot_name(value: Any, what: str) -> str:

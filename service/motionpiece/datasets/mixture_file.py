@@ -46,7 +46,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _mixture(content: Any, file: Location) -> Mixture:
     if not isinstance(content, dict) or not isinstance(content.get("datasets"), list):
-        raise DatasetError('it is not a mixture file, which is like {"datasets": [{"path": ...}]}')
+        raise DatasetError(
+            'it is not a mixture file, which is like {"datasets": [{"path": ...}]}; give the '
+            "dataset's folder or, if this JSON holds frames, write them as CSV or Parquet"
+        )
     said = _fields(content, {"datasets": _as_given, "fps": positive, "weight": _equal})
     if not said["datasets"]:
         raise DatasetError("it lists no datasets")

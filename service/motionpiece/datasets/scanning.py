@@ -6,19 +6,17 @@ stretch per episode, so what is kept of it does not grow with its frames.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets import arrays
-from motionpiece.datasets.readers.protocol import BadFileError
-from motionpiece.datasets.tables import TableFile
+from motionpiece.datasets.names import EPISODE, EPISODE_COLUMNS, FRAME, INDEX, TIMESTAMP, plain
+from motionpiece.datasets.readers.protocol import BadFileError, Notes
+from motionpiece.datasets.tables import TableFile, Version
 from motionpiece.storage import Location
-
-EPISODE_COLUMNS = ("episode_index", "episode_id", "episode_idx", "episode")
-FRAME, INDEX, TIMESTAMP = "frame_index", "index", "timestamp"
 
 # Rows `start` to `stop` of the file; `first` and `last` are their values in the order column.
 STRETCH = np.dtype([("id", "i8"), ("start", "i8"), ("stop", "i8"), ("first", "f8"), ("last", "f8")])
@@ -30,9 +28,12 @@ class Scan:
 
     location: Location
     format_name: str
-    signature: str
+    version: Version
+    hashed_whole: bool  # Whether the version's signature covers all that can be read.
+    notes: Notes
     types: dict[str, Any]  # Arrow types by column name.
     episode_column: str | None
+    has_episodes: bool  # True without an episode column, if the file is one episode.
     order_column: str | None  # The first of FRAME, INDEX and TIMESTAMP that can order the rows.
     stretches: NDArray[np.void]
     problem: str | None  # Why there are no stretches. It matters only if the file holds actions.
@@ -41,41 +42,63 @@ class Scan:
     def rows(self) -> int:
         return int(self.stretches["stop"][-1]) if len(self.stretches) else 0
 
+    @property
+    def is_counted(self) -> bool:
+        """Whether the ids of its episodes only count them, from 0."""
+        return self.episode_column is None or (
+            self.episode_column == EPISODE and self.notes.counted
+        )
 
-def scan_file(location: Location, episode_column: str | None) -> Scan | BadFileError:
+    def row_by_row(self) -> Scan:
+        """The same file, with each row an episode."""
+        stretches = np.zeros(self.rows, STRETCH)
+        stretches["id"] = stretches["start"] = np.arange(self.rows)
+        stretches["stop"] = stretches["start"] + 1
+        return replace(self, order_column=None, stretches=stretches)
+
+
+def scan_file(
+    location: Location, episode_column: str | None, needs_episodes: bool = True
+) -> Scan | BadFileError:
     """Scans a file, or returns the error for a damaged one.
 
     Files are scanned in parallel. If errors were raised, timing would decide which is reported.
     """
     try:
         with TableFile(location) as table:
-            return _scan(table, episode_column)
+            return _scan(table, episode_column, needs_episodes)
     except BadFileError as error:
         return error.with_traceback(None)
 
 
-def _scan(table: TableFile, wanted: str | None) -> Scan:
+def _scan(table: TableFile, wanted: str | None, needs_episodes: bool) -> Scan:
     names = table.schema.names
     types = dict(zip(names, table.schema.types, strict=True))
-    candidates = (wanted,) if wanted else EPISODE_COLUMNS
+    candidates = (wanted, plain(wanted)) if wanted else EPISODE_COLUMNS
     episode = next((name for name in candidates if name in types), None)
+    has_episodes = bool(episode or (not wanted and (table.notes.one_episode or not needs_episodes)))
     order = next((name for name in (FRAME, INDEX, TIMESTAMP) if _can_order(name, types)), None)
     stretches, problem = np.empty(0, STRETCH), None
     if len(types) < len(names):
         problem = f"two columns are named {max(names, key=names.count)!r}"
-    elif episode is None:
+    elif not has_episodes:
         problem = f"there is no episode column {candidates[0]!r}"
     else:
         try:
             stretches = _find_stretches(table, episode, order)
         except BadFileError as error:
             problem = error.reason
+    with table.file.reading():
+        version = Version(table.signature, table.file.stamp)
     return Scan(
         table.location,
         table.format.name,
-        table.signature,
+        version,
+        table.format.self_contained and table.file.is_small,
+        replace(table.notes, episode_names={}),
         types,
         episode,
+        has_episodes,
         order,
         stretches,
         problem,
@@ -90,10 +113,13 @@ def _can_order(name: str, types: dict[str, Any]) -> bool:
     return number is not None and number.kind in "iu"
 
 
-def _find_stretches(table: TableFile, episode: str, order: str | None) -> NDArray[np.void]:
+def _find_stretches(table: TableFile, episode: str | None, order: str | None) -> NDArray[np.void]:
+    if not episode and not order:
+        rows = table.count_rows()
+        return np.array([(0, 0, rows, 0, 0)] if rows else [], STRETCH)
     found = []
     for row, batch in table.rows(list(dict.fromkeys(filter(None, (episode, order))))):
-        ids = _integers(table, batch, episode, row)
+        ids = _integers(table, batch, episode, row) if episode else np.zeros(len(batch), np.int64)
         if order is None:
             places = np.zeros(len(ids))
         elif order == TIMESTAMP:

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets import arrays
 from motionpiece.datasets.columns import ColumnSlice
-from motionpiece.datasets.readers.protocol import BadFileError
-from motionpiece.datasets.scanning import FRAME
-from motionpiece.datasets.tables import reopen
+from motionpiece.datasets.locating import EpisodeFinder, EpisodeRows, row_ranges
+from motionpiece.datasets.names import EPISODE, FRAME
+from motionpiece.datasets.readers.protocol import FAULT, BadFileError
+from motionpiece.datasets.tables import Version, reopen
 from motionpiece.errors import DatasetError
 from motionpiece.quantize.resampling import Resampling, Timeline, lengths_at
 from motionpiece.storage import Location
@@ -45,9 +47,12 @@ class Episodes:
     skipped: tuple[Skipped, ...]
     files: tuple[str, ...]
     file_of_row: NDArray[np.int32]  # (N,), an index into `files`.
-    positions: NDArray[np.int64]  # (E,), in the segment. Unlike ids, these never repeat.
+    positions: NDArray[np.int64]  # (E,), in the segment. Two stored episodes never share one.
     # (N,), once resampled: how far past `frame_index` each row lies, as a share of a source frame.
     frame_offset: NDArray[np.float64] | None = None
+    # (N,), the stored row of each frame, counted from 0 in its file.
+    source_row: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    episode_names: tuple[str, ...] = ()  # (E,), as the source calls them: "7", or "data/demo_7".
 
     def locate(self, row: int) -> str:
         """Where a row came from: "FILE, episode 7, frame 12"."""
@@ -65,6 +70,25 @@ class Episodes:
             frame_index=self.frame_index[timeline.row],
             file_of_row=self.file_of_row[timeline.row],
             frame_offset=timeline.offset,
+            source_row=self.source_row[timeline.row],
+        )
+
+    def unrolled(self, frames: int) -> Episodes:
+        """From rows that each hold so many frames, an episode for each row."""
+        rows = len(self.actions)
+        shape = (rows * frames, self.actions.shape[1] // frames)
+        episode = np.repeat(np.arange(len(self.positions)), np.diff(self.starts))
+        return replace(
+            self,
+            actions=self.actions.reshape(shape),
+            state=None if self.state is None else self.state.reshape(shape),
+            starts=np.arange(rows + 1) * frames,
+            episode_index=self.episode_index[episode],
+            frame_index=(self.frame_index[:, None] + np.arange(frames)).ravel(),
+            file_of_row=self.file_of_row.repeat(frames),
+            positions=self.positions[episode],
+            source_row=self.source_row.repeat(frames),
+            episode_names=tuple(self.episode_names[place] for place in episode.tolist()),
         )
 
 
@@ -73,9 +97,19 @@ class DataFile:
     """A data file as it was found on opening, and the columns that put its rows in order."""
 
     location: Location
-    signature: str
-    episode_column: str
+    version: Version
+    episode_column: str | None  # Without one, an episode is known by its rows alone.
     sort_column: str | None
+
+    def columns(self, recipe: Recipe) -> tuple[str, ...]:
+        """All that is read of it."""
+        wanted = [source.column for source in (*recipe.actions, *recipe.state)]
+        return tuple(dict.fromkeys(filter(None, [self.episode_column, self.sort_column, *wanted])))
+
+    def episode_keys(self, batch: Any) -> NDArray[np.int64]:
+        if self.episode_column is None:
+            return np.zeros(len(batch), np.int64)
+        return arrays.to_integers(batch[self.episode_column])
 
 
 @dataclass(frozen=True)
@@ -88,15 +122,17 @@ class Recipe:
     skip_bad: bool
     resampling: Resampling | None = None
 
+    @property
+    def frames(self) -> int:
+        """The frames in a stored row."""
+        return self.actions[0].frames
 
-class EpisodeRows(NamedTuple):
-    """Where one episode's rows lie in one file. Rows of other episodes may lie among them."""
+    def resampled(self, frames: Sequence[int] | NDArray[np.int64]) -> NDArray[np.int64]:
+        return lengths_at(frames, self.resampling.step if self.resampling else Fraction(1))
 
-    episode: int  # Its position in the segment.
-    file: int  # A position in `Segment.data_files`.
-    key: int  # The value that its rows have in the episode column.
-    start: int  # Its first row in the file.
-    stop: int  # One past its last.
+    def lengths(self, rows: Sequence[int] | NDArray[np.int64]) -> NDArray[np.int64]:
+        """The frames of each episode that reading gives, from the rows of the stored episodes."""
+        return self.resampled(rows if self.frames == 1 else np.full(np.sum(rows), self.frames))
 
 
 @dataclass(frozen=True)
@@ -104,7 +140,7 @@ class Segment:
     """Consecutive whole episodes of one dataset. It pickles, so any process can `read` it.
 
     `frames` and `episode_lengths` include episodes that `read` may yet find bad and skip. They
-    count stored frames, before any resampling.
+    are counted before any resampling, and `episode_lengths` in stored rows.
     """
 
     dataset: str
@@ -117,13 +153,12 @@ class Segment:
 
     @property
     def frames(self) -> int:
-        return sum(self.episode_lengths)
+        return sum(self.episode_lengths) * self.recipe.frames
 
     @property
     def lengths(self) -> NDArray[np.int64]:
-        """`episode_lengths` at the rate that `read` resamples to."""
-        resampling = self.recipe.resampling
-        return lengths_at(self.episode_lengths, resampling.step if resampling else Fraction(1))
+        """The frames of each episode that `read` gives, at the rate that it resamples to."""
+        return self.recipe.lengths(self.episode_lengths)
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -136,6 +171,8 @@ class Segment:
 
     def read(self) -> Episodes:
         episodes, resampling = _Assembler(self).read(), self.recipe.resampling
+        if self.recipe.frames > 1:
+            episodes = episodes.unrolled(self.recipe.frames)
         return episodes if resampling is None else episodes.resampled(resampling)
 
 
@@ -144,19 +181,22 @@ class _Assembler:
 
     def __init__(self, segment: Segment) -> None:
         self.segment, self.recipe = segment, segment.recipe
-        frames = segment.frames
-        shape = (frames, len(segment.columns))
+        self.count = count = sum(segment.episode_lengths)
+        shape = (count, self.recipe.frames * len(segment.columns))
         self.rows: dict[str, NDArray[Any]] = {
-            "episode": np.empty(frames, np.int32),
-            "file": np.empty(frames, np.int32),
-            "frame": np.zeros(frames, np.int64),
+            "episode": np.empty(count, np.int32),
+            "file": np.empty(count, np.int32),
+            "source": np.empty(count, np.int64),
+            "frame": np.zeros(count, np.int64),
             "action": np.empty(shape, self.recipe.dtype),
         }
         if self.recipe.state:
             self.rows["state"] = np.empty(shape, self.recipe.dtype)
         self.filled = 0
         self.ragged: list[tuple[ColumnSlice, NDArray[np.intp], NDArray[np.int64]]] = []
+        self.faults: dict[int, str] = {}  # What the reader found wrong, by row.
         self.skipped: dict[int, Skipped] = {}
+        self.names = list(map(str, segment.episode_ids))
 
     def read(self) -> Episodes:
         by_file = defaultdict(list)
@@ -171,7 +211,7 @@ class _Assembler:
                 for entry in entries:
                     self._skip(entry.episode, str(error.file), error.reason)
         self._keep(slice(self.filled))
-        if self.filled != self.segment.frames and not self.skipped:
+        if self.filled != self.count and not self.skipped:
             raise self._changed(0)
         order = self._sort()
         self._check(order)
@@ -191,28 +231,34 @@ class _Assembler:
             files=self.segment.files,
             file_of_row=self.rows["file"],
             positions=np.flatnonzero(good),
+            source_row=self.rows["source"],
+            episode_names=tuple(compress(self.names, good)),
         )
 
     def _read_file(self, number: int, entries: list[EpisodeRows]) -> None:
         file = self.segment.data_files[number]
-        wanted = [source.column for source in (*self.recipe.actions, *self.recipe.state)]
-        columns = list(
-            dict.fromkeys(filter(None, [file.episode_column, file.sort_column, *wanted]))
-        )
-        ranges, finder = list(_row_ranges(entries)), _EpisodeFinder(entries)
-        with reopen(file.location, file.signature, columns, ranges[0][0]) as table:
+        columns, ranges = file.columns(self.recipe), list(row_ranges(entries))
+        if file.episode_column is None:
+            entries = [entry._replace(key=0) for entry in entries]
+        finder = EpisodeFinder(entries)
+        with reopen(file.location, file.version, columns, ranges[0][0]) as table:
             for start, stop in ranges:
                 for row, batch in table.rows(columns, start, stop):
-                    episode = finder.of(arrays.to_integers(batch[file.episode_column]), row)
-                    self._append(number, batch, episode)
+                    self._append(number, batch, row, finder.of(file.episode_keys(batch), row))
+            labels = table.notes.episode_names if file.episode_column == EPISODE else {}
+        for entry in entries if labels else ():
+            self.names[entry.episode] = labels[entry.key]
 
-    def _append(self, file: int, batch: Any, episode: NDArray[np.int64]) -> None:
-        if (others := episode < 0).any():
-            batch, episode = batch.filter(~others), episode[~others]
+    def _append(self, file: int, batch: Any, row: int, episode: NDArray[np.int64]) -> None:
+        own = np.flatnonzero(episode >= 0)
+        if len(own) < len(episode):
+            batch, episode = batch.filter(episode >= 0), episode[own]
         target = slice(self.filled, self.filled + len(episode))
         if target.stop > len(self.rows["episode"]):
             raise self._changed(file)
         self.rows["episode"][target], self.rows["file"][target] = episode, file
+        self.rows["source"][target] = row + own
+        self._note_texts(self.segment.data_files[file], batch, episode)
         if sort_column := self.segment.data_files[file].sort_column:
             self.rows["frame"][target] = arrays.to_integers(batch[sort_column])
         else:
@@ -220,13 +266,30 @@ class _Assembler:
         for name, sources in (("action", self.recipe.actions), ("state", self.recipe.state)):
             place = 0
             for source in sources:
-                matrix, lengths = arrays.to_matrix(batch[source.column], source.width)
-                values = matrix[:, source.start : source.stop]
-                self.rows[name][target, place : place + values.shape[1]] = values
-                place += values.shape[1]
-                if len(odd := np.flatnonzero(lengths != source.width)):
+                matrix, lengths = arrays.to_matrix(batch[source.column], source.size)
+                values = matrix.reshape(-1, source.frames, source.width)
+                values = values[..., source.start : source.stop]
+                shape = (len(episode), self.recipe.frames, len(self.segment.columns))
+                into = self.rows[name][target].reshape(shape)
+                into[..., place : place + values.shape[2]] = values
+                place += values.shape[2]
+                if len(odd := np.flatnonzero(lengths != source.size)):
                     self.ragged.append((source, target.start + odd, lengths[odd]))
+        for odd_row, reason in enumerate(
+            batch[FAULT].to_pylist() if FAULT in batch.schema.names else ()
+        ):
+            if reason is not None:
+                self.faults[target.start + odd_row] = reason
+                self.rows["action"][target.start + odd_row] = np.nan
         self.filled = target.stop
+
+    def _note_texts(self, file: DataFile, batch: Any, episode: NDArray[np.int64]) -> None:
+        """Keeps the episode ids that are text."""
+        if file.episode_column is not None:
+            first = np.flatnonzero(np.diff(episode, prepend=-1))
+            texts = arrays.text_at(batch[file.episode_column], first)
+            for place, text in zip(episode[first].tolist(), texts or (), strict=False):
+                self.names[place] = text
 
     def _keep(self, rows: slice | NDArray[Any]) -> None:
         self.rows = {name: values[rows] for name, values in self.rows.items()}
@@ -273,15 +336,17 @@ class _Assembler:
 
     def _bad_value(self, row: int, row_as_read: int) -> str:
         """Says what is wrong with a row, given its number after sorting and before."""
+        if row_as_read in self.faults:
+            return self.faults[row_as_read]
         for source, rows, lengths in self.ragged:
             for length in lengths[rows == row_as_read]:
                 if length == arrays.NULL_ROW:
                     return f"{source.column!r} is null"
-                return f"{source.column!r} has {length} values, not {source.width}"
+                return f"{source.column!r} has {length} values, not {source.size}"
         name = "state" if np.isfinite(self.rows["action"][row]).all() else "action"
         values = self.rows[name][row]
         place = int(np.argmin(np.isfinite(values)))
-        subject = self.segment.columns[place]
+        subject = self.segment.columns[place % len(self.segment.columns)]
         fault = "NaN or null" if np.isnan(values[place]) else "infinite"
         return f"{'the state of ' if name == 'state' else ''}{subject} is {fault}"
 
@@ -291,35 +356,3 @@ class _Assembler:
 
     def _changed(self, file: int) -> DatasetError:
         return DatasetError(f"{self.segment.files[file]} changed since the dataset was opened")
-
-
-def _row_ranges(entries: Sequence[EpisodeRows]) -> Iterator[tuple[int, int]]:
-    """Row ranges that cover the episodes' rows, in rising order and without overlap."""
-    ranges = sorted((entry.start, entry.stop) for entry in entries)
-    start, stop = ranges[0]
-    for low, high in ranges[1:]:
-        if low > stop:
-            yield start, stop
-            start = low
-        stop = max(stop, high)
-    yield start, stop
-
-
-class _EpisodeFinder:
-    """Finds the episode of each row of a file from its id and row number."""
-
-    def __init__(self, entries: Sequence[EpisodeRows]) -> None:
-        table = np.array(sorted(entries, key=lambda entry: (entry.key, entry.start)), np.int64)
-        self.episode, _, self.key, self.start, self.stop = table.T
-        self.keys, ranks = np.unique(self.key, return_inverse=True)
-        # Id and first row are packed into one number, so one binary search finds a row's entry.
-        self.stride = int(self.stop.max())
-        self.codes = ranks * self.stride + self.start
-
-    def of(self, ids: NDArray[np.int64], first_row: int) -> NDArray[np.int64]:
-        """Each row's episode, or -1 if it belongs to another segment."""
-        rows = np.arange(first_row, first_row + len(ids))
-        codes = np.searchsorted(self.keys, ids) * self.stride + rows
-        entry = np.searchsorted(self.codes, codes, side="right") - 1
-        inside = (self.key[entry] == ids) & (self.start[entry] <= rows) & (rows < self.stop[entry])
-        return np.where(inside, self.episode[entry], -1)

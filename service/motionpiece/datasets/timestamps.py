@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets import arrays
+from motionpiece.datasets.names import FRAME, TIMESTAMP
 from motionpiece.datasets.readers.protocol import BadFileError
-from motionpiece.datasets.scanning import FRAME, TIMESTAMP
 from motionpiece.datasets.segments import DataFile
 from motionpiece.datasets.tables import BATCH_ROWS, TableFile
 
@@ -27,13 +27,13 @@ def estimate_rate(data_files: Sequence[DataFile]) -> float | None:
 
 def _intervals(file: DataFile) -> NDArray[np.float64]:
     framed = file.sort_column == FRAME
-    columns = [file.episode_column, TIMESTAMP, *([FRAME] if framed else [])]
+    columns = list(filter(None, [file.episode_column, TIMESTAMP, FRAME if framed else None]))
     try:
         with TableFile(file.location) as table:
             if TIMESTAMP not in table.schema.names:
                 return np.empty(0)
             _, batch = next(table.rows(columns, 0, BATCH_ROWS))
-            ids = arrays.to_integers(batch[file.episode_column])
+            ids = file.episode_keys(batch)
             seconds = arrays.to_seconds(batch[TIMESTAMP])
             frames = arrays.to_integers(batch[FRAME]) if framed else np.arange(len(ids))
     except BadFileError:  # Damaged timestamps do not stop a job, so they do not stop this.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -24,7 +25,7 @@ _TEMPLATE_FIELD = re.compile(r"\{(\w+)(?::(0?\d?d))?\}")
 def audit_features(
     metadata: Metadata, sources: Sequence[ColumnSlice], scans: Sequence[Scan]
 ) -> Iterator[str]:
-    for column, width in {source.column: source.width for source in sources}.items():
+    for column, source in {source.column: source for source in sources}.items():
         feature, stored = metadata.feature(column), stored_types(column, scans)
         if not feature and metadata.info:
             yield f"meta/info.json does not declare the column {column!r}"
@@ -33,11 +34,16 @@ def audit_features(
                 f"meta/info.json says that {column!r} is {feature['dtype']}; "
                 f"the files hold {' and '.join(sorted(stored))}"
             )
-        if feature.get("shape") not in (None, [width], [str(width)], width):
+        if not _fits(feature.get("shape"), source.size):
             yield (
                 f"meta/info.json says that {column!r} has shape {feature['shape']}; "
-                f"the rows have {width} values"
+                f"the rows have {source.size} values"
             )
+
+
+def _fits(shape: Any, size: int) -> bool:
+    sizes = list(map(str, shape if isinstance(shape, list) else [shape]))
+    return shape is None or (all(map(str.isdecimal, sizes)) and math.prod(map(int, sizes)) == size)
 
 
 def audit_counts(metadata: Metadata, index: EpisodeIndex, files: set[str]) -> Iterator[str]:
@@ -105,7 +111,8 @@ def audit_statistics(
         claimed = []
         for source in sources:
             values = stored.get(source.column, {}).get(statistic)
-            if values is not None and len(values) != source.width:
+            # Writers take a nested column's statistics along one axis or another.
+            if values is not None and len(values) != source.width and source.outer == 1:
                 yield (
                     f"the stored {statistic} of {source.column!r} has {len(values)} values; "
                     f"the rows have {source.width}"

@@ -1,4 +1,4 @@
-"""What a LeRobot dataset's meta folder states. Nothing here is trusted, and no fault is fatal."""
+"""What a LeRobot dataset's meta folder states. No fault in it is fatal."""
 
 from __future__ import annotations
 
@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 from motionpiece.datasets import arrays
 from motionpiece.datasets.tables import TableFile
 from motionpiece.errors import StorageError
-from motionpiece.storage import Location, one_line
+from motionpiece.storage import Location, StoreUnavailableError, one_line
 
 _MAX_BYTES = 256 << 20
+_DATA_FOLDERS = ("data", "train", "test", "val", "validation")
+_Slice = tuple[str, int, int]
 _T = TypeVar("_T")
 
 
@@ -25,10 +27,13 @@ class Metadata:
     info: dict[str, Any] = field(default_factory=dict)
     fps: float | None = None
     # GR00T's named slices: "action.left_arm" -> ("action", 0, 7).
-    slices: dict[str, tuple[str, int, int]] = field(default_factory=dict)
+    slices: dict[str, _Slice] = field(default_factory=dict)
     # (id, length, fields of the path template) for each episode, or None if there is no list.
     episodes: list[tuple[int, int, dict[str, int]]] | None = None
     warnings: list[str] = field(default_factory=list)
+    # The slices of the action that state "absolute", with what they state.
+    absolute: dict[_Slice, bool] = field(default_factory=dict)
+    info_file: str = "meta/info.json"
 
     def feature(self, column: str) -> dict[str, Any]:
         return _mapping(_mapping(self.info.get("features")).get(column))
@@ -36,15 +41,33 @@ class Metadata:
     def names(self, column: str) -> list[str]:
         return _flatten_names(self.feature(column).get("names"))
 
+    def is_delta(self, column: str, place: int) -> bool | None:
+        """None where nothing is stated."""
+        for (stored, start, stop), absolute in self.absolute.items():
+            if stored == column and start <= place < stop:
+                return not absolute
+        return None
+
 
 def read_metadata(root: Location) -> Metadata:
     meta, warnings = root / "meta", list[str]()
     info = _read(meta / "info.json", _json_object, warnings) or {}
-    slices = _read(meta / "modality.json", _slices, warnings) or {}
+    slices, absolute = _read(meta / "modality.json", _slices, warnings) or ({}, {})
     episodes = _read(meta / "episodes", _episodes_v3, warnings)
     if episodes is None:
         episodes = _read(meta / "episodes.jsonl", _episodes_v2, warnings)
-    return Metadata(info, _rate(info, warnings), slices, episodes, warnings)
+    fps = _rate(info, "meta/info.json", warnings)
+    return Metadata(info, fps, slices, episodes, warnings, absolute)
+
+
+def read_first_version(folder: Location) -> Metadata:
+    """LeRobot 1 kept only a rate, in meta_data/ beside a folder such as train/ or data/."""
+    name, warnings = "meta_data/info.json", list[str]()
+    for root in (folder, folder.parent) if folder.name in _DATA_FOLDERS else (folder,):
+        info = _read(root / name, _json_object, warnings)
+        if info is not None:
+            return Metadata(fps=_rate(info, name, warnings), warnings=warnings, info_file=name)
+    return Metadata(warnings=warnings)
 
 
 def read_statistics(
@@ -64,11 +87,11 @@ def _read(file: Location, parse: Callable[[Location], _T], warnings: list[str]) 
     try:
         return parse(file)
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
-        if isinstance(error, StorageError) and not file.is_local:
+        if isinstance(error, StoreUnavailableError if file.is_local else StorageError):
             # Going on without metadata would let a network fault change the columns' names.
             raise
         cause = f"it has no {error}" if isinstance(error, KeyError) else one_line(error)
-        warnings.append(f"meta/{file.name} cannot be read and is ignored: {cause}")
+        warnings.append(f"{file.parent.name}/{file.name} cannot be read and is ignored: {cause}")
         return None
 
 
@@ -88,7 +111,7 @@ def _json_lines(file: Location) -> list[Any]:
     return [json.loads(line) for line in lines if line.strip()]
 
 
-def _rate(info: dict[str, Any], warnings: list[str]) -> float | None:
+def _rate(info: dict[str, Any], file: str, warnings: list[str]) -> float | None:
     if info.get("fps") is None:
         return None
     try:
@@ -97,7 +120,7 @@ def _rate(info: dict[str, Any], warnings: list[str]) -> float | None:
         fps = math.nan
     if 0 < fps < math.inf:
         return fps
-    warnings.append(f"meta/info.json gives fps {info['fps']!r}, which is not a rate")
+    warnings.append(f"{file} gives fps {info['fps']!r}, which is not a rate")
     return None
 
 
@@ -115,14 +138,17 @@ def _flatten_names(names: Any) -> list[str]:
     return [f"{group}.{name}" for group, name in pairs]
 
 
-def _slices(file: Location) -> dict[str, tuple[str, int, int]]:
-    content, slices = _json_object(file), {}
+def _slices(file: Location) -> tuple[dict[str, _Slice], dict[_Slice, bool]]:
+    content, slices, absolute = _json_object(file), {}, {}
     for modality, default in (("action", "action"), ("state", "observation.state")):
         for name, entry in _mapping(content.get(modality)).items():
             column = str(_mapping(entry).get("original_key") or default)
             bounds = column, int(entry["start"]), int(entry["end"])
             slices[f"{modality}.{name}"] = slices[f"{default}.{name}"] = bounds
-    return slices
+            stated = str(entry.get("absolute")).lower()
+            if modality == "action" and stated in ("true", "false"):
+                absolute[bounds] = stated == "true"
+    return slices, absolute
 
 
 def _episodes_v2(file: Location) -> list[tuple[int, int, dict[str, int]]]:

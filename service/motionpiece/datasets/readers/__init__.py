@@ -5,13 +5,26 @@ To add a format, write a module with a class that follows `Reader`, and add a ro
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from motionpiece.datasets.readers import arrow, parquet
+from motionpiece.datasets.readers import (
+    arrow,
+    csv_log,
+    foreign,
+    hdf5,
+    numpy_files,
+    parquet,
+    rlds,
+    zarr_store,
+)
 from motionpiece.datasets.readers.protocol import BadFileError, Reader
 from motionpiece.datasets.readers.stored import StoredFile
 from motionpiece.storage import Location
+
+# A folder with files of several formats is read as those of the lowest rank.
+TABLES, RECORDINGS, LOOSE_FILES = range(3)
 
 
 @dataclass(frozen=True)
@@ -22,10 +35,11 @@ class Format:
     recognizes: Callable[[StoredFile], bool]  # Decides the reader, whatever the file's ending.
     open: Callable[[StoredFile], Reader]
     markers: tuple[str, ...] = ()  # A folder with a file of such a name is read as one table.
+    rank: int = TABLES
+    self_contained: bool = True  # Whether what is read depends on the file's own bytes alone.
 
 
-# The first format that recognizes a file reads it. One that is stored as a folder must come before
-# those that look at a file's first bytes.
+# The first format that recognizes a file reads it. Those that go by its name come last.
 FORMATS: tuple[Format, ...] = (
     Format(
         "Parquet",
@@ -41,31 +55,82 @@ FORMATS: tuple[Format, ...] = (
         arrow.recognizes,
         arrow.ArrowReader,
     ),
+    Format(
+        "HDF5",
+        "HDF5",
+        (".hdf5", ".h5", ".hdf"),
+        hdf5.recognizes,
+        hdf5.open_hdf5,
+        rank=RECORDINGS,
+        self_contained=False,
+    ),
+    Format(
+        "zarr",
+        "zarr",
+        (".zarr.zip",),
+        zarr_store.recognizes,
+        zarr_store.open_zarr,
+        zarr_store.MARKERS,
+        rank=RECORDINGS,
+        self_contained=False,
+    ),
+    Format("npz", "npz", (".npz",), numpy_files.is_npz, numpy_files.open_npz, rank=LOOSE_FILES),
+    Format("npy", "npy", (".npy",), numpy_files.is_npy, numpy_files.open_npy, rank=LOOSE_FILES),
+    Format(
+        "RLDS",
+        "RLDS",
+        (".tfrecord", ".tfrecords"),
+        rlds.recognizes,
+        rlds.open_rlds,
+        rank=RECORDINGS,
+        self_contained=False,
+    ),
+    Format("CSV", "CSV", csv_log.SUFFIXES, csv_log.recognizes, csv_log.CsvReader, rank=LOOSE_FILES),
 )
+_SHARD_NUMBER = re.compile(r"(?<=\.tfrecord)-\d+(-of-\d+)?$")
 
 
-def open_reader(location: Location) -> tuple[Format, Reader]:
+def open_reader(source: Location | StoredFile) -> tuple[Format, Reader]:
     """The file's format, and a reader that the caller must close."""
-    file = StoredFile(location)
+    file = source if isinstance(source, StoredFile) else StoredFile(source)
     try:
-        for candidate in FORMATS:
-            if candidate.recognizes(file):
-                return candidate, candidate.open(file)
-        raise BadFileError(location, f"not a {' or '.join(f.full_name for f in FORMATS)} file")
+        with file.reading():
+            found = _format_of(file)
+            return found, found.open(file)
     except BaseException:
         file.close()
         raise
 
 
+def _format_of(file: StoredFile) -> Format:
+    if not file.is_folder and file.size == 0:
+        raise BadFileError(file.location, "the file is empty")
+    if file.head.startswith(b"version https://git-lfs"):
+        raise BadFileError(file.location, "a Git LFS pointer, not data; run `git lfs pull`")
+    found = next((known for known in FORMATS if known.recognizes(file)), None)
+    # A workbook that was renamed to .csv is still a workbook.
+    if found is None or found.open is csv_log.CsvReader:
+        verdict = foreign.by_content(file) or foreign.by_name(file.location.name)
+        if verdict or found is None:
+            raise BadFileError(file.location, f"it is {verdict or f'not a {format_names()} file'}")
+    return found
+
+
+def format_by_name(name: str) -> Format | None:
+    name = _SHARD_NUMBER.sub("", name.lower())
+    return next((known for known in FORMATS if name.endswith(known.suffixes)), None)
+
+
+def format_of_folder(contents: Collection[str]) -> Format | None:
+    """The format of a folder with these names in it, if it is one table and not several."""
+    return next((known for known in FORMATS if any(m in contents for m in known.markers)), None)
+
+
 def is_table_file(name: str) -> bool:
-    return any(name.lower().endswith(known.suffixes) for known in FORMATS)
-
-
-def is_table_folder(contents: Collection[str]) -> bool:
-    """Whether a folder with these names in it is one table, and not a folder of tables."""
-    return any(marker in contents for known in FORMATS for marker in known.markers)
+    return format_by_name(name) is not None
 
 
 def format_names() -> str:
-    """For a message: "Parquet or Arrow"."""
-    return " or ".join(known.name for known in FORMATS)
+    """For a message: "Parquet, Arrow or CSV"."""
+    *others, last = (known.name for known in FORMATS)
+    return f"{', '.join(others)} or {last}"

@@ -11,6 +11,7 @@ from motionpiece.datasets.readers.protocol import BadFileError, rows_per_batch
 from motionpiece.datasets.readers.stored import StoredFile
 
 _MAGIC = b"PAR1"
+_BLOCK_BYTES = 4 << 20
 
 
 def recognizes(file: StoredFile) -> bool:
@@ -43,6 +44,19 @@ class ParquetReader:
             values = max(stated.column(i).num_values for i in range(stated.num_columns))
             size = rows_per_batch(stated.num_rows, values, max_rows, max_values)
             yield from self._decode(columns, [group], size)
+
+    def stored_bytes(self, columns: Sequence[str]) -> Iterator[bytes]:
+        """The columns' pages as they are stored, which is quicker than decoding them."""
+        prefixes = tuple(f"{name}." for name in columns)
+        schema = self._footer.schema
+        leaves = [i for i in range(len(schema)) if f"{schema.column(i).path}.".startswith(prefixes)]
+        for group in range(self.group_count):
+            for chunk in map(self._footer.row_group(group).column, leaves):
+                pages = (chunk.dictionary_page_offset, chunk.data_page_offset)
+                start = min(filter(None, pages), default=self.size)
+                stop = min(start + chunk.total_compressed_size, self.size)
+                for offset in range(start, stop, _BLOCK_BYTES):
+                    yield self._file.stream.read_at(min(_BLOCK_BYTES, stop - offset), offset)
 
     def close(self) -> None:
         self._file.close()

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import importlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from motionpiece.errors import DatasetError
 from motionpiece.storage import Location
+
+# A batch may have a text column of this name. Where it is not null, it says why a row could not be
+# read, so that only its episode is lost and not the whole file.
+FAULT = "\0fault"
 
 
 class Reader(Protocol):
     """An open file, presented as a table with one row per frame.
 
     A format that stores episodes in another way, such as one array for each, makes up the
-    `episode_index` and `frame_index` columns.
+    `episode_index` and `frame_index` columns. A reader may also have an attribute `notes`.
 
     The rows come in groups: consecutive rows that can be decoded without those before them, like
     Parquet's row groups. A file that can only be read from its start is one group.
@@ -21,7 +27,7 @@ class Reader(Protocol):
 
     schema: Any  # A `pyarrow.Schema`.
     size: int  # In bytes.
-    signature: str  # Changes with the content, but not when the file is moved or copied.
+    signature: str  # Quick to make. It stays the same when the file is moved or copied.
     group_count: int
     group_rows: Sequence[int] | None  # The rows in each group; None if only reading can tell.
 
@@ -37,6 +43,18 @@ class Reader(Protocol):
     def close(self) -> None: ...
 
 
+@dataclass(frozen=True)
+class Notes:
+    """What a file states, or its format implies, besides its table."""
+
+    one_episode: bool = False  # Without an episode column, the whole file is one episode.
+    counted: bool = False  # The episode ids only count this file's episodes, from 0.
+    episode_names: Mapping[int, str] = field(default_factory=dict)  # By id.
+    usual_action: tuple[str, ...] = ()  # What to read if no column is called an action.
+    fps: float | None = None
+    warnings: tuple[str, ...] = ()
+
+
 class BadFileError(DatasetError):
     """The file itself is at fault, so trying again will not help. --skip-bad may leave it out."""
 
@@ -46,6 +64,16 @@ class BadFileError(DatasetError):
 
     def __str__(self) -> str:
         return f"{self.file}: {self.reason}"
+
+
+def library(module: str, extra: str, format_name: str) -> Any:
+    """Imports a format's library. That it is missing is no fault of the file."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise DatasetError(
+            f"reading {format_name} needs the {extra} extra: pip install 'motionpiece[{extra}]'"
+        ) from None
 
 
 def rows_per_batch(rows: int, values: int, max_rows: int, max_values: int | None) -> int:

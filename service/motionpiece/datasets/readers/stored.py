@@ -1,18 +1,27 @@
-"""The bytes of a data file, local or remote, before its format is known."""
+"""The bytes of a data file, local or remote, and who is to blame if reading them fails."""
 
 from __future__ import annotations
 
 import hashlib
+import io
+import os
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
 from motionpiece.datasets.readers.protocol import BadFileError
-from motionpiece.storage import Location
+from motionpiece.errors import MotionPieceError, StorageError
+from motionpiece.storage import Location, StoreUnavailableError, is_passing, one_line
 
 SMALL_FILE_BYTES = 4 << 20  # A file up to this size is fetched in one request and hashed whole.
 _SAMPLES, _SAMPLE_BYTES = 8, 16 << 10
 _HEAD_BYTES = 32
+_ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+_BUFFER_BYTES = 8 << 10
 
 
 class StoredFile:
@@ -20,25 +29,59 @@ class StoredFile:
 
     def __init__(self, location: Location) -> None:
         self.location = location
-        self._stream: Any = None
-        self._size, self._head = 0, b""
+        self._faults: list[StorageError] = []
+        self._closing = ExitStack()
+
+    @cached_property
+    def is_folder(self) -> bool:
+        try:
+            return self._source is None
+        except StorageError:
+            if self.location.is_dir():
+                return True
+            raise
+
+    @cached_property
+    def size(self) -> int:
+        return int(self._source.size())
 
     @property
+    def is_small(self) -> bool:
+        return not self.is_folder and self.size <= SMALL_FILE_BYTES
+
+    @cached_property
     def stream(self) -> Any:
         """A random-access `pyarrow.NativeFile`."""
-        self._open()
-        return self._stream
+        if self.is_small:
+            return pa.BufferReader(self._watched(self._source).read(self.size))
+        if self.location.is_local:
+            return self._source
+        return pa.PythonFile(self._watched(self._source), "r")
 
-    @property
-    def size(self) -> int:
-        self._open()
-        return self._size
-
-    @property
+    @cached_property
     def head(self) -> bytes:
         """The first bytes, which name most formats."""
-        self._open()
-        return self._head
+        return b"" if self.is_folder else bytes(self.stream.read_at(min(self.size, _HEAD_BYTES), 0))
+
+    @cached_property
+    def stamp(self) -> object:
+        """What the store changes with every write, if it has such a thing. A copy has another."""
+        if self.is_folder:
+            return None
+        if not self.location.is_local:
+            return self.size, self._source.metadata().get("ETag")
+        status = os.stat(self.location.path)
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    @cached_property
+    def archive(self) -> zipfile.ZipFile | None:
+        """The file as a zip archive, if it is one."""
+        return zipfile.ZipFile(self.buffered()) if self.head.startswith(_ZIP_MAGIC) else None
+
+    def buffered(self) -> io.BufferedReader[Any]:
+        """A Python file with a position of its own, for libraries that make many small reads."""
+        source = self.stream if self.is_small else self._source
+        return io.BufferedReader(self._watched(source), _BUFFER_BYTES)
 
     def signature(self, *also: tuple[int, int]) -> str:
         """A hash of a small file, or of evenly spaced samples of a large one.
@@ -46,7 +89,7 @@ class StoredFile:
         The byte ranges in `also`, each an offset and a length, are hashed as well.
         """
         ranges = [(0, self.size)]
-        if self.size > SMALL_FILE_BYTES:
+        if not self.is_small:
             last = self.size - _SAMPLE_BYTES
             ranges = [(last * i // (_SAMPLES - 1), _SAMPLE_BYTES) for i in range(_SAMPLES)]
         digest = hashlib.sha256()
@@ -56,24 +99,83 @@ class StoredFile:
 
     def map_if_large(self) -> None:
         """Makes `stream` a memory map of a large local file: only touched pages take memory."""
-        if self.location.is_local and self.size > SMALL_FILE_BYTES:
-            self._stream.close()
-            self._stream = pa.memory_map(self.location.path)
+        if self.location.is_local and not self.is_small:
+            self.stream = self._closing.enter_context(pa.memory_map(self.location.path))
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """A damaged file raises BadFileError. A failing store must stop even a --skip-bad job."""
+        try:
+            yield
+        except Exception as error:
+            if self._faults:
+                raise self._faults[0] from None
+            if isinstance(error, MotionPieceError | MemoryError):
+                raise
+            if is_passing(error):
+                cause = f"cannot read {self.location}: {one_line(error)}"
+                raise StoreUnavailableError(cause) from None
+            raise BadFileError(self.location, f"damaged or truncated ({one_line(error)})") from None
+        if self._faults:
+            raise self._faults[0]
+
+    def on_close(self, close: Callable[[], object]) -> None:
+        self._closing.callback(close)
 
     def close(self) -> None:
-        if self._stream is not None:
-            self._stream.close()
+        self._closing.close()
+        vars(self).pop("stream", None)
 
-    def _open(self) -> None:
-        if self._stream is not None:
-            return
-        self._stream = self.location.open_input()
-        self._size = self._stream.size()
-        if self._size == 0:
-            raise BadFileError(self.location, "the file is empty")
-        if self._size <= SMALL_FILE_BYTES:
-            with self._stream as whole:
-                self._stream = pa.BufferReader(whole.read_buffer(self._size))
-        self._head = self._stream.read_at(min(self._size, _HEAD_BYTES), 0)
-        if self._head.startswith(b"version https://git-lfs"):
-            raise BadFileError(self.location, "a Git LFS pointer, not data; run `git lfs pull`")
+    @cached_property
+    def _source(self) -> Any:
+        try:
+            return self._closing.enter_context(self.location.open_input())
+        except StorageError as error:
+            if self.location.is_local and not self.location.exists():  # A link that leads nowhere.
+                raise BadFileError(self.location, str(error).rpartition(": ")[2]) from None
+            raise
+
+    def _watched(self, source: Any) -> _Watched:
+        return _Watched(source, self.size, self.location, self._faults)
+
+
+class _Watched(io.RawIOBase):
+    """Keeps each failure of the store, since a parser may swallow it or call the file damaged."""
+
+    def __init__(self, source: Any, size: int, file: Location, faults: list[StorageError]) -> None:
+        self._source, self._size, self._file, self._faults = source, size, file, faults
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError("an offset lies before the start of the file")
+        self._position = position
+        return position
+
+    def read(self, size: int = -1) -> bytes:
+        left = max(self._size - self._position, 0)
+        size = left if size < 0 else min(size, left)
+        try:
+            data: bytes = self._source.read_at(size, self._position) if size else b""
+            if len(data) < size:
+                raise ConnectionError(f"got {len(data):,} of {size:,} bytes")
+        except MemoryError:
+            raise
+        except Exception as error:
+            fault = StoreUnavailableError(f"cannot read {self._file}: {one_line(error)}")
+            self._faults.append(error if isinstance(error, StorageError) else fault)
+            raise self._faults[-1] from None
+        self._position += size
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)

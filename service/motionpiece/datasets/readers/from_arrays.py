@@ -1,0 +1,261 @@
+"""Named arrays as a table, for the formats that store arrays and not rows.
+
+They come in two layouts: each episode has arrays of its own, or long arrays hold one episode after
+another. A path such as obs/eef_pos becomes the column obs.eef_pos.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from motionpiece.datasets import arrays, names
+from motionpiece.datasets.names import EPISODE, FRAME
+from motionpiece.datasets.readers.protocol import FAULT, BadFileError, Notes, rows_per_batch
+from motionpiece.datasets.readers.stored import StoredFile
+
+RATE_KEYS = ("fps", "frame_rate", "control_freq", "control_frequency", "frequency")
+_GROUP_ROWS = 16_384
+_MOST_VALUES_IN_A_ROW = 4096
+_LENGTHS = ("episode_lengths", "traj_lengths")
+_FIRST_FLAGS = ("episode_starts", "is_first")
+_LAST_FLAGS = ("is_last", "done", "dones", "terminals", "timeouts", "terminations", "truncations")
+_UMI_PARTS = ("eef_pos", "eef_rot_axis_angle", "gripper_width")
+
+
+class Header(NamedTuple):
+    """What is known of an array without reading it. The first axis counts rows."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+def column_name(path: str) -> str:
+    return path.removeprefix("data/").replace("/", ".")
+
+
+def count_rows(headers: Mapping[str, Header]) -> int:
+    """The length of the action or, where there is none, that of most arrays."""
+    lengths = {path: header.shape[0] for path, header in headers.items() if header.shape}
+    if action := names.likeliest_action(lengths):
+        return lengths[action]
+    votes = Counter(lengths.values())
+    return max(votes, key=lambda length: (votes[length], length), default=0)
+
+
+def stated_rate(*attributes: Mapping[str, Any]) -> float | None:
+    for stated in attributes:
+        for key in RATE_KEYS:
+            value = np.asarray(stated.get(key))
+            if value.size == 1 and value.dtype.kind in "iuf" and 0 < value.item() < math.inf:
+                return float(value.item())
+    return None
+
+
+def _can_be_a_column(path: str, header: Header) -> bool:
+    """Numbers, but for pictures and the like. Also text, where it names episodes."""
+    if not header.shape or header.dtype.kind not in "biuf":
+        return len(header.shape) == 1 and header.dtype.kind in "SU"
+    picture = header.dtype == np.uint8 and len(header.shape) > 2
+    large = math.prod(header.shape[1:]) > _MOST_VALUES_IN_A_ROW
+    return names.looks_like_action(path) or not (picture or large)
+
+
+class _Layout(ABC):
+    """A `Reader`. The format gives it a way to fetch arrays, and is then done."""
+
+    group_rows: Sequence[int] | None
+
+    def __init__(
+        self,
+        file: StoredFile,
+        signature: str,
+        headers: Mapping[str, Header],
+        group_rows: Sequence[int],
+        made_up: Sequence[str],
+        notes: Notes,
+    ) -> None:
+        self._file, self.signature = file, signature
+        self.size = 0 if file.is_folder else file.size
+        self.group_rows, self.group_count = group_rows, len(group_rows)
+        self._paths = {
+            column_name(path): path
+            for path, header in headers.items()
+            if _can_be_a_column(path, header) and column_name(path) not in made_up
+        }
+        self._empty = {
+            name: np.empty((0, *headers[path].shape[1:]), headers[path].dtype)
+            for name, path in self._paths.items()
+        }
+        types = {name: arrays.from_numpy(empty).type for name, empty in self._empty.items()}
+        self.schema = pa.schema({**types, **dict.fromkeys(made_up, pa.int64())})
+        umi = (f"robot{robot}_{part}" for robot in range(10) for part in _UMI_PARTS)
+        self.notes = replace(notes, usual_action=tuple(name for name in umi if name in types))
+
+    def batches(
+        self, columns: Sequence[str], groups: range, max_rows: int, max_values: int | None = None
+    ) -> Iterator[Any]:
+        empty = (self._empty[name] for name in columns if name in self._empty)
+        widest = max((math.prod(one.shape[1:]) for one in empty), default=1)
+        size = rows_per_batch(max_rows, max_rows * widest, max_rows, max_values)
+        for group in groups:
+            for batch in self._read_group(group, columns):
+                yield from (batch.slice(row, size) for row in range(0, batch.num_rows, size))
+
+    def close(self) -> None:
+        self._file.close()
+
+    @abstractmethod
+    def _read_group(self, group: int, columns: Sequence[str]) -> Iterator[Any]: ...
+
+    @abstractmethod
+    def _fetch(self, group: int, paths: list[str], rows: range) -> Mapping[str, NDArray[Any]]: ...
+
+    def _batch(
+        self, group: int, columns: Sequence[str], rows: range, made_up: Mapping[str, NDArray[Any]]
+    ) -> Any:
+        stored = {name: self._paths[name] for name in columns if name in self._paths}
+        batch = {name: pa.array(made_up[name]) for name in columns if name not in stored}
+        try:
+            with self._file.reading():
+                found = self._fetch(group, list(stored.values()), rows) if stored else {}
+                for name, path in stored.items():
+                    batch[name] = self._column(path, found.get(path), len(rows))
+        except BadFileError as error:
+            if stored.keys() & names.BOOKKEEPING:  # Then the rows cannot be told apart.
+                raise
+            batch |= {name: pa.nulls(len(rows), self.schema.field(name).type) for name in stored}
+            batch[FAULT] = pa.repeat(error.reason, len(rows))
+        return pa.record_batch(batch)
+
+    def _column(self, path: str, values: NDArray[Any] | None, rows: int) -> Any:
+        if values is None:
+            raise BadFileError(self._file.location, f"there is no {path!r}")
+        # Some recorders also keep the state that follows the last action.
+        if len(values) - rows not in (0, 1):
+            reason = f"{path!r} has {len(values)} rows for {rows} frames"
+            raise BadFileError(self._file.location, reason)
+        return arrays.from_numpy(values[:rows])
+
+
+class ArraysByEpisode(_Layout):
+    """Each episode has arrays of its own, and is a group.
+
+    `fetch(episode, paths)` gives those of the arrays that the episode at that position has.
+    `headers` are those of one episode, and `lengths` has each one's frames under its name.
+    """
+
+    def __init__(
+        self,
+        file: StoredFile,
+        headers: Mapping[str, Header],
+        lengths: Mapping[str, int],
+        fetch: Callable[[int, list[str]], Mapping[str, NDArray[Any]]],
+        fps: float | None = None,
+        counted: bool = False,
+    ) -> None:
+        numbers = None if counted else names.numbers_of(lengths)
+        self._ids, self._lengths = numbers or range(len(lengths)), list(lengths.values())
+        self._source = fetch
+        labels = dict(zip(self._ids, lengths, strict=True))
+        notes = Notes(counted=numbers is None, episode_names=labels, fps=fps)
+        super().__init__(file, file.signature(), headers, self._lengths, (EPISODE, FRAME), notes)
+
+    def _read_group(self, group: int, columns: Sequence[str]) -> Iterator[Any]:
+        if count := self._lengths[group]:
+            made_up = {EPISODE: np.full(count, self._ids[group]), FRAME: np.arange(count)}
+            yield self._batch(group, columns, range(count), made_up)
+
+    def _fetch(self, group: int, paths: list[str], rows: range) -> Any:
+        return self._source(group, paths)
+
+
+class LongArrays(_Layout):
+    """The episodes follow one another in the same arrays, and some other array says where.
+
+    `array(path)` gives anything that can be sliced. It is called once for each array that is used.
+    """
+
+    def __init__(
+        self,
+        file: StoredFile,
+        signature: str,
+        headers: Mapping[str, Header],
+        array: Callable[[str], Any],
+        fps: float | None = None,
+    ) -> None:
+        self._file, self._array, self._opened = file, array, dict[str, Any]()
+        self._headers = headers
+        self._rows = count_rows({p: h for p, h in headers.items() if not p.startswith("meta/")})
+        self._warnings: list[str] = []
+        self._starts = self._episode_starts()
+        if (action := names.likeliest_action(headers)) and len(headers[action].shape) == 1:
+            self._warnings.append(f"{action!r} has one axis, and is read as one value a frame")
+        counted = self._starts is not None
+        notes = Notes(True, counted, fps=fps, warnings=tuple(self._warnings))
+        groups = [min(_GROUP_ROWS, self._rows - row) for row in range(0, self._rows, _GROUP_ROWS)]
+        # An array with one entry for each episode, say, is no column.
+        own = {p: h for p, h in headers.items() if h.shape[:1] >= (self._rows,)}
+        super().__init__(file, signature, own, groups, (EPISODE, FRAME) if counted else (), notes)
+
+    def _episode_starts(self) -> NDArray[np.int64] | None:
+        """Each episode's first row, and then the end. None if a column tells, or nothing does."""
+        paths = {column_name(path).removeprefix("meta."): path for path in self._headers}
+
+        def stored(*options: str) -> list[NDArray[Any]]:
+            return [np.ravel(self._array(paths[name])[...]) for name in options if name in paths]
+
+        def flagged(options: Sequence[str]) -> NDArray[np.bool_]:
+            flags = [one for one in stored(*options) if len(one) == self._rows]
+            return np.asarray(np.any([np.zeros(self._rows), *flags], axis=0))
+
+        if found := stored("episode_ends") or [np.cumsum(one) for one in stored(*_LENGTHS)]:
+            return self._checked(np.append(0, found[0]))
+        if paths.keys() & set(names.EPISODE_COLUMNS):
+            return None
+        if (found := stored("episode_starts")) and len(found[0]) < self._rows:
+            return self._checked(np.append(found[0], self._rows))
+        begins, last = flagged(_FIRST_FLAGS), flagged(_LAST_FLAGS)
+        begins[1:] |= last[:-1] & ~last[1:]  # A flag may stay up for an episode's last few frames.
+        starts = np.flatnonzero(begins[1:]) + 1
+        return np.concatenate([[0], starts, [self._rows]]) if len(starts) else None
+
+    def _checked(self, starts: NDArray[Any]) -> NDArray[np.int64]:
+        starts = starts.astype(np.int64)
+        if starts[0] or (np.diff(starts) < 0).any() or starts[-1] > self._rows:
+            reason = f"the stated ends of its episodes do not rise within its {self._rows:,} rows"
+            raise BadFileError(self._file.location, reason)
+        if extra := self._rows - int(starts[-1]):
+            self._warnings.append(f"the {extra:,} rows after the last episode's end are ignored")
+            self._rows -= extra
+        return starts
+
+    def _read_group(self, group: int, columns: Sequence[str]) -> Iterator[Any]:
+        rows = range(group * _GROUP_ROWS, min((group + 1) * _GROUP_ROWS, self._rows))
+        batch = self._read_rows(columns, rows)
+        if FAULT not in batch.schema.names or self._starts is None:
+            yield batch
+            return
+        cuts = np.unique(self._starts.clip(rows.start, rows.stop)).tolist()
+        yield from (self._read_rows(columns, range(*ends)) for ends in pairwise(cuts))
+
+    def _read_rows(self, columns: Sequence[str], rows: range) -> Any:
+        made_up = {}
+        if self._starts is not None:
+            numbers = np.arange(rows.start, rows.stop)
+            episode = np.searchsorted(self._starts, numbers, side="right") - 1
+            made_up = {EPISODE: episode, FRAME: numbers - self._starts[episode]}
+        return self._batch(0, columns, rows, made_up)
+
+    def _fetch(self, group: int, paths: list[str], rows: range) -> Any:
+        self._opened |= {path: self._array(path) for path in paths if path not in self._opened}
+        return {path: self._opened[path][rows.start : rows.stop] for path in paths}

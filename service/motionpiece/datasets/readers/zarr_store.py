@@ -1,0 +1,140 @@
+"""zarr 2 and 3 stores, as a folder or a zip: the replay buffers of Diffusion Policy and UMI.
+
+The arrays are found from their own metadata, and the library opens only those that are read. So
+the codecs of the images need not be installed, and their chunks are never even listed.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import posixpath
+from collections.abc import Callable, Iterator, MutableMapping
+from typing import Any
+
+import numpy as np
+
+from motionpiece.datasets import names
+from motionpiece.datasets.readers.from_arrays import Header, LongArrays, stated_rate
+from motionpiece.datasets.readers.protocol import BadFileError, Reader, library
+from motionpiece.datasets.readers.stored import StoredFile
+from motionpiece.errors import DatasetError, StorageError
+from motionpiece.storage import Location, StoreUnavailableError
+
+MARKERS = (".zgroup", ".zarray", "zarr.json")
+_DEEPEST = 5
+
+_Fetch = Callable[[str], bytes | None]  # The content of a key, or None if the store lacks it.
+
+
+def recognizes(file: StoredFile) -> bool:
+    return file.is_folder or bool(_marked(file))
+
+
+def open_zarr(file: StoredFile) -> Reader:
+    zarr = library("zarr", "zarr", "zarr")
+    fetch, documents = _in_folder(file.location) if file.is_folder else _in_zip(file)
+    described = {path: one for path, one in documents.items() if "shape" in one}
+    if "" in described:  # A bare array, as `zarr.save` writes it.
+        described = {"action": described[""]}
+    headers = {
+        path: _header(described[path]) for path in sorted(described, key=names.natural_order)
+    }
+
+    def array(path: str) -> Any:
+        version = described[path]["zarr_format"]
+        if version > int(zarr.__version__.partition(".")[0]):
+            raise DatasetError(f"{file.location} is a zarr 3 store: pip install 'zarr>=3'")
+        # The library would use whatever codec the file names.
+        if "pickle" in json.dumps({**described[path], "attributes": None}):
+            reason = f"{path!r} is pickled, and is never loaded, since that can run code"
+            raise BadFileError(file.location, reason)
+        prefix = f"{path}/" if path in documents else ""
+        return _open_array(zarr, lambda key: fetch(prefix + key), version)
+
+    attributes = documents.get("", {}).get("attributes") or json.loads(fetch(".zattrs") or "{}")
+    signature = hashlib.sha256(json.dumps(documents, sort_keys=True).encode()).hexdigest()[:32]
+    return LongArrays(file, signature, headers, array, stated_rate(attributes))
+
+
+def _header(document: dict[str, Any]) -> Header:
+    try:
+        dtype = np.dtype(document.get("dtype") or document["data_type"])
+    except (TypeError, ValueError):
+        dtype = np.dtype(object)
+    return Header(tuple(document["shape"]), dtype)
+
+
+def _marked(file: StoredFile) -> list[str]:
+    members = file.archive.namelist() if file.archive else []
+    return [member for member in members if posixpath.basename(member) in MARKERS]
+
+
+def _in_zip(file: StoredFile) -> tuple[_Fetch, dict[str, Any]]:
+    """A way to fetch keys, and the metadata of each group and array by its path."""
+    archive, marked = file.archive, _marked(file)
+    assert archive is not None
+    root = min(map(posixpath.dirname, marked), key=len)  # A zipped folder has its name in front.
+    prefix, members = f"{root}/" if root else "", set(archive.namelist())
+    if not all(member.startswith(prefix) for member in marked):
+        raise BadFileError(file.location, "it holds several zarr stores; unpack it")
+
+    def fetch(key: str) -> bytes | None:
+        return archive.read(prefix + key) if prefix + key in members else None
+
+    paths = {posixpath.dirname(member.removeprefix(prefix)): member for member in marked}
+    return fetch, {path: json.loads(archive.read(member)) for path, member in paths.items()}
+
+
+def _in_folder(root: Location) -> tuple[_Fetch, dict[str, Any]]:
+    """Like `_in_zip`."""
+
+    def fetch(key: str) -> bytes | None:
+        try:
+            return (root / key).read_bytes()
+        except StorageError as error:
+            # zarr takes an absent chunk for zeros, so only the store's own word will do.
+            if isinstance(error, StoreUnavailableError) or (root / key).exists():
+                raise
+            return None
+
+    documents, waiting = {}, [""]
+    while waiting:
+        path = waiting.pop()
+        content = next(filter(None, (fetch(f"{path}/{name}") for name in MARKERS)), None)
+        documents[path] = json.loads(content or "{}")
+        if "shape" not in documents[path] and path.count("/") < _DEEPEST:
+            entries = (root / path if path else root).list()
+            waiting += [posixpath.join(path, entry.name) for entry in entries if entry.is_dir]
+    return fetch, {path: document for path, document in documents.items() if document}
+
+
+def _open_array(zarr: Any, fetch: _Fetch, version: int) -> Any:
+    if zarr.__version__.startswith("2."):
+        return zarr.open_array(_Keys(fetch, bytes), mode="r")
+    buffer = zarr.core.buffer.default_buffer_prototype().buffer
+    store = zarr.storage.MemoryStore(_Keys(fetch, buffer.from_bytes), read_only=True)
+    return zarr.open_array(store, mode="r", zarr_format=version)
+
+
+class _Keys(MutableMapping[str, Any]):
+    """A store as the library takes it: a mapping. It is only looked up in."""
+
+    def __init__(self, fetch: _Fetch, wrap: Callable[[bytes], Any]) -> None:
+        self._fetch, self._wrap = fetch, wrap
+
+    def __getitem__(self, key: str) -> Any:
+        if (content := self._fetch(key)) is None:
+            raise KeyError(key)
+        return self._wrap(content)
+
+    def _refuse(self, *arguments: Any) -> Any:
+        raise TypeError("the store can only be looked up in")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(())
+
+    def __len__(self) -> int:
+        return 0
+
+    __setitem__ = __delitem__ = _refuse
