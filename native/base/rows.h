@@ -34,28 +34,28 @@ struct RowsView {
   }
 };
 
-// Gathers the rows that write(scratch, row, tokens) appends, on several threads.
+// Gathers the rows that write(scratch, first row, end row, rows) appends, on several threads.
 template <typename Scratch, typename Make, typename Write>
 TokenRows collect_rows(size_t rows, size_t threads, Pool<Scratch>& pool, Make make, Write write) {
-  TokenRows result;
-  result.offsets.assign(rows + 1, 0);
-  std::vector<std::vector<int32_t>> blocks(blocks_for(rows));
+  std::vector<TokenRows> blocks(blocks_for(rows));
   for_each_block(rows, threads, [&](size_t block, size_t first, size_t end) {
-    std::vector<int32_t> tokens;
-    tokens.reserve((end - first) * 32);
-    pool.borrow(make, [&](Scratch& scratch) {
-      for (size_t row = first; row < end; ++row) {
-        const size_t before = tokens.size();
-        write(scratch, row, tokens);
-        result.offsets[row + 1] = static_cast<int64_t>(tokens.size() - before);
-      }
-    });
-    blocks[block] = std::move(tokens);
+    TokenRows written;
+    written.tokens.reserve((end - first) * 32);
+    written.offsets.reserve(end - first + 1);
+    written.offsets.push_back(0);
+    pool.borrow(make, [&](Scratch& scratch) { write(scratch, first, end, written); });
+    blocks[block] = std::move(written);
   });
-  for (size_t row = 0; row < rows; ++row) result.offsets[row + 1] += result.offsets[row];
-  result.tokens.reserve(static_cast<size_t>(result.offsets.back()));
-  for (const auto& block : blocks)
-    result.tokens.insert(result.tokens.end(), block.begin(), block.end());
+  if (blocks.size() == 1) return std::move(blocks[0]);
+  size_t total = 0;
+  for (const TokenRows& block : blocks) total += block.tokens.size();
+  TokenRows result{{}, {0}};
+  result.tokens.reserve(total), result.offsets.reserve(rows + 1);
+  for (const TokenRows& block : blocks) {
+    for (size_t row = 1; row < block.offsets.size(); ++row)
+      result.offsets.push_back(int64_t(result.tokens.size()) + block.offsets[row]);
+    result.tokens.insert(result.tokens.end(), block.tokens.begin(), block.tokens.end());
+  }
   return result;
 }
 

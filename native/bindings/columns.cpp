@@ -21,7 +21,12 @@ Array<double> errors(const Kind& kind, const Array<double>& differences) {
   const size_t rows = differences.shape(0), frames = differences.shape(1);
   Array<double> result({rows, frames}, differences.data());
   double* values = result.mutable_data();
-  for (size_t row = 0; row < rows; ++row) kind.to_error(values + row * frames, frames, 1);
+  without_gil([&] {
+    for (size_t row = 0; row < rows; ++row) {
+      poll_interrupt();
+      kind.to_error(values + row * frames, frames, 1);
+    }
+  });
   return result;
 }
 

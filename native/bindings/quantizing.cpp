@@ -35,6 +35,7 @@ void add_to_shard(const Quantizer& quantizer, Shard& shard, const Array<Value>& 
   without_gil([&] {
     const auto scratch = quantizer.make_scratch();
     for (size_t chunk = 0; chunk < batch.chunks; ++chunk) {
+      poll_interrupt();
       quantizer.quantize(batch.chunk(chunk), batch.frames, batch.uses, chunk, *scratch);
       if (scratch->far) continue;  // too rare to learn from, and the gate must stay a token
       shard.begin_chunk();
@@ -53,7 +54,9 @@ py::tuple trace(const Quantizer& quantizer, const Array<double>& array, const Co
   std::fill_n(out, paths.size(), 0);
   without_gil([&] {
     const auto scratch = quantizer.make_scratch();
+    scratch->traced = true;
     for (size_t chunk = 0; chunk < batch.chunks; ++chunk) {
+      poll_interrupt();
       const auto record = [&](const ColumnUse& use) {
         errors[use.input] += quantizer.squared_error(batch.frames, *scratch);
         std::copy(scratch->path.begin(), scratch->path.end(),

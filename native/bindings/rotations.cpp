@@ -6,6 +6,10 @@
 namespace motionpiece::bindings {
 namespace {
 
+void check_now_and_then(size_t count) {
+  if (count % 256 == 255) check_interrupt();
+}
+
 size_t rows_of(const Array<double>& array, int width) {
   if (array.ndim() != 2 || array.shape(1) != width) fail("expected rows of ", width, " numbers");
   return array.shape(0);
@@ -16,9 +20,11 @@ Array<double> to_quaternions(const RotationForm& form, const Array<double>& numb
   const size_t rows = rows_of(numbers, form.width());
   Array<double> result({rows, size_t{4}});
   const RotationForm wxyz("wxyz", false);
-  for (size_t row = 0; row < rows; ++row)
+  for (size_t row = 0; row < rows; ++row) {
+    check_now_and_then(row);
     wxyz.write(form.read(numbers.data(row)).value_or(Quaternion{}.times(NAN)),
                result.mutable_data(row));
+  }
   return result;
 }
 
@@ -26,6 +32,7 @@ Array<double> from_quaternions(const RotationForm& form, const Array<double>& qu
   const size_t rows = rows_of(quaternions, 4);
   Array<double> result({rows, size_t(form.width())});
   for (size_t row = 0; row < rows; ++row) {
+    check_now_and_then(row);
     const double* q = quaternions.data(row);
     const Quaternion given{q[0], {q[1], q[2], q[3]}};
     form.write(given.times(1 / given.length()), result.mutable_data(row));
@@ -43,6 +50,7 @@ struct Chunks {
     std::iota(places.begin(), places.end(), 0);
   }
   RotationGroup::View operator[](size_t chunk) {
+    check_now_and_then(chunk);
     return {array.mutable_data(chunk), frames, places.size(), places.data()};
   }
 

@@ -20,6 +20,27 @@ std::vector<int32_t> blank_chunk(const Layout& layout, int horizon,
 
 }  // namespace
 
+template <typename Cell>
+TokenRows CellCodec::encode(const Cell* cells, size_t chunks, int horizon, size_t threads) const {
+  const size_t size = size_t(checked_horizon(horizon)) * vocabulary_.layout().slot_count();
+  return collect_rows(
+      chunks, threads, workers_, [&] { return std::make_unique<Worker>(vocabulary_); },
+      [&](Worker& worker, size_t first, size_t end, TokenRows& rows) {
+        for (size_t chunk = first; chunk < end; ++chunk) {
+          poll_interrupt();
+          worker.atoms.clear();
+          vocabulary_.layout().find_atoms(
+              cells + chunk * size, horizon, chunk,
+              [&](int frame, int atom) { worker.atoms.add(frame, atom); });
+          worker.encoder.add_chunk(worker.atoms, 0, rows);
+        }
+        worker.encoder.flush(rows);
+      });
+}
+
+template TokenRows CellCodec::encode(const int32_t*, size_t, int, size_t) const;
+template TokenRows CellCodec::encode(const int64_t*, size_t, int, size_t) const;
+
 void CellCodec::decode(const RowsView& rows, int horizon,
                        const std::vector<std::vector<uint8_t>>& active, int32_t* cells,
                        size_t threads) const {
@@ -33,6 +54,7 @@ void CellCodec::decode(const RowsView& rows, int horizon,
     std::unique_ptr<Placer> placer;
     std::vector<int32_t> blank;
     for (size_t row = first; row < end; ++row) {
+      poll_interrupt();
       const auto& wanted = active[active.size() == 1 ? 0 : row];
       if (!flags || (flags != &wanted && *flags != wanted)) {
         flags = &wanted;

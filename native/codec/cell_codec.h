@@ -24,25 +24,21 @@ class CellCodec {
 
   // `cells` is (chunks, horizon, slots).
   template <typename Cell>
-  TokenRows encode(const Cell* cells, size_t chunks, int horizon, size_t threads) const {
-    const size_t size = size_t(checked_horizon(horizon)) * vocabulary_.layout().slot_count();
-    return collect_rows(
-        chunks, threads, encoders_, [&] { return std::make_unique<Encoder>(vocabulary_); },
-        [&](Encoder& encoder, size_t chunk, std::vector<int32_t>& tokens) {
-          encoder.set_horizon(horizon);
-          vocabulary_.layout().find_atoms(cells + chunk * size, horizon, chunk,
-                                          [&](int frame, int atom) { encoder.add(frame, atom); });
-          encoder.finish(tokens);
-        });
-  }
+  TokenRows encode(const Cell* cells, size_t chunks, int horizon, size_t threads) const;
 
   // Fills `cells`, (rows, horizon, slots). `active` is one list of flags, or one for each row.
   void decode(const RowsView& rows, int horizon, const std::vector<std::vector<uint8_t>>& active,
               int32_t* cells, size_t threads) const;
 
  private:
+  struct Worker {
+    explicit Worker(const Vocabulary& vocabulary) : encoder(vocabulary) {}
+    Atoms atoms;
+    Encoder encoder;
+  };
+
   Vocabulary vocabulary_;
-  mutable Pool<Encoder> encoders_;
+  mutable Pool<Worker> workers_;
   mutable std::once_flag masks_built_;
   mutable std::unique_ptr<MaskTables> masks_;
 };

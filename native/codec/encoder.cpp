@@ -1,138 +1,233 @@
 #include "codec/encoder.h"
 
+#include <numeric>
+
 namespace motionpiece {
 
 Encoder::Encoder(const Vocabulary& vocabulary)
     : vocabulary_(vocabulary),
       slots_(vocabulary.layout().slot_count()),
-      lead_words_(words_for(slots_)),
+      planes_(highest_bit(slots_) + 1),
       folded_(vocabulary.size()),
-      pending_(words_for(vocabulary.rules().size())),
-      woken_(vocabulary.rules().size() + 1),
-      appeared_(vocabulary.size() + 1),
-      listed_(vocabulary.size()) {}
+      listed_(words_for(vocabulary.size())),
+      appeared_(vocabulary.size()),
+      pending_(words_for(vocabulary.rules().size())) {}
 
-void Encoder::set_horizon(int horizon) {
-  if (horizon == horizon_) return;
-  horizon_ = horizon;
-  root_words_ = horizon <= 64 ? 1 : words_for(horizon) + 1;
-  roots_.assign(vocabulary_.size() * root_words_, 0);
-  closer_.assign(horizon, kNone);
-  leads_.assign(horizon * lead_words_, 0);
-  by_lead_.assign(horizon * slots_, 0);
+void Encoder::add_chunk(const Atoms& atoms, int least_closed, TokenRows& rows) {
+  grow(added_, added_count_ + atoms.size());
+  Added* added = added_.data() + added_count_;
+  int last = least_closed;
+  for (const auto& [frame, atom] : atoms) {
+    *added++ = {uint32_t(frame), uint16_t(vocabulary_.token_of_atom(atom)), uint16_t(chunks_)};
+    last = std::max(last, frame);
+  }
+  added_count_ += atoms.size();
+  frames_ = std::max(frames_, size_t(last) + 1);
+  ends_[chunks_] = uint32_t(last);
+  starts_[chunks_ + 1] = starts_[chunks_] + atoms.size() + last;
+  if (++chunks_ == kBatch || starts_[chunks_] > kMostAtoms) flush(rows);
 }
 
-void Encoder::finish(std::vector<int32_t>& tokens) {
-  const int end_token = vocabulary_.end_token();
-  for (int frame = 0; frame < last_frame_; ++frame) closer_[frame] = end_token;
-  for (int frame = 0; frame < last_frame_; frame += 64) {
-    const uint64_t word = last_frame_ - frame >= 64 ? ~uint64_t{0} : bit(last_frame_) - 1;
-    roots_[end_token * root_words_ + frame / 64] = word;
-    folded_[end_token] |= word;
-  }
-  appeared_[appeared_count_++] = uint16_t(end_token);
-  for (size_t i = 0; i < appeared_count_; ++i) wake_rules(appeared_[i]);
+void Encoder::make_room() {
+  const size_t atoms = starts_[chunks_];  // each join leaves one fewer
+  words_ = frames_ <= 64 ? 1 : words_for(frames_) + 1;
+  grow(roots_, vocabulary_.size() * words_);
+  grow(sites_, 2 * atoms + 1), grow(holders_, 2 * atoms + 1);
+  grow(reaching_, atoms), grow(meetings_, frames_);
+  grow(sorted_, 2 * atoms + 1), grow(half_sorted_, 2 * atoms + 1), grow(written_, atoms);
+  open_.assign(frames_ * planes_, 0);
+  first_reaching_.assign(frames_, kNone);
+}
 
-  // A rule wakes only later rules, so one pass in order of rank sees them all.
-  for (size_t word = 0; word < pending_.size(); ++word) {
-    while (const uint64_t waiting = pending_[word]) {
-      pending_[word] = waiting & (waiting - 1);
-      const size_t rule = word * 64 + lowest_bit(waiting);
-      last_frame_ < 64 ? apply<true>(rule) : apply<false>(rule);
-    }
+// Adds one to the count of each of these chunks, or takes one away.
+void Encoder::count_open(size_t frame, Chunks chunks, bool down) {
+  Chunks* planes = &open_[frame * planes_];
+  for (int plane = 0; plane < planes_; ++plane) {
+    planes[plane] ^= chunks;
+    chunks &= down ? planes[plane] : ~planes[plane];
   }
-  write(tokens);
+}
+
+void Encoder::place_atoms() {
+  const Range<Added> added{added_.data(), added_.data() + added_count_};
+  const size_t words = words_;
+  size_t appeared = 0, count = 0;
+  for (const auto [frame, token, chunk] : added) {
+    roots_[token * words + frame / 64].frames |= bit(frame);
+    folded_[token] |= bit(frame);
+    listed_[token / 64] |= bit(token);
+  }
+  for (size_t i = 0; i < listed_.size(); ++i)
+    for (; listed_[i]; listed_[i] &= listed_[i] - 1) {
+      const size_t token = appeared_[appeared++] = uint16_t(i * 64 + lowest_bit(listed_[i]));
+      for (size_t word = 0; word < words; ++word) {
+        Roots& roots = roots_[token * words + word];
+        roots.first_site = uint32_t(count);
+        count += count_bits(roots.frames);
+      }
+    }
+  std::fill_n(holders_.begin(), count, 0);
+  for (const auto [frame, token, chunk] : added) {
+    const size_t site = roots_[token * words + frame / 64].site(frame);
+    holders_[site] |= Chunks{1} << chunk;
+    sites_[site] = {frame, token, vocabulary_.shape(token).lead};
+  }
+  for (size_t site = 0; site < count; ++site) count_open(sites_[site].frame, holders_[site], false);
+  appeared_count_ = appeared, site_count_ = count;
+}
+
+void Encoder::place_ends() {
+  const int token = vocabulary_.end_token();
+  Chunks* holders = &holders_[site_count_];
+  const size_t count = frames_ - 1;
+  for (size_t frame = 0; frame < count; ++frame) {
+    holders[frame] = 0;
+    sites_[site_count_ + frame] = {uint32_t(frame), uint16_t(token), uint16_t(slots_)};
+    Roots& roots = roots_[token * words_ + frame / 64];
+    roots.frames |= bit(frame), roots.first_site = uint32_t(site_count_ + frame / 64 * 64);
+    folded_[token] |= bit(frame);
+  }
+  for (int chunk = 0; chunk < chunks_; ++chunk)
+    if (ends_[chunk]) holders[ends_[chunk] - 1] |= Chunks{1} << chunk;
+  for (size_t frame = count; frame > 1; --frame) holders[frame - 2] |= holders[frame - 1];
+  site_count_ += count;
+  appeared_[appeared_count_++] = uint16_t(token);
 }
 
 // Rotating the folded masks can only add false alarms, which `apply` then finds empty.
-inline void Encoder::wake_rules(int token) {
-  const uint64_t* folded = folded_.data();
-  const uint64_t mine = folded[token];
-  uint16_t* woken = woken_.data();
-  size_t count = 0;
+void Encoder::wake_rules(int token) {
+  const uint64_t mine = folded_[token];
   for (const auto& trigger : vocabulary_.triggers(token)) {
-    const uint64_t other = folded[trigger.other];
+    const uint64_t other = folded_[trigger.other];
     const unsigned turn = unsigned(trigger.distance) & 63;
-    woken[count] = trigger.rule;
-    count += ((other >> turn | other << (-turn & 63)) & mine) != 0;
+    const bool meet = (other >> turn | other << (-turn & 63)) & mine;
+    pending_[trigger.rule / 64] |= uint64_t{meet} << trigger.rule % 64;
   }
-  for (size_t i = 0; i < count; ++i) set_bit(pending_.data(), woken[i]);
 }
 
-inline void Encoder::lift(int root, const Shape& shape) {
-  if (shape.closes)
-    closer_[root] = kNone;
-  else
-    clear_bit(&leads_[root * lead_words_], shape.lead);
+// See `Shape` for when a link is valid.
+Encoder::Chunks Encoder::valid_links(Chunks matches, size_t root, int offset, uint32_t closes) {
+  const size_t target = root + offset;
+  for (int plane = 0; plane < planes_; ++plane) matches &= ~open_[target * planes_ + plane];
+  for (size_t frame = root + 1; frame < target && matches; ++frame)
+    for (uint32_t i = first_reaching_[frame]; i != kNone; i = reaching_[i].next) {
+      const bool crosses = reaching_[i].touches >> (target - frame) & closes;
+      matches &= ~(holders_[reaching_[i].site] & -Chunks{crosses});
+    }
+  return matches;
 }
 
 template <bool kOneWord>
-inline void Encoder::apply(size_t rule) {
+void Encoder::apply(size_t rule) {
   const auto [left, right, offset] = vocabulary_.rules()[rule];
-  const int token = vocabulary_.token_of_rule(rule);
-  const size_t stride = root_words_;
-  uint64_t *left_roots = &roots_[left * stride], *right_roots = &roots_[right * stride];
-  bool joined = false;
+  const size_t words = kOneWord ? 1 : words_;
+  Chunks* holders = holders_.data();
+  Meeting *meetings = meetings_.data(), *end = meetings;
 
-  for (size_t word = 0; word < (kOneWord ? 1 : size_t(last_frame_ / 64 + 1)); ++word) {
-    uint64_t later = right_roots[word] >> offset;
-    if (!kOneWord && offset) later |= right_roots[word + 1] << (64 - offset);
-    for (uint64_t matches = left_roots[word] & later; matches; matches &= matches - 1) {
-      const int root = int(word * 64) + lowest_bit(matches);
-      if (left == right && !test_bit(left_roots, root)) continue;  // the last join took it
-      const Shape& right_shape = vocabulary_.shape(right);
-      if (is_link(right_shape, offset) && !link_is_valid(root, offset, right_shape.closes))
-        continue;
-      clear_bit(left_roots, root);
-      clear_bit(right_roots, root + offset);
-      set_bit(&roots_[token * stride], root);
-      folded_[token] |= bit(root);
-      lift(root, vocabulary_.shape(left));
-      lift(root + offset, right_shape);
-      place(root, token, vocabulary_.shape(token));
-      joined = true;
+  // Most frames that both parents have are no match. Finding the others without a branch spares
+  // the processor a misprediction for each.
+  for (size_t word = 0; word < (kOneWord ? 1 : words - 1); ++word) {
+    const Roots lefts = roots_[left * words + word], *rights = &roots_[right * words + word];
+    uint64_t later = rights[0].frames >> offset;
+    if (!kOneWord) later |= rights[1].frames << 1 << (63 - offset);
+    for (uint64_t both = lefts.frames & later; both; both &= both - 1) {
+      const size_t root = lowest_bit(both), target = root + offset;
+      const size_t first = lefts.site(root),
+                   second = rights[kOneWord ? 0 : target / 64].site(target);
+      *end = {uint32_t(word * 64 + root), uint32_t(first), uint32_t(second)};
+      end += (holders[first] & holders[second]) != 0;
     }
   }
-  if (!joined) return;
-  if (kOneWord) folded_[left] = *left_roots, folded_[right] = *right_roots;
+  if (end == meetings) return;
+
+  const int token = vocabulary_.token_of_rule(rule);
+  const Shape shape = vocabulary_.shape(token), right_shape = vocabulary_.shape(right);
+  const bool link = is_link(right_shape, offset);
+  const uint16_t order = shape.closes ? uint16_t(slots_) : shape.lead;
+  uint32_t site = uint32_t(site_count_);
+  uint64_t folded = 0;
+  for (const auto [root, first, second] : Range<Meeting>{meetings, end}) {
+    Chunks matches = holders[first] & holders[second];  // the last join may have taken some
+    if (link)
+      matches = valid_links(matches, root, offset, right_shape.closes);
+    else
+      count_open(root + offset, matches, true);  // the two had one token more without E
+    if (!matches) continue;
+    holders[first] ^= matches, holders[second] ^= matches, holders[site] = matches;
+    sites_[site] = {root, uint16_t(token), order};
+    Roots& roots = roots_[token * words + root / 64];
+    roots.first_site = site - count_bits(roots.frames);
+    roots.frames |= bit(root), folded |= bit(root);
+    if (shape.span > 1) {
+      reaching_[reaching_count_] = {shape.touches, site, first_reaching_[root]};
+      first_reaching_[root] = reaching_count_++;
+    }
+    ++site;
+  }
+  if (!folded) return;
+  site_count_ = site, folded_[token] = folded;
   appeared_[appeared_count_++] = uint16_t(token);
   wake_rules(token);
 }
 
-inline bool Encoder::link_is_valid(int root, int offset, uint32_t closes) const {
-  const int target = root + offset;
-  for (size_t word = 0; word < lead_words_; ++word)
-    if (leads_[target * lead_words_ + word]) return false;
-  for (int frame = root + 1; frame < target; ++frame) {
-    uint32_t touched = closer_[frame] == kNone ? 0 : vocabulary_.shape(closer_[frame]).touches;
-    for_each_bit(&leads_[frame * lead_words_], lead_words_, [&](size_t lead) {
-      touched |= vocabulary_.shape(by_lead_[frame * slots_ + lead]).touches;
-    });
-    if (touched >> (target - frame) & closes) return false;
-  }
-  return true;
+// Leaves in `sorted_` the sites that some chunk still has, by frame and then by order.
+void Encoder::sort_sites() {
+  const Site* sites = sites_.data();
+  size_t count = 0;
+  for (size_t i = 0; i < site_count_; ++i) sorted_[count] = uint32_t(i), count += holders_[i] != 0;
+  by_order_.assign(slots_ + 2, 0), by_frame_.assign(frames_ + 1, 0);
+  const Range<uint32_t> sorted{sorted_.data(), sorted_.data() + count},
+      half_sorted{half_sorted_.data(), half_sorted_.data() + count};
+  for (const uint32_t i : sorted) ++by_order_[sites[i].order + 1], ++by_frame_[sites[i].frame + 1];
+  for (auto* starts : {&by_order_, &by_frame_})
+    std::partial_sum(starts->begin(), starts->end(), starts->begin());
+  for (const uint32_t i : sorted) half_sorted_[by_order_[sites[i].order]++] = i;
+  for (const uint32_t i : half_sorted) sorted_[by_frame_[sites[i].frame]++] = i;
+  site_count_ = count;
 }
 
-void Encoder::write(std::vector<int32_t>& tokens) {
-  for (int root = 0; root <= last_frame_; ++root) {
-    uint64_t* leads = &leads_[root * lead_words_];
-    for (size_t word = 0; word < lead_words_; ++word)
-      for (; leads[word]; leads[word] &= leads[word] - 1)
-        tokens.push_back(by_lead_[root * slots_ + word * 64 + lowest_bit(leads[word])]);
-    if (closer_[root] != kNone) tokens.push_back(closer_[root]);
-    closer_[root] = kNone;
+void Encoder::write(TokenRows& rows) {
+  uint16_t* next[kBatch];
+  for (int chunk = 0; chunk < chunks_; ++chunk) next[chunk] = written_.data() + starts_[chunk];
+  for (size_t i = 0; i < site_count_; ++i) {
+    const uint16_t token = sites_[sorted_[i]].token;
+    for (Chunks rest = holders_[sorted_[i]]; rest; rest &= rest - 1) {
+      const uint64_t low = uint64_t(rest), high = uint64_t(rest >> 64), in_high = !low;
+      *next[in_high * 64 + lowest_bit(low | (high & -in_high))]++ = token;
+    }
   }
-  for (size_t i = 0; i < appeared_count_; ++i) {
-    const size_t token = appeared_[i];
-    folded_[token] = 0;
-    listed_[token] = false;
-    if (last_frame_ < 64)
-      roots_[token * root_words_] = 0;
-    else
-      std::fill_n(&roots_[token * root_words_], last_frame_ / 64 + 1, 0);
+  for (int chunk = 0; chunk < chunks_; ++chunk) {
+    rows.tokens.insert(rows.tokens.end(), written_.data() + starts_[chunk], next[chunk]);
+    rows.offsets.push_back(int64_t(rows.tokens.size()));
   }
-  appeared_count_ = 0;
-  last_frame_ = -1;
+}
+
+void Encoder::clear() {
+  for (size_t word = 0; word < words_; ++word)
+    for (size_t i = 0; i < appeared_count_; ++i) roots_[appeared_[i] * words_ + word].frames = 0;
+  for (size_t i = 0; i < appeared_count_; ++i) folded_[appeared_[i]] = 0;
+  chunks_ = 0, frames_ = added_count_ = reaching_count_ = 0;
+}
+
+void Encoder::flush(TokenRows& rows) {
+  if (!chunks_) return;
+  make_room();
+  vectorized([&](auto) MOTIONPIECE_KERNEL {
+    place_atoms();
+    place_ends();
+    for (size_t i = 0; i < appeared_count_; ++i) wake_rules(appeared_[i]);
+    // A rule wakes only later rules, so one pass in order of rank sees them all.
+    for (size_t word = 0; word < pending_.size(); ++word) {
+      while (const uint64_t waiting = pending_[word]) {
+        pending_[word] = waiting & (waiting - 1);
+        const size_t rule = word * 64 + lowest_bit(waiting);
+        words_ == 1 ? apply<true>(rule) : apply<false>(rule);
+      }
+    }
+    sort_sites();
+    write(rows);
+  });
+  clear();
 }
 
 }  // namespace motionpiece

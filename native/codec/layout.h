@@ -1,9 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
+#include "base/bits.h"
 #include "base/error.h"
+#include "base/vectors.h"
 
 namespace motionpiece {
 
@@ -41,35 +44,49 @@ class Layout {
   // Calls emit(frame, atom) for each atom of a (horizon, slots) chunk, E apart.
   template <typename Cell, typename Emit>
   void find_atoms(const Cell* cells, int horizon, size_t chunk, Emit emit) const {
-    const size_t width = slots_.size();
+    const size_t width = slots_.size(), size = horizon * width;
+    const uint64_t per_width = (uint64_t{1} << 32) / width + 1;  // divides any place in a chunk
+    const auto state = [&](size_t place) MOTIONPIECE_KERNEL {
+      const size_t frame = place * per_width >> 32, index = place - frame * width;
+      const Cell cell = cells[place];
+      const bool inactive = cells[index] == kInactive;
+      if (inactive && cell == kInactive) return;
+      if (inactive || cell < 0 || cell >= slots_[index].bins)
+        refuse(cell, inactive, chunk, int(frame), index);
+      emit(int(frame), slots_[index].atom(static_cast<int32_t>(cell)));
+    };
+    // Each slot's `zero`, and then the first ones again. An inactive slot counts as held.
+    Cell zeros[kMaxSlots + kPadding];
     for (size_t index = 0; index < width; ++index) {
-      const Slot slot = slots_[index];
-      const Cell* column = cells + index;
-      const bool inactive = column[0] == kInactive;
-      // `quiet` is the cell that makes no atom. Marking the other frames first, without a branch,
-      // spares the processor a misprediction per atom.
-      Cell quiet = inactive ? kInactive : slot.zero;
-      for (int base = 0; base < horizon; base += 64) {
-        const int count = horizon - base < 64 ? horizon - base : 64;
-        uint64_t loud = 0;
-        if (inactive || slot.zero >= 0) {
-          for (int i = count; i-- > 0;) loud = loud * 2 + (column[(base + i) * width] != quiet);
-        } else {
-          for (int i = 0; i < count; ++i) {
-            const Cell cell = column[(base + i) * width];
-            loud |= uint64_t{cell != quiet || slot.zero == kDenseSlot} << i;
-            quiet = cell;
-          }
-        }
-        for (; loud; loud &= loud - 1) {
-          const int frame = base + __builtin_ctzll(loud);
-          const Cell cell = column[frame * width];
-          if (inactive || cell < 0 || cell >= slot.bins)
-            refuse(cell, inactive, chunk, frame, index);
-          emit(frame, slot.atom(static_cast<int32_t>(cell)));
-        }
-      }
+      zeros[index] = cells[index] == kInactive ? kHeldSlot : slots_[index].zero;
+      if (zeros[index] < 0 || cells[index] != zeros[index]) state(index);
     }
+    for (size_t i = 0; i < kPadding; ++i) zeros[width + i] = zeros[i];
+
+    // For cells or vectors of them. Marking many first spares a misprediction for each atom.
+    const auto is_loud = [](const auto& cell, const auto& before, const auto& zero)
+                             MOTIONPIECE_KERNEL {
+                               return (cell != (zero < 0 ? before : zero)) | (zero == kDenseSlot);
+                             };
+    vectorized([&](auto bytes) MOTIONPIECE_KERNEL {
+      using Cells = Vector<Cell, bytes>;
+      constexpr size_t kLanes = kLanesOf<Cells>;
+      const size_t turn = kLanes % width;
+      for (size_t first = width, index = 0; first < size; first += 64) {
+        const size_t count = std::min<size_t>(64, size - first);
+        const Cell *now = cells + first, *before = now - width;
+        uint64_t loud = 0;
+        size_t i = 0;
+        for (; i + kLanes <= count; i += kLanes) {
+          loud |= bits_of(is_loud(load<Cells>(now + i), load<Cells>(before + i),
+                                  load<Cells>(zeros + index)))
+                  << i;
+          index += index + turn < width ? turn : turn - width;
+        }
+        for (; i < count; ++i) loud |= uint64_t(is_loud(now[i], before[i], zeros[index++])) << i;
+        for (; loud; loud &= loud - 1) state(first + lowest_bit(loud));
+      }
+    });
   }
 
  private:

@@ -111,7 +111,7 @@ bool Placer::closes_too_early(int token) const {
     int missing = 0;
     for (size_t word = 0; word < words_; ++word)
       if (const uint64_t absent = needed(frame)[word] & ~filled(frame)[word])
-        missing += __builtin_popcountll(absent);
+        missing += count_bits(absent);
     if (!missing) continue;
     for (const auto& atom : vocabulary_->atoms(token))
       missing -= atom.offset == offset && test_bit(needed(frame), atom.slot);

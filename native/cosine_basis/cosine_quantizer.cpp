@@ -8,28 +8,25 @@ namespace {
 // Follows a path with as few jumps as the bound allows: a level and a rest for each frame.
 void hold(const Column& column, const double* targets, int frames, int32_t* levels,
           int64_t* rests) {
-  for_each_plateau(targets, frames, 2 * kBound - 1,
-                   [&](int first, int end, double lowest, double highest) {
-                     // That width leaves room for the nearest grid point to the middle, half a step
-                     // away.
-                     const int64_t middle = std::llround((lowest + highest) / 2);
-                     const size_t level = column.nearest_level(double(middle));
-                     std::fill(levels + first, levels + end, int32_t(level));
-                     const double point = column.levels[level];
-                     const bool enough = point - lowest <= kBound && highest - point <= kBound;
-                     std::fill(rests + first, rests + end, enough ? 0 : middle - int64_t(point));
-                   });
+  for (int first = 0; first < frames;) {
+    // This width leaves room for the nearest grid point to the middle, half a step away.
+    const auto [end, lowest, highest] = plateau_from(first, targets, frames, 2 * kBound - 1);
+    const int64_t middle = rounded((lowest + highest) / 2);
+    const size_t level = column.nearest_level(double(middle));
+    const double point = column.levels[level];
+    const bool enough = point - lowest <= kBound && highest - point <= kBound;
+    for (; first < end; ++first)
+      levels[first] = int32_t(level), rests[first] = enough ? 0 : middle - int64_t(point);
+  }
 }
 
 }  // namespace
 
 struct CosineQuantizer::Work final : Scratch {
-  explicit Work(int horizon)
-      : Scratch(horizon, 2 * horizon), rounder(horizon), rests(horizon), misses(horizon) {}
+  explicit Work(int horizon) : Scratch(horizon, 2 * horizon), rounder(horizon), rests(horizon) {}
 
   Rounder rounder;
   std::vector<int64_t> rests;  // [frame], of a held column
-  std::vector<double> misses;  // [frame]: the target less what will be decoded
 };
 
 CosineQuantizer::CosineQuantizer(std::vector<CosineColumn> columns, int64_t horizon)
@@ -46,7 +43,7 @@ std::unique_ptr<Quantizer::Scratch> CosineQuantizer::make_scratch() const {
 }
 
 int64_t CosineQuantizer::squared_error(int frames, const Scratch& scratch) const {
-  const std::vector<double>& misses = static_cast<const Work&>(scratch).misses;
+  const double* misses = static_cast<const Work&>(scratch).rounder.misses();
   int64_t sum = 0;
   for (int t = 0; t < frames; ++t) sum += int64_t(misses[t] * misses[t] * 256);
   return sum;
@@ -63,8 +60,8 @@ void CosineQuantizer::quantize_column(size_t index, int frames, Scratch& scratch
   column.kind->to_path(targets, frames, column.reach.origin, 1 / column.step);
   if (!column.held) return state_shapes(index, frames, work);
   hold(column, targets, frames, work.levels.data(), work.rests.data());
-  for (int t = 0; t < frames; ++t)
-    work.misses[t] = targets[t] - column.levels[work.levels[t]] - double(work.rests[t]);
+  for (int t = 0; t < frames && work.traced; ++t)
+    work.rounder.misses()[t] = targets[t] - column.levels[work.levels[t]] - double(work.rests[t]);
   state_jumps(index, frames, work);
 }
 
@@ -72,30 +69,24 @@ void CosineQuantizer::quantize_column(size_t index, int frames, Scratch& scratch
 void CosineQuantizer::state_shapes(size_t index, int frames, Work& work) const {
   const CosineColumn& column = columns_[index];
   const Shapes& shapes = *shapes_[column.from_zero];
-  double *targets = work.targets.data(), *misses = work.misses.data();
-  int64_t* numbers = work.path.data();
+  double *targets = work.targets.data(), *misses = work.rounder.misses();
   std::fill(targets + frames, targets + horizon(), targets[frames - 1]);
-  const bool within =
-      work.rounder.round(shapes, column.rounding, column.from_zero, targets, numbers);
+  const bool within = work.rounder.round(shapes, column.rounding, column.from_zero, targets);
+  const Coefficients& coefficients = work.rounder.coefficients();
 
-  const size_t level = column.nearest_level(double(numbers[0]));
+  const double first = coefficients[0];
+  const size_t level = nearest_level(index, first);
   state_level(index, 0, level, work);
-  state_number(0, numbers[0] - (column.from_zero ? 0 : int64_t(column.levels[level])), work);
-  // Listing them first, without a branch, spares the processor a misprediction for each.
-  int stated[kMostShapes], count = 0;
-  for (int k = 1; k < shapes.count; ++k) stated[count] = k, count += numbers[k] != 0;
-  for (int n = 0; n < count; ++n) state_number(stated[n], numbers[stated[n]], work);
-
-  int64_t* corrections = numbers + shapes.count;
-  std::fill_n(corrections, horizon(), 0);
-  const double* sum = work.rounder.sum();
-  for (int t = 0; t < frames; ++t) misses[t] = targets[t] - sum[t];
-  for (int t = 0; t < frames && !within; ++t) {
-    if (std::abs(misses[t]) <= kBound) continue;
-    corrections[t] = int64_t(misses[t] / kBound);  // towards zero, for the smallest spike
-    misses[t] -= double(corrections[t]) * kBound;
-    state_number(shapes.count + t, corrections[t], work);
+  state_number(0, int64_t(first) - (column.from_zero ? 0 : int64_t(column.levels[level])), work);
+  coefficients.for_each([&](int k) { state_number(k, int64_t(coefficients.values[k]), work); }, 1);
+  if (work.traced) {
+    for (int k = 0; k < shapes.count; ++k) work.path[k] = int64_t(coefficients[k]);
+    std::fill_n(&work.path[shapes.count], horizon(), 0);
   }
+  if (within) return;
+  correct(misses, frames, [&](int t, int64_t correction) {
+    state_number(shapes.count + t, work.path[shapes.count + t] = correction, work);
+  });
 }
 
 // Leaves each frame's grid point in `work.path` or, if the column is discrete, its level.
@@ -122,26 +113,19 @@ void CosineQuantizer::drop_unfinished(int closed_tiers, Reading& reading) const 
       std::fill_n(&reading.statements[index * tiers() + first], tiers() - first, Statement{});
 }
 
-void CosineQuantizer::restore_column(size_t index, const Statement* stated,
-                                     Reading& reading) const {
+void CosineQuantizer::restore_column(size_t index, const Stated& stated, Reading& reading) const {
   const CosineColumn& column = columns_[index];
   column.held ? restore_jumps(column, stated, reading) : restore_shapes(column, stated, reading);
 }
 
-void CosineQuantizer::restore_shapes(const CosineColumn& column, const Statement* stated,
+void CosineQuantizer::restore_shapes(const CosineColumn& column, const Stated& stated,
                                      Reading& reading) const {
-  const Shapes& shapes = *shapes_[column.from_zero];
-  int64_t coefficients[kMostShapes];
-  for (int k = 0; k < shapes.count; ++k) coefficients[k] = stated[k].number;
-  if (stated[0].level >= 0) coefficients[0] += int64_t(column.levels[stated[0].level]);
-  double sum[padded(kMaxHorizon)];
-  add_up(shapes, coefficients, column.rounding.unit, sum);
+  const int64_t level = stated[0].level < 0 ? 0 : int64_t(column.levels[stated[0].level]);
   std::fill(reading.anchors.begin(), reading.anchors.end(), column.reach.origin);
-  for (int t = 0; t < shapes.frames; ++t)
-    reading.path[t] = sum[t] + double(stated[shapes.count + t].number) * kBound;
+  add_up(*shapes_[column.from_zero], stated, level, column.rounding.unit, reading.path.data());
 }
 
-void CosineQuantizer::restore_jumps(const CosineColumn& column, const Statement* stated,
+void CosineQuantizer::restore_jumps(const CosineColumn& column, const Stated& stated,
                                     Reading& reading) const {
   double anchor = column.states_level ? column.reach.origin : column.levels[0];
   int64_t rest = 0;

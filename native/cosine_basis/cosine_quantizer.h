@@ -28,12 +28,12 @@ class CosineQuantizer final : public Quantizer {
   struct Work;
 
   void quantize_column(size_t index, int frames, Scratch& scratch) const override;
-  void restore_column(size_t index, const Statement* stated, Reading& reading) const override;
+  void restore_column(size_t index, const Stated& stated, Reading& reading) const override;
 
   void state_shapes(size_t index, int frames, Work& work) const;
   void state_jumps(size_t index, int frames, Work& work) const;
-  void restore_shapes(const CosineColumn& column, const Statement* stated, Reading& reading) const;
-  void restore_jumps(const CosineColumn& column, const Statement* stated, Reading& reading) const;
+  void restore_shapes(const CosineColumn& column, const Stated& stated, Reading& reading) const;
+  void restore_jumps(const CosineColumn& column, const Stated& stated, Reading& reading) const;
 
   std::vector<CosineColumn> columns_;
   std::optional<Shapes> shapes_[2];  // [from_zero]

@@ -9,6 +9,24 @@ namespace {
 constexpr double kSteadyError = 1.0 / 3;
 constexpr int kTiersPerToken = 8;
 
+double sum_of_squares(const double* values, int count) {
+  double sum = 0;
+  for (int i = 0; i < count; ++i) sum += values[i] * values[i];
+  return sum;
+}
+
+// A quick lower bound, which rules out steps for most joints that move: there is a jump between any
+// two frames that differ by more than twice the bound.
+int fewest_jumps(const double* path, int frames) {
+  int count = 0;
+  double last = path[0];
+  for (int t = 2; t < frames; t += 2) {
+    const bool jumped = std::abs(path[t] - last) > 2.01 * kBound;
+    count += jumped, last = jumped ? path[t] : last;
+  }
+  return count;
+}
+
 // A discrete column's values as whole numbers. Those near 0 are its levels, counted from the one
 // nearest the origin. The others are a grid in units of the bound, moved outwards to make room.
 struct Codes {
@@ -38,26 +56,39 @@ struct Codes {
 
 }  // namespace
 
-// One way to write a column.
+// One way to write a column: its numbers that are not 0, by tier.
 struct FoldedQuantizer::Writing {
+  struct Number {
+    int tier;
+    int64_t value;
+  };
+
+  Writing(int tiers, bool in_steps_) : numbers(tiers + 1), in_steps(in_steps_) {}
+
+  void add(int tier, int64_t value) { numbers[count] = {tier, value}, count += value != 0; }
+
   // About its number of tokens: its atoms, and the tiers that must be closed to reach the last.
   int cost() const {
-    int atoms = in_steps, last = 0;
-    for (size_t tier = 0; tier < numbers.size(); ++tier)
-      if (numbers[tier]) ++atoms, last = int(tier);
-    return atoms + last / kTiersPerToken;
+    return in_steps + count + (count ? numbers[count - 1].tier / kTiersPerToken : 0);
   }
 
-  std::vector<int64_t> numbers;  // [tier]
-  bool in_steps = false;
-  double squared_error = 0;
+  std::vector<Number> numbers;
+  int count = 0;
+  bool in_steps;
 };
 
 struct FoldedQuantizer::Work final : Scratch {
-  explicit Work(int horizon) : Scratch(horizon, 2 * horizon), rounder(horizon) {}
+  explicit Work(int horizon)
+      : Scratch(horizon, 2 * horizon),
+        rounder(horizon),
+        shapes(2 * horizon, false),
+        jumps(horizon, true),
+        jump_misses(horizon) {}
 
   Rounder rounder;
-  Writing best, rival;
+  Writing shapes, jumps;
+  std::vector<double> jump_misses;
+  bool in_steps = false;
 };
 
 int64_t FoldedQuantizer::largest_number(const CosineColumn& column, int horizon) {
@@ -95,8 +126,11 @@ std::unique_ptr<Quantizer::Scratch> FoldedQuantizer::make_scratch() const {
   return std::make_unique<Work>(horizon());
 }
 
-int64_t FoldedQuantizer::squared_error(int, const Scratch& scratch) const {
-  return int64_t(static_cast<const Work&>(scratch).best.squared_error * 256);
+int64_t FoldedQuantizer::squared_error(int frames, const Scratch& scratch) const {
+  const Work& work = static_cast<const Work&>(scratch);
+  return int64_t(
+      sum_of_squares(work.in_steps ? work.jump_misses.data() : work.rounder.misses(), frames) *
+      256);
 }
 
 void FoldedQuantizer::quantize_column(size_t index, int frames, Scratch& scratch) const {
@@ -112,51 +146,48 @@ void FoldedQuantizer::quantize_column(size_t index, int frames, Scratch& scratch
   }
   std::fill(targets + frames, targets + horizon(), targets[frames - 1]);
   try_shapes(column, frames, work);
-  if (!column.from_zero && work.best.cost() > 3) try_jumps(column, frames, work);
+  work.in_steps = !column.from_zero && work.shapes.cost() > 3 && try_jumps(column, frames, work);
 
-  if (work.best.in_steps) state_flag(work);
-  for (size_t tier = 0; tier < work.best.numbers.size(); ++tier)
-    state_number(int(tier), work.best.numbers[tier], work);
+  if (work.in_steps) state_flag(work);
+  const Writing& best = work.in_steps ? work.jumps : work.shapes;
+  for (int i = 0; i < best.count; ++i)
+    state_number(best.numbers[i].tier, best.numbers[i].value, work);
 }
 
 void FoldedQuantizer::try_shapes(const CosineColumn& column, int frames, Work& work) const {
   const Shapes& shapes = *shapes_[column.from_zero];
-  Writing& writing = work.best;
-  writing.numbers.resize(shapes.count);
-  writing.in_steps = false, writing.squared_error = 0;
-  work.rounder.round(shapes, column.rounding, column.from_zero, work.targets.data(),
-                     writing.numbers.data());
-  for (int t = 0; t < frames; ++t) {
-    double miss = work.targets[t] - work.rounder.sum()[t];
-    if (std::abs(miss) > kBound) {
-      writing.numbers.resize(shapes.count + t);
-      writing.numbers.push_back(int64_t(miss / kBound));
-      miss -= double(writing.numbers.back()) * kBound;
-    }
-    writing.squared_error += miss * miss;
-  }
+  Writing& writing = work.shapes;
+  writing.count = 0;
+  const bool within =
+      work.rounder.round(shapes, column.rounding, column.from_zero, work.targets.data());
+  const Coefficients& coefficients = work.rounder.coefficients();
+  coefficients.for_each([&](int k) { writing.add(k, int64_t(coefficients.values[k])); });
+  if (within) return;
+  correct(work.rounder.misses(), frames,
+          [&](int t, int64_t correction) { writing.add(shapes.count + t, correction); });
 }
 
 // A constant and jumps replace the shapes if they are shorter and as accurate, as for a switch. A
 // slow joint is shorter that way only because it freezes.
-void FoldedQuantizer::try_jumps(const CosineColumn& column, int frames, Work& work) const {
+bool FoldedQuantizer::try_jumps(const CosineColumn& column, int frames, Work& work) const {
   const double* targets = work.targets.data();
   const double unit = column.rounding.unit * shapes_[0]->by_shape[0];
-  Writing& writing = work.rival;
-  writing.numbers.assign(frames, 0);
-  writing.in_steps = true, writing.squared_error = 0;
-  double held = 0, largest = 0;
-  for_each_plateau(targets, frames, kBound, [&](int first, int end, double lowest, double highest) {
+  const int to_beat = work.shapes.cost();
+  if (1 + fewest_jumps(targets, frames) >= to_beat) return false;
+  Writing& writing = work.jumps;
+  writing.count = 0;
+  double held = 0;
+  for (int first = 0; first < frames;) {
+    const auto [end, lowest, highest] = plateau_from(first, targets, frames, kBound);
     const double size = first ? kBound : unit;
-    writing.numbers[first] = std::llround(((lowest + highest) / 2 - held) / size);
-    held += double(writing.numbers[first]) * size;
-    largest = std::max({largest, highest - held, held - lowest});
-    for (int t = first; t < end; ++t)
-      writing.squared_error += (targets[t] - held) * (targets[t] - held);
-  });
-  if (largest <= kBound && writing.cost() < work.best.cost() &&
-      writing.squared_error <= work.best.squared_error + kSteadyError * frames)
-    std::swap(work.best, work.rival);
+    const int64_t number = rounded(((lowest + highest) / 2 - held) / size);
+    writing.add(first, number);
+    held += double(number) * size;
+    if (writing.cost() >= to_beat || std::max(highest - held, held - lowest) > kBound) return false;
+    for (; first < end; ++first) work.jump_misses[first] = targets[first] - held;
+  }
+  return sum_of_squares(work.jump_misses.data(), frames) <=
+         sum_of_squares(work.rounder.misses(), frames) + kSteadyError * frames;
 }
 
 void FoldedQuantizer::state_codes(size_t index, int frames, Work& work) const {
@@ -184,8 +215,7 @@ void FoldedQuantizer::drop_unfinished(int closed_frames, Reading& reading) const
   }
 }
 
-void FoldedQuantizer::restore_column(size_t index, const Statement* stated,
-                                     Reading& reading) const {
+void FoldedQuantizer::restore_column(size_t index, const Stated& stated, Reading& reading) const {
   const CosineColumn& column = columns_[index];
   const Shapes& shapes = *shapes_[column.from_zero];
   const int frames = horizon();
@@ -195,15 +225,13 @@ void FoldedQuantizer::restore_column(size_t index, const Statement* stated,
       reading.anchors[t] = codes.value(code += stated[t].number), reading.path[t] = 0;
     return;
   }
-  const bool in_steps = stated[0].level >= 0;
-  int64_t coefficients[kMostShapes], jumps = 0;
-  for (int k = 0; k < shapes.count; ++k) coefficients[k] = k && in_steps ? 0 : stated[k].number;
-  double sum[padded(kMaxHorizon)];
-  add_up(shapes, coefficients, column.rounding.unit, sum);
   std::fill(reading.anchors.begin(), reading.anchors.end(), column.reach.origin);
-  for (int t = 0; t < frames; ++t) {
+  if (stated[0].level < 0)
+    return add_up(shapes, stated, 0, column.rounding.unit, reading.path.data());
+  const double first = double(stated[0].number) * column.rounding.unit;
+  for (int64_t t = 0, jumps = 0; t < frames; ++t) {
     jumps += t ? stated[t].number : 0;
-    reading.path[t] = sum[t] + double(in_steps ? jumps : stated[shapes.count + t].number) * kBound;
+    reading.path[t] = first * shapes.by_shape[t] + double(jumps) * kBound;
   }
 }
 

@@ -37,11 +37,11 @@ class FoldedQuantizer final : public Quantizer {
                                      const std::vector<int64_t>& bases);
 
   void quantize_column(size_t index, int frames, Scratch& scratch) const override;
-  void restore_column(size_t index, const Statement* stated, Reading& reading) const override;
+  void restore_column(size_t index, const Stated& stated, Reading& reading) const override;
 
   void state_codes(size_t index, int frames, Work& work) const;
   void try_shapes(const CosineColumn& column, int frames, Work& work) const;
-  void try_jumps(const CosineColumn& column, int frames, Work& work) const;
+  bool try_jumps(const CosineColumn& column, int frames, Work& work) const;
 
   std::vector<CosineColumn> columns_;
   std::optional<Shapes> shapes_[2];  // [from_zero]

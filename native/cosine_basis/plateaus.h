@@ -4,19 +4,22 @@
 
 namespace motionpiece {
 
-// Cuts a path into the fewest stretches that each stay within `width`, and calls
-// visit(first frame, end frame, lowest, highest) for each.
-template <typename Visit>
-void for_each_plateau(const double* path, int frames, double width, Visit visit) {
-  for (int first = 0, end; first < frames; first = end) {
-    double lowest = path[first], highest = lowest;
-    for (end = first + 1; end < frames; ++end) {
-      const double low = std::min(lowest, path[end]), high = std::max(highest, path[end]);
-      if (high - low > width) break;
-      lowest = low, highest = high;
-    }
-    visit(first, end, lowest, highest);
+struct Plateau {
+  int end;  // the frame after its last
+  double lowest, highest;
+};
+
+// The longest stretch of a path that stays within `width`. Taking one after another gives the
+// fewest.
+inline Plateau plateau_from(int first, const double* path, int frames, double width) {
+  Plateau plateau{first + 1, path[first], path[first]};
+  for (; plateau.end < frames; ++plateau.end) {
+    const double low = std::min(plateau.lowest, path[plateau.end]),
+                 high = std::max(plateau.highest, path[plateau.end]);
+    if (high - low > width) break;
+    plateau.lowest = low, plateau.highest = high;
   }
+  return plateau;
 }
 
 }  // namespace motionpiece

@@ -31,7 +31,8 @@ Shapes::Shapes(int frames_, bool from_zero)
       padded_frames(padded(frames)),
       padded_count(padded(count)),
       by_shape(count * padded_frames),
-      by_frame(frames * padded_count) {
+      by_frame(frames * padded_count),
+      peaks(padded_frames) {
   const int last = frames - 1 + from_zero;
   for (int k = 0; k < count; ++k) {
     double* shape = &by_shape[k * padded_frames];
@@ -49,7 +50,11 @@ Shapes::Shapes(int frames_, bool from_zero)
     const double length = std::sqrt(inner(shape, shape, frames));
     for (int t = 0; t < frames; ++t) by_frame[t * padded_count + k] = shape[t] /= length;
   }
-  rough.assign(by_frame.begin(), by_frame.end());
+  rough_by_shape.assign(by_shape.begin(), by_shape.end());
+  rough_by_frame.assign(by_frame.begin(), by_frame.end());
+  for (int k = 0; k < count; ++k)
+    for (int t = 0; t < frames; ++t)
+      peaks[t] = std::max(peaks[t], std::abs(rough_by_shape[k * padded_frames + t]));
 }
 
 }  // namespace motionpiece

@@ -18,11 +18,10 @@ struct Shapes {
 
   int frames, count;
   int padded_frames, padded_count;  // rounded up to whole vectors; the padding is zero
-  std::vector<double> by_shape;     // [shape][padded frame]
-  std::vector<double> by_frame;     // [frame][padded shape]
-  std::vector<float> rough;         // `by_frame` for the search, which needs no precision
+  Aligned<double> by_shape;         // [shape][padded frame]
+  Aligned<double> by_frame;         // [frame][padded shape]
+  Aligned<float> rough_by_shape, rough_by_frame;  // for the search, which needs no precision
+  Aligned<float> peaks;  // [padded frame]: the largest size of any rough shape
 };
-
-constexpr int padded(int count) { return (count + kLanes - 1) / kLanes * kLanes; }
 
 }  // namespace motionpiece

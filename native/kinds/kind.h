@@ -2,6 +2,8 @@
 
 #include <cstddef>
 
+#include "base/vectors.h"
+
 namespace motionpiece {
 
 // The values that a column can encode, and the value from which its path is measured.
@@ -25,7 +27,9 @@ class Kind {
 
   // Values to their path in grid steps, in place. `scale` is the number of steps in one unit.
   virtual void to_path(double* values, int frames, double origin, double scale) const {
-    for (int t = 0; t < frames; ++t) values[t] = (values[t] - origin) * scale;
+    vectorized([=](auto) MOTIONPIECE_KERNEL {
+      for (int t = 0; t < frames; ++t) values[t] = (values[t] - origin) * scale;
+    });
   }
 
   // The way back. On frame t the path lies `path[t]` steps from the value `anchors[t]`.

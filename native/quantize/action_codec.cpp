@@ -20,6 +20,7 @@ class ActionCodec::Reader {
         reading_(quantizer_, uses) {}
 
   Outcome read(RowsView::Row tokens) {
+    poll_interrupt();
     return placer_.read(tokens, [&](int frame, const Vocabulary::Atom& atom) {
       quantizer_.note(frame, atom.id, reading_);
     });
@@ -107,30 +108,27 @@ template <typename Value>
 TokenRows ActionCodec::encode(const Value* values, size_t chunks, int frames,
                               const std::vector<ColumnUse>& uses, size_t threads) const {
   const std::vector<PlacedRotation> rotations = place_rotations(uses);
-  const int near = quantizer_->near_frames(uses), far = quantizer_->far_frames(uses),
-            closed = quantizer_->least_closed(uses);
+  const int closed = quantizer_->least_closed(uses);
   const size_t size = frames * uses.size();
+  const auto quantize = [&](Worker& worker, size_t chunk) {
+    const Value* given = values + chunk * size;
+    if (rotations.empty()) return quantizer_->quantize(given, frames, uses, chunk, *worker.scratch);
+    worker.signals.assign(given, given + size);
+    for (const PlacedRotation& rotation : rotations) {
+      const int frame = rotation.group->to_signals(rotation.in(worker.signals.data(), frames));
+      if (frame != RotationGroup::kAllValid) throw OutOfReach(chunk, frame, rotation.places[0]);
+    }
+    quantizer_->quantize(worker.signals.data(), frames, uses, chunk, *worker.scratch);
+  };
   return collect_rows(
       chunks, threads, workers_, [&] { return std::make_unique<Worker>(*this); },
-      [&](Worker& worker, size_t chunk, std::vector<int32_t>& tokens) {
-        const Value* given = values + chunk * size;
-        Quantizer::Scratch& scratch = *worker.scratch;
-        if (rotations.empty()) {
-          quantizer_->quantize(given, frames, uses, chunk, scratch);
-        } else {
-          worker.signals.assign(given, given + size);
-          for (const PlacedRotation& rotation : rotations) {
-            const int frame =
-                rotation.group->to_signals(rotation.in(worker.signals.data(), frames));
-            if (frame != RotationGroup::kAllValid)
-              throw OutOfReach(chunk, frame, rotation.places[0]);
-          }
-          quantizer_->quantize(worker.signals.data(), frames, uses, chunk, scratch);
+      [&](Worker& worker, size_t first, size_t end, TokenRows& rows) {
+        for (size_t chunk = first; chunk < end; ++chunk) {
+          poll_interrupt();
+          quantize(worker, chunk);
+          worker.encoder.add_chunk(worker.scratch->atoms, closed, rows);
         }
-        worker.encoder.set_horizon(scratch.far ? far : near);
-        for (const auto& [frame, atom] : scratch.atoms) worker.encoder.add(frame, atom);
-        if (closed) worker.encoder.close(closed);
-        worker.encoder.finish(tokens);
+        worker.encoder.flush(rows);
       });
 }
 
@@ -168,7 +166,9 @@ std::vector<double> ActionCodec::largest_errors(const Value* values, const RowsV
     const Outcome outcome = reader.read(rows[row]);
     if (outcome.rejection != Rejection::kNone) reject(row, rows[row], outcome);
     reader.restore(decoded.data());
-    for (size_t i = 0; i < size; ++i) errors[i] = decoded[i] - values[i];
+    vectorized([&](auto) MOTIONPIECE_KERNEL {
+      for (size_t i = 0; i < size; ++i) errors[i] = decoded[i] - values[i];
+    });
     for (const ColumnUse& use : uses)
       quantizer_->column(use.column).kind->to_error(&errors[use.input], horizon, width);
     for (const PlacedRotation& rotation : rotations) {
@@ -178,7 +178,9 @@ std::vector<double> ActionCodec::largest_errors(const Value* values, const RowsV
       for (const size_t place : rotation.places)
         for (size_t i = place; i < size; i += width) errors[i] = decoded[i];
     }
-    for (size_t i = 0; i < size; ++i) largest[i] = larger(largest[i], std::abs(errors[i]));
+    vectorized([&](auto) MOTIONPIECE_KERNEL {
+      for (size_t i = 0; i < size; ++i) largest[i] = larger(largest[i], std::abs(errors[i]));
+    });
   }
   for (size_t i = width; i < size; ++i) largest[i % width] = larger(largest[i % width], largest[i]);
   largest.resize(width);

@@ -15,6 +15,13 @@ size_t Column::nearest_level(double position) const {
   return levels[above] - position < position - levels[below] ? above : below;
 }
 
+LevelFinder::LevelFinder(const Column& column)
+    : lowest_(column.levels.front()), highest_(column.levels.back()) {
+  if (column.discrete || !(highest_ - lowest_ < 4096)) return;
+  for (int i = 0; i <= int(highest_ - lowest_); ++i)
+    nearest_.push_back(uint16_t(column.nearest_level(lowest_ + i)));
+}
+
 Reach Column::check(int horizon) const {
   for (const double number : {tolerance, reach.origin, reach.lowest, reach.highest})
     if (!(std::abs(number) < 1e200)) fail("a column's numbers must be finite and below 1e200");

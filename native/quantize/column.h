@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <memory>
@@ -37,6 +38,27 @@ struct Column {
   // Throws unless the digits can write every number up to ±`largest`.
   void check_digits(int64_t largest) const;
 };
+
+// `Column::nearest_level` for whole positions, from a table unless the levels lie far apart.
+class LevelFinder {
+ public:
+  explicit LevelFinder(const Column& column);
+
+  size_t operator()(const Column& column, double position) const {
+    if (nearest_.empty()) return column.nearest_level(position);
+    return nearest_[int(std::min(std::max(position, lowest_), highest_) - lowest_)];
+  }
+
+ private:
+  double lowest_, highest_;
+  std::vector<uint16_t> nearest_;  // [position - lowest_]
+};
+
+// As std::llround below 2^52, without a call.
+inline int64_t rounded(double value) {
+  const int64_t whole = int64_t(value);
+  return whole + int64_t(2 * (value - double(whole)));
+}
 
 // Follows the values of a discrete column with a level and an offset in grid steps for each frame.
 // A known value is its level and nothing more. Any other keeps the last value while that is within

@@ -3,7 +3,11 @@
 namespace motionpiece {
 
 Quantizer::Quantizer(std::vector<Column> columns, int horizon, int tiers, const Slots::Plan& plan)
-    : horizon_(horizon), tiers_(tiers), columns_(std::move(columns)), slots_(columns_, plan) {
+    : horizon_(horizon),
+      tiers_(tiers),
+      columns_(std::move(columns)),
+      slots_(columns_, plan),
+      level_finders_(columns_.begin(), columns_.end()) {
   if (!plan.gate) return;
   for (const Column& column : columns_)
     far_layers_ = std::max(far_layers_, far_.emplace_back(column, horizon).layers());
@@ -12,8 +16,9 @@ Quantizer::Quantizer(std::vector<Column> columns, int horizon, int tiers, const 
 Quantizer::Reading::Reading(const Quantizer& owner, const std::vector<ColumnUse>& uses)
     : folding(owner.folding(uses)),
       statements(owner.column_count() * owner.tiers()),
-      anchors(owner.horizon()),
-      path(owner.horizon()) {
+      noted(owner.column_count() * words_for(owner.tiers())),
+      anchors(padded(owner.horizon())),
+      path(padded(owner.horizon())) {
   for (const ColumnUse& use : uses)
     if (folding.lanes && !owner.column(use.column).silent()) by_rank.push_back(use.column);
 }
@@ -54,6 +59,32 @@ Quantizer::Folding Quantizer::folding(const std::vector<ColumnUse>& uses) const 
   return {frames, (count + frames - 1) / frames};
 }
 
+template <typename Value>
+bool Quantizer::gather(const Value* values, int frames, size_t stride, const Reach& reach,
+                       double* targets) {
+  return vectorized([=](auto bytes) MOTIONPIECE_KERNEL {
+    using Doubles = Vector<double, bytes>;
+    constexpr int kLanes = kLanesOf<Doubles>;
+    Flags<Doubles> within = ~Flags<Doubles>{};
+    int t = 0;
+    for (; t + kLanes <= frames; t += kLanes) {
+      Doubles vector{};
+      for (int i = 0; i < kLanes; ++i) vector[i] = values[(t + i) * stride];
+      within &= (vector >= reach.lowest) & (vector <= reach.highest);
+      store(vector, targets + t);
+    }
+    bool all = bits_of(~within) == 0;
+    for (; t < frames; ++t) {
+      const double value = targets[t] = values[t * stride];
+      all &= (value >= reach.lowest) & (value <= reach.highest);
+    }
+    return all;
+  });
+}
+
+template bool Quantizer::gather(const float*, int, size_t, const Reach&, double*);
+template bool Quantizer::gather(const double*, int, size_t, const Reach&, double*);
+
 void Quantizer::state_far_values(const ColumnUse& use, int frames, size_t chunk,
                                  Scratch& scratch) const {
   const Column& column = columns_[use.column];
@@ -69,7 +100,7 @@ void Quantizer::state_far_values(const ColumnUse& use, int frames, size_t chunk,
     any |= !within(values[t] = column.kind->brought_near(values[t]));
   }
   if (!any) return;
-  if (!scratch.far) scratch.atoms.emplace_back(0, gate_atom());
+  if (!scratch.far) scratch.atoms.add(0, gate_atom());
   scratch.far = true;
 
   // One move cannot be swapped out of a path of moves, so a delta column goes there whole.
@@ -105,10 +136,14 @@ void Quantizer::restore(Reading& reading, const std::vector<ColumnUse>& uses,
   for (const ColumnUse& use : uses) {
     const Column& column = columns_[use.column];
     Statement* stated = &reading.statements[use.column * tiers_];
-    restore_column(use.column, stated, reading);
+    const size_t words = words_for(tiers_);
+    uint64_t* noted = &reading.noted[use.column * words];
+    restore_column(use.column, {stated, noted, words}, reading);
     column.kind->from_path(reading.anchors.data(), reading.path.data(), column.step, horizon_,
                            values + use.input, uses.size());
-    std::fill_n(stated, tiers_, Statement{});
+    for (size_t word = 0; word < words; ++word)
+      for (; noted[word]; noted[word] &= noted[word] - 1)
+        stated[word * 64 + lowest_bit(noted[word])] = {};
     if (!reading.far.empty())
       far_[use.column].restore(&reading.far[use.column * horizon_], horizon_, *column.kind,
                                values + use.input, uses.size());

@@ -51,16 +51,17 @@ class Quantizer {
 
   // Room for quantizing one chunk after another. A basis may add its own.
   struct Scratch {
-    Scratch(int horizon, int tiers) : targets(horizon), path(tiers), levels(horizon) {}
+    Scratch(int horizon, int tiers) : targets(padded(horizon)), path(tiers), levels(horizon) {}
     virtual ~Scratch() = default;
     virtual void begin_chunk() {}
 
-    std::vector<double> targets;  // the column's values, and then its path
-    std::vector<int64_t> path;    // the whole numbers that approximate it
+    Aligned<double> targets;    // the column's values, and then its path; the padding stays 0
+    std::vector<int64_t> path;  // the whole numbers that approximate it
+    bool traced = false;        // if not, a basis need not leave them there
     std::vector<int32_t> levels;
-    std::vector<std::pair<int, int>> atoms;  // (frame, atom) of the last chunk
-    bool far = false;                        // did that open the gate?
-    Place place;                             // of the column that is being quantized
+    Atoms atoms;       // of the last chunk
+    bool far = false;  // did that open the gate?
+    Place place;       // of the column that is being quantized
     int tier_frames = 1;
   };
 
@@ -70,14 +71,24 @@ class Quantizer {
     int32_t level = -1;
   };
 
+  // A column's statements, by tier.
+  struct Stated {
+    const Statement& operator[](size_t tier) const { return statements[tier]; }
+
+    const Statement* statements;
+    const uint64_t* noted;  // the tiers that have an atom; the others state nothing
+    size_t words;
+  };
+
   // Room for restoring one chunk after another.
   struct Reading {
     Reading(const Quantizer& owner, const std::vector<ColumnUse>& uses);
     Folding folding;
     std::vector<size_t> by_rank;  // the columns that take turns on shared lanes, in that order
     std::vector<Statement> statements;  // (columns, tiers)
+    std::vector<uint64_t> noted;        // (columns, words): the tiers that have an atom
     std::vector<uint64_t> far;          // (columns, horizon) changes of code; mostly empty
-    std::vector<double> anchors, path;  // of one column, as Kind::from_path takes them
+    Aligned<double> anchors, path;      // of one column, as Kind::from_path takes them; padded
   };
 
   virtual ~Quantizer() = default;
@@ -121,13 +132,9 @@ class Quantizer {
     for (const ColumnUse& use : uses) {
       if (columns_[use.column].silent()) continue;
       scratch.place = turns.place(use.column, rank++);
-      const Reach& reach = columns_[use.column].reach;
-      bool within = true;
-      for (int frame = 0; frame < frames; ++frame) {
-        const double value = scratch.targets[frame] = values[frame * uses.size() + use.input];
-        within &= (value >= reach.lowest) & (value <= reach.highest);
-      }
-      if (!within) state_far_values(use, frames, chunk, scratch);
+      if (!gather(values + use.input, frames, uses.size(), columns_[use.column].reach,
+                  scratch.targets.data()))
+        state_far_values(use, frames, chunk, scratch);
       quantize_column(use.column, frames, scratch);
       seen(use);
     }
@@ -148,12 +155,13 @@ class Quantizer {
     size_t index = meaning.lane;
     int tier = frame;
     if (const auto [frames, lanes] = reading.folding; lanes) {
-      const size_t rank = size_t(frame % frames * lanes + meaning.lane);
-      if (rank >= reading.by_rank.size()) return;
-      tier = frame / frames, index = reading.by_rank[rank];
+      if (frames > 1) tier = frame / frames, index += frame % frames * lanes;
+      if (index >= reading.by_rank.size()) return;
+      index = reading.by_rank[index];
     }
     if (tier >= tiers_) return note_far(index, tier - tiers_, meaning.number, reading);
     Statement& statement = reading.statements[index * tiers_ + tier];
+    set_bit(&reading.noted[index * words_for(tiers_)], tier);
     statement.number += meaning.number;
     statement.level = std::max(statement.level, meaning.level);
   }
@@ -181,28 +189,34 @@ class Quantizer {
   virtual void quantize_column(size_t index, int frames, Scratch& scratch) const = 0;
 
   // Fills `reading.anchors` and `reading.path` from the column's statement for each tier.
-  virtual void restore_column(size_t index, const Statement* stated, Reading& reading) const = 0;
+  virtual void restore_column(size_t index, const Stated& stated, Reading& reading) const = 0;
 
   // These speak of the column that is being quantized.
   void state_level(size_t index, int tier, size_t level, Scratch& scratch) const {
-    if (columns_[index].states_level) stating(tier, scratch)(slots_.level_atom(index, level));
+    if (columns_[index].states_level)
+      scratch.atoms.add(frame_of(tier, scratch), slots_.level_atom(index, level));
   }
   void state_number(int tier, int64_t number, Scratch& scratch) const {
-    slots_.write_number(scratch.place.lane, number, stating(tier, scratch));
+    slots_.write_number(scratch.place.lane, number, frame_of(tier, scratch), scratch.atoms);
   }
   void state_flag(Scratch& scratch) const {
-    stating(0, scratch)(slots_.level_atom(scratch.place.lane, 0));
+    scratch.atoms.add(frame_of(0, scratch), slots_.level_atom(scratch.place.lane, 0));
+  }
+
+  // For a whole position of a column that is not discrete.
+  size_t nearest_level(size_t index, double position) const {
+    return level_finders_[index](columns_[index], position);
   }
 
  private:
-  struct Stating {
-    void operator()(int atom) const { scratch.atoms.emplace_back(frame, atom); }
-    Scratch& scratch;
-    int frame;
-  };
-  static Stating stating(int tier, Scratch& scratch) {
-    return {scratch, tier * scratch.tier_frames + scratch.place.frame};
+  static int frame_of(int tier, const Scratch& scratch) {
+    return tier * scratch.tier_frames + scratch.place.frame;
   }
+
+  // Copies a column's values. Are they all within reach?
+  template <typename Value>
+  static bool gather(const Value* values, int frames, size_t stride, const Reach& reach,
+                     double* targets);
 
   Folding folding(const std::vector<ColumnUse>& uses) const;
 
@@ -213,7 +227,8 @@ class Quantizer {
   int horizon_, tiers_, far_layers_ = 0;
   std::vector<Column> columns_;
   Slots slots_;
-  std::vector<FarValues> far_;  // [column], if there is a gate
+  std::vector<LevelFinder> level_finders_;  // [column]
+  std::vector<FarValues> far_;              // [column], if there is a gate
 };
 
 }  // namespace motionpiece

@@ -44,11 +44,35 @@ void Slots::add_lane(size_t levels, size_t digits) {
   lanes_.push_back({first, place, levels});
   for (size_t level = 0; level < levels; ++level)
     meanings_[level_atom(lane, level)] = {0, int32_t(level), lane};
-  for (int64_t unit = 1; digits > 0; --digits, place += next_digit_) {
+  int64_t unit = 1;
+  for (; digits > 0; --digits, place += next_digit_) {
     const Layout::Slot& slot = layout_.slot(place);
     for (int32_t digit = -slot.zero; digit <= slot.zero; ++digit)
       if (digit) meanings_[slot.atom(digit + slot.zero)] = {digit * unit, -1, lane};
     unit *= slot.bins;
+  }
+
+  spellings_.resize(lanes_.size() * kSpellings);
+  const int64_t most = std::min<int64_t>(kSpelled, unit / 2);
+  Atoms atoms;
+  for (int64_t number = -most; number <= most; ++number) {
+    atoms.clear();
+    write_digits(lane, number, 0, atoms);
+    if (atoms.size() > kShort) continue;
+    Spelling& spelling = spellings_[lane * kSpellings + (number + kSpelled)];
+    spelling.count = 0;
+    for (const Atoms::Placed& placed : atoms)
+      spelling.atoms[spelling.count++] = uint16_t(placed.atom);
+  }
+}
+
+void Slots::write_digits(size_t lane, int64_t number, int frame, Atoms& atoms) const {
+  for (int place = lanes_[lane].lowest_digit; number; place += next_digit_) {
+    const Layout::Slot& slot = layout_.slot(place);
+    const int64_t higher = (number + (number < 0 ? -slot.zero : slot.zero)) / slot.bins;
+    if (const int64_t digit = number - higher * slot.bins)
+      atoms.add(frame, slot.atom(int32_t(digit) + slot.zero));
+    number = higher;
   }
 }
 

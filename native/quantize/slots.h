@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "codec/atoms.h"
 #include "codec/layout.h"
 #include "quantize/column.h"
 
@@ -42,35 +43,39 @@ class Slots {
     return layout_.slot(lanes_[lane].first).first_atom + int(level);
   }
 
-  template <typename Emit>
-  void write_number(size_t lane, int64_t number, Emit emit) const {
-    for (int place = lanes_[lane].lowest_digit; number; place += next_digit_) {
-      const Layout::Slot& slot = layout_.slot(place);
-      int64_t digit = number;
-      if (std::abs(number) <= slot.zero) {
-        number = 0;  // the usual case, which needs no division
-      } else {
-        digit = ((number + slot.zero) % slot.bins + slot.bins) % slot.bins - slot.zero;
-        number = (number - digit) / slot.bins;
-      }
-      if (digit) emit(slot.atom(int32_t(digit) + slot.zero));
-    }
+  void write_number(size_t lane, int64_t number, int frame, Atoms& atoms) const {
+    const Spelling& known =
+        spellings_[lane * kSpellings + std::min(uint64_t(number + kSpelled), kSpellings - 1)];
+    if (known.count > kShort) return write_digits(lane, number, frame, atoms);
+    Atoms::Placed* room = atoms.room(kShort);
+    for (int i = 0; i < kShort; ++i) room[i] = {frame, known.atoms[i]};
+    atoms.keep(known.count);
   }
 
  private:
+  // The atoms of small numbers are looked up, which takes neither a division nor a branch. The last
+  // spelling of a lane stands for all other numbers.
+  static constexpr int kSpelled = 128, kShort = 3;
+  static constexpr uint64_t kSpellings = 2 * kSpelled + 2;
+  struct Spelling {
+    uint16_t atoms[kShort] = {}, count = kShort + 1;
+  };
+
   struct Lane {
     int first, lowest_digit;
     size_t levels;
   };
 
   void add_lane(size_t levels, size_t digits);
+  void write_digits(size_t lane, int64_t number, int frame, Atoms& atoms) const;
 
   Layout layout_;
   bool gate_;
   int shared_lanes_, end_slot_ = 0;
   int next_digit_;  // from a digit's slot to the next higher digit's
   std::vector<Lane> lanes_;
-  std::vector<Meaning> meanings_;  // [atom]
+  std::vector<Meaning> meanings_;    // [atom]
+  std::vector<Spelling> spellings_;  // [lane][number + kSpelled]
 };
 
 }  // namespace motionpiece

@@ -55,29 +55,35 @@ void TimeQuantizer::write_atoms(size_t index, int frames, Search& search) const 
     int64_t offset = 0;
     for (int t = 0; t < frames; ++t) {
       if (!column.discrete && t && path[t] == path[t - 1]) continue;
-      const size_t now = column.discrete ? search.levels[t] : column.nearest_level(double(path[t]));
+      const size_t now = column.discrete ? search.levels[t] : nearest_level(index, double(path[t]));
       const int64_t rest = column.discrete ? path[t] : path[t] - int64_t(column.levels[now]);
       if (now != level) state_level(index, t, now, search);
       state_number(t, rest - offset, search);
       level = now, offset = rest;
     }
   } else {
-    const size_t level = column.nearest_level(double(path[0]));
+    const size_t level = nearest_level(index, double(path[0]));
     state_level(index, 0, level, search);
     state_number(0, path[0] - (column.from_zero ? 0 : int64_t(column.levels[level])), search);
     const bool lines = column.scheme == Scheme::kLines;
     int64_t velocity = lines && column.from_zero ? path[0] : 0;
+    // Listing the changes first, without a branch, spares the processor a misprediction for each.
+    int when[kMaxHorizon], count = 0;
+    int64_t changes[kMaxHorizon];
     for (int t = 1; t < frames; ++t) {
       const int64_t move = path[t] - path[t - 1];
-      if (move != velocity) state_number(t, move - velocity, search);
+      when[count] = t, changes[count] = move - velocity;
+      count += move != velocity;
       if (lines) velocity = move;
     }
+    for (int n = 0; n < count; ++n) state_number(when[n], changes[n], search);
   }
-  for (size_t i = first_atom; i < search.atoms.size(); ++i)
-    search.shared[search.atoms[i].first] = true;
+  for (const Atoms::Placed* atom = search.atoms.begin() + first_atom; atom != search.atoms.end();
+       ++atom)
+    search.shared[atom->frame] = true;
 }
 
-void TimeQuantizer::restore_column(size_t index, const Statement* stated, Reading& reading) const {
+void TimeQuantizer::restore_column(size_t index, const Stated& stated, Reading& reading) const {
   const TimeColumn& column = columns_[index];
   const bool from_zero = column.from_zero;
   const int64_t keeps_velocity = column.scheme == Scheme::kLines ? -1 : 0;  // a mask

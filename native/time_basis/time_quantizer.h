@@ -17,7 +17,7 @@ class TimeQuantizer final : public Quantizer {
   struct Search;
 
   void quantize_column(size_t index, int frames, Scratch& scratch) const override;
-  void restore_column(size_t index, const Statement* stated, Reading& reading) const override;
+  void restore_column(size_t index, const Stated& stated, Reading& reading) const override;
   void write_atoms(size_t index, int frames, Search& search) const;
 
   std::vector<TimeColumn> columns_;

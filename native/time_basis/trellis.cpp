@@ -1,7 +1,6 @@
 #include "time_basis/trellis.h"
 
 #include <algorithm>
-#include <cstring>
 
 #if defined(__clang__)
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
@@ -16,14 +15,6 @@ using Lanes = int32_t __attribute__((vector_size(16)));
 
 constexpr float kNever = 1e30f;
 
-Costs lower(Costs a, Costs b) { return a < b ? a : b; }
-
-Costs load(const float* values) {
-  Costs costs;
-  std::memcpy(&costs, values, sizeof costs);
-  return costs;
-}
-
 // The first of the cheapest, without a branch.
 int cheapest(float a, float b, float c, float d) {
   const int low = b < a, high = 2 + (d < c);
@@ -35,7 +26,7 @@ int cheapest(Costs costs) { return cheapest(costs[0], costs[1], costs[2], costs[
 }  // namespace
 
 PriceList::PriceList(const TimeColumn& column, const SearchWeights& weights)
-    : weights_(weights), changes_(2 * kRows), strided_(2 * kRows) {
+    : weights_(weights), level_finder_(column), changes_(2 * kRows), strided_(2 * kRows) {
   for (int i = 0; i < 2 * kRows; ++i) {
     const int change = i % kRows - kMiddle;
     const float bits = std::abs(change) > kPricedChanges
@@ -48,7 +39,7 @@ PriceList::PriceList(const TimeColumn& column, const SearchWeights& weights)
 
 Costs PriceList::starts(const TimeColumn& column, int64_t base) const {
   Costs costs{};
-  size_t level = column.nearest_level(double(base));
+  size_t level = level_finder_(column, double(base));
   for (int k = 0; k < kCandidates; ++k) {
     const double position = double(base + k);
     level += level + 1 < column.levels.size() &&
@@ -66,19 +57,20 @@ void Trellis::search(const TimeColumn& column, const PriceList& prices, const do
                      const uint8_t* shared, int horizon, int64_t* path) {
   constexpr int64_t kLift = int64_t{1} << 32;  // makes truncation round down
   const float error_weight = prices.weights().error / 4;
-  for (int t = 0; t < horizon; ++t) {
-    path[t] = int64_t(targets[t] + double(kLift)) - kLift - 1;  // the lowest candidate, for now
-    const Costs miss = Costs{0, 1, 2, 3} + float(double(path[t]) - targets[t]);
-    errors_[t] = miss * miss * error_weight;
-  }
-  if (column.scheme == Scheme::kLines)
-    search_lines(column, prices, shared, horizon, path);
-  else
-    search_steps(column, prices, shared, horizon, path);
+  vectorized([&](auto) MOTIONPIECE_KERNEL {
+    Costs* errors = errors_.data();
+    for (int t = 0; t < horizon; ++t) {
+      path[t] = int64_t(targets[t] + double(kLift)) - kLift - 1;  // the lowest candidate, for now
+      const Costs miss = Costs{0, 1, 2, 3} + float(double(path[t]) - targets[t]);
+      errors[t] = miss * miss * error_weight;
+    }
+    column.scheme == Scheme::kLines ? search_lines(column, prices, shared, horizon, path)
+                                    : search_steps(column, prices, shared, horizon, path);
+  });
 }
 
 Costs Trellis::first_costs(const TimeColumn& column, const PriceList& prices, int64_t base) const {
-  return errors_[0] + (column.from_zero ? load(prices.changes() + PriceList::row(base, true))
+  return errors_[0] + (column.from_zero ? load<Costs>(prices.changes() + PriceList::row(base, true))
                                         : prices.starts(column, base));
 }
 
@@ -88,43 +80,50 @@ void Trellis::search_lines(const TimeColumn& column, const PriceList& prices, co
                            int horizon, int64_t* path) {
   // Before frame 0 a position stands where it starts, and a running sum stands at 0.
   const Costs first = first_costs(column, prices, path[0]);
-  State state;
+  State state, *states = states_.data();
   for (int a = 0; a < kCandidates; ++a)
     for (int b = 0; b < kCandidates; ++b)
-      state.after[a][b] = a == (column.from_zero ? 0 : b) ? first[b] : kNever;
-  states_[0] = state;
+      states[0].of[b][a] = state.of[a][b] = a == (column.from_zero ? 0 : b) ? first[b] : kNever;
+  Costs* errors = errors_.data();
+  errors[0] = Costs{};  // `first` has them
+  int* rows = rows_.data();
+  const Costs* strided = prices.strided();
 
+  // `state` is [b][c]. `states` are [c][b], and lack their frame's error.
   int64_t velocity = column.from_zero ? path[0] : 0;
   for (int t = 1; t < horizon; ++t) {
     const int64_t next_velocity = path[t] - path[t - 1];
-    rows_[t] = PriceList::row(next_velocity - velocity, shared[t]);
+    const Costs* price = strided + (rows[t] = PriceList::row(next_velocity - velocity, shared[t]));
     velocity = next_velocity;
-    const Costs* price = prices.strided() + rows_[t];
-    const auto into = [&](int c) {  // over b
-      return lower(lower(state.after[0] + price[c], state.after[1] + price[c + 1]),
-                   lower(state.after[2] + price[c + 2], state.after[3] + price[c + 3]));
+    const auto into = [&](int c) MOTIONPIECE_KERNEL {  // over b
+      return lower(lower(state.of[0] + price[c], state.of[1] + price[c + 1]),
+                   lower(state.of[2] + price[c + 2], state.of[3] + price[c + 3]));
     };
-    const Costs c0 = into(0), c1 = into(1), c2 = into(2), c3 = into(3), error = errors_[t];
+    const Costs c0 = into(0), c1 = into(1), c2 = into(2), c3 = into(3), error = errors[t];
+    states[t].of[0] = c0, states[t].of[1] = c1, states[t].of[2] = c2, states[t].of[3] = c3;
     const Costs low01 = SHUFFLE(c0, c1, 0, 4, 1, 5), high01 = SHUFFLE(c0, c1, 2, 6, 3, 7);
     const Costs low23 = SHUFFLE(c2, c3, 0, 4, 1, 5), high23 = SHUFFLE(c2, c3, 2, 6, 3, 7);
     state = {{SHUFFLE(low01, low23, 0, 1, 4, 5) + error, SHUFFLE(low01, low23, 2, 3, 6, 7) + error,
               SHUFFLE(high01, high23, 0, 1, 4, 5) + error,
               SHUFFLE(high01, high23, 2, 3, 6, 7) + error}};
-    states_[t] = state;
   }
 
   // Working out each choice again on the way back is cheaper than recording all sixteen.
-  int c =
-      cheapest(lower(lower(state.after[0], state.after[1]), lower(state.after[2], state.after[3])));
-  const Costs* last = states_[horizon - 1].after;
-  int b = cheapest(last[0][c], last[1][c], last[2][c], last[3][c]);
+  int c = cheapest(lower(lower(state.of[0], state.of[1]), lower(state.of[2], state.of[3])));
+  int b = cheapest(states[horizon - 1].of[c] + errors[horizon - 1][c]);
+  const float* changes = prices.changes();
   for (int t = horizon - 1; t > 0; --t) {
     path[t] += c;
-    const Costs* before = states_[t - 1].after;
-    const float* price = prices.changes() + rows_[t] + c - 2 * b;
+    const int row = rows[t] + c - 2 * b;
+    const Costs ways = states[t - 1].of[b] + errors[t - 1][b] + load<Costs>(changes + row);
+    const uint64_t best = bits_of(ways == states[t].of[c][b]);
     c = b;
-    b = cheapest(before[0][c] + price[0], before[1][c] + price[1], before[2][c] + price[2],
-                 before[3][c] + price[3]);
+    // A line mostly goes on. The processor guesses so too, and need not wait for the sums.
+    b = PriceList::row(0, shared[t]) - row;
+    if (__builtin_expect(best != bit(unsigned(b)), false)) {
+      asm volatile("");  // keeps this a branch
+      b = lowest_bit(best | bit(kCandidates - 1));
+    }
   }
   path[0] += c;
 }
@@ -139,9 +138,9 @@ void Trellis::search_steps(const TimeColumn& column, const PriceList& prices, co
     const int64_t move = path[t] - path[t - 1];
     const float* price = prices.changes() + PriceList::row(move, shared[t]);
     if (held && move) jumps = prices.starts(column, path[t]);
-    Costs* ways = states_[t].after;
+    Costs* ways = states_[t].of;
     for (int b = 0; b < kCandidates; ++b) {
-      Costs step = load(price - b);
+      Costs step = load<Costs>(price - b);
       if (held) step = step == 0 ? step : jumps + prices.timing(shared[t]);
       ways[b] = costs[b] + step;
     }
@@ -150,7 +149,7 @@ void Trellis::search_steps(const TimeColumn& column, const PriceList& prices, co
   int c = cheapest(costs);
   for (int t = horizon - 1; t > 0; --t) {
     path[t] += c;
-    const Costs* ways = states_[t].after;
+    const Costs* ways = states_[t].of;
     c = cheapest(ways[0][c], ways[1][c], ways[2][c], ways[3][c]);
   }
   path[0] += c;

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/bits.h"
+#include "base/vectors.h"
 #include "time_basis/time_column.h"
 
 namespace motionpiece {
@@ -45,6 +47,7 @@ class PriceList {
   static constexpr int kFar = kPricedChanges + 7, kMiddle = kFar + 6, kRows = 2 * kMiddle + 1;
 
   SearchWeights weights_;
+  LevelFinder level_finder_;
   std::vector<float> changes_;
   std::vector<Costs> strided_;
 };
@@ -61,13 +64,13 @@ class Trellis {
 
  private:
   struct State {
-    Costs after[kCandidates];  // [previous frame's candidate][this frame's candidate]
+    Costs of[kCandidates];  // each pair of candidates on two frames in a row
   };
 
-  void search_lines(const TimeColumn& column, const PriceList& prices, const uint8_t* shared,
-                    int horizon, int64_t* path);
-  void search_steps(const TimeColumn& column, const PriceList& prices, const uint8_t* shared,
-                    int horizon, int64_t* path);
+  MOTIONPIECE_INLINE void search_lines(const TimeColumn& column, const PriceList& prices,
+                                       const uint8_t* shared, int horizon, int64_t* path);
+  MOTIONPIECE_INLINE void search_steps(const TimeColumn& column, const PriceList& prices,
+                                       const uint8_t* shared, int horizon, int64_t* path);
   Costs first_costs(const TimeColumn& column, const PriceList& prices, int64_t base) const;
 
   std::vector<Costs> errors_;
