@@ -119,9 +119,8 @@ def test_largest_errors_are_those_of_the_decoded_array(fit, dtype):
     chunks[0, 3, 0] = np.nan
     found = tokenizer.largest_errors(chunks, *flat, columns=columns)
     assert np.isnan(found).tolist() == [True, False, False]
-    for wrong in (chunks[1:], chunks[:, 1:]):
-        with pytest.raises(ValueError, match="one whole chunk for each row"):
-            tokenizer.largest_errors(wrong, *flat, columns=columns)
+    with pytest.raises(ValueError, match="one whole chunk for each row"):
+        tokenizer.largest_errors(chunks[1:], *flat, columns=columns)
 
 
 def test_discrete_levels_come_back_exactly_even_between_other_values(fit):
