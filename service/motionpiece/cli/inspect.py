@@ -2,33 +2,35 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
 from motionpiece.cli import console, options, summary
+from motionpiece.quantize.rules import DEFAULT_TOLERANCE
 
 if TYPE_CHECKING:
-    from motionpiece.datasets import Description, Selection
+    from motionpiece.datasets import ColumnSummary, Description, Selection
+
+_REASONS = {"noise": " (above its noise)", "idle": " (idle: as the limb that moves)"}
 
 
 @click.command()
 @options.datasets_argument
 @options.selection_options
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@options.json_option
 def inspect(datasets: tuple[str, ...], selection: Selection, as_json: bool) -> None:
     """Show what datasets hold, and a fit command to start from."""
     from motionpiece.datasets import describe, open_datasets, suggest_fit
 
     found = [describe(dataset) for dataset in open_datasets(datasets, selection)]
     if as_json:
-        click.echo(json.dumps([{**asdict(d), "fit": suggest_fit(d)} for d in found], indent=1))
+        console.print_json([{**asdict(d), "fit": suggest_fit(d)} for d in found])
         return
     for description in found:
         _show(description)
-        console.show([(), ("To start from (the kinds are guesses, so check them):",)])
+        console.show([(), ("To start from (kinds and tolerances are guesses, so check them):",)])
         console.show([(f"  {suggest_fit(description)}",), ()])
 
 
@@ -50,12 +52,15 @@ def _show(found: Description) -> None:
             (),
         ]
     )
-    table = [("column", "likely kind", "lowest", "1%", "99%", "highest")]
+    table: list[tuple[str, ...]] = [
+        ("column", "likely kind", "lowest", "1%", "99%", "highest", "noise", "tolerance")
+    ]
     for column in found.columns:
         lowest, q01, q99, highest = (
             f"{value:.4g}" for value in (column.minimum, column.q01, column.q99, column.maximum)
         )
-        table.append((column.name, column.kind, lowest, q01, q99, highest))
+        noise = "-" if column.noise is None else f"{column.noise:.2g}"
+        table.append((column.name, column.kind, lowest, q01, q99, highest, noise, _advice(column)))
     console.show(table)
     rows = [
         (
@@ -67,3 +72,10 @@ def _show(found: Description) -> None:
         for one in found.rotations
     ]
     console.show([(), *rows] if rows else [])
+
+
+def _advice(column: ColumnSummary) -> str:
+    if column.tolerance is None:
+        return "exact" if column.kind in ("discrete", "constant") else DEFAULT_TOLERANCE
+    unit = {"rotation": " degrees", "delta": " on the sum"}.get(column.kind, "")
+    return f"{column.tolerance:g}{unit}{_REASONS.get(column.tolerance_from or '', '')}"
