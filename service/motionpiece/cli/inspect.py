@@ -35,10 +35,14 @@ def inspect(datasets: tuple[str, ...], selection: Selection, as_json: bool) -> N
 
 
 def _show(found: Description) -> None:
-    rate = "not stated" if found.fps is None else f"{found.fps:g} Hz"
+    rate = "not stated" if found.fps is None else f"{found.fps:g} Hz, from {found.fps_source}"
     if found.estimated_fps is not None:
         rate += f" (the timestamps give {found.estimated_fps:.3g} Hz)"
     lengths = f"{found.shortest_episode:,} to {found.longest_episode:,} frames"
+    if found.chunk_frames:
+        chunks = found.frames // found.chunk_frames
+        lengths = f"stored as {chunks:,} chunks of {found.chunk_frames} frames"
+    unused = f"{', '.join(found.unused_columns)} (choose with --column)"
     console.show(
         [
             ("dataset", found.location),
@@ -46,6 +50,7 @@ def _show(found: Description) -> None:
             ("episodes", f"{found.episodes:,} ({lengths})"),
             ("frames", f"{found.frames:,}"),
             ("rate", rate),
+            *([("not used", unused)] if found.unused_columns else []),
             *(("metadata", text) for text in found.disagreements),
             *(("warning", text) for text in found.warnings),
             *summary.skipped_rows(found.skipped),

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from motionpiece.datasets.arrays import plain_type
-from motionpiece.datasets.scanning import EPISODE_COLUMNS, FRAME, INDEX, TIMESTAMP
+from motionpiece.datasets.names import EPISODE_COLUMNS, FRAME, INDEX, TIMESTAMP, looks_like_action
 from motionpiece.datasets.selection import some
 from motionpiece.errors import DatasetError
 
@@ -39,7 +39,7 @@ def write_episodes(
             "put the frames of an episode in order"
         )
     asked = [text if text in names else text.partition("[")[0].strip() for text in wanted]
-    read = [name for name in names if name.startswith("action") or name in asked]
+    read = [name for name in names if looks_like_action(name) or name in asked]
     if (missing := [name for name in asked if name not in names]) or not read:
         raise DatasetError(
             f"the Ray dataset has no column {some(missing) or 'action'}; choose from: "

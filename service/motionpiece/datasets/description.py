@@ -45,6 +45,9 @@ class Description:
     robot: str | None = None
     source_fps: float | None = None  # The rate, if the user stated it.
     rotations: tuple[RotationSummary, ...] = ()
+    unused_columns: tuple[str, ...] = ()  # Stored ones that look like part of the action.
+    fps_source: str | None = None
+    chunk_frames: int | None = None  # If each stored row holds a chunk.
 
 
 def describe(dataset: Dataset) -> Description:
@@ -63,21 +66,22 @@ def describe(dataset: Dataset) -> Description:
 
     disagreements = list(dataset.disagreements)
     if dataset.fps and rate and abs(rate / dataset.fps - 1) > 0.05:
-        source = "--source-fps" if dataset.member.source_fps else "meta/info.json"
+        source = dataset.fps_source
         disagreements.append(f"{source} says {dataset.fps:g} Hz; timestamps give {rate:g}")
     listing = dataset.listing
     if listing.is_lerobot and listing.is_whole and not dataset.selection.episodes and not skipped:
         stored = read_statistics(listing.base, disagreements)
         disagreements += audit_statistics(stored, measured, dataset.recipe.actions, dataset.columns)
     columns, rotations = summarize(dataset, tally, measured)
+    lengths = tally.lengths
     return Description(
         name=dataset.name,
         location=listing.location.shareable(),
         layout=dataset.layout,
-        episodes=len(tally.lengths),
-        frames=sum(tally.lengths),
-        shortest_episode=min(tally.lengths),
-        longest_episode=max(tally.lengths),
+        episodes=dataset.episode_count if dataset.chunk_frames else len(lengths),
+        frames=sum(lengths),
+        shortest_episode=min(lengths),
+        longest_episode=max(lengths),
         fps=dataset.fps,
         estimated_fps=rate,
         columns=columns,
@@ -88,6 +92,9 @@ def describe(dataset: Dataset) -> Description:
         robot=dataset.robot,
         source_fps=dataset.member.source_fps,
         rotations=rotations,
+        unused_columns=dataset.unused_columns,
+        fps_source=dataset.fps_source,
+        chunk_frames=dataset.chunk_frames,
     )
 
 
@@ -96,8 +103,9 @@ def suggest_fit(description: Description) -> str:
     columns = description.columns
     words = ["motionpiece", "fit", Location.of(description.location), "-o", "tokenizer.json"]
     second = max(1, round(description.fps or description.estimated_fps or _HORIZON_WITHOUT_RATE))
-    if description.fps is None or second > _native.MAX_HORIZON:
-        words += ["--horizon", min(second, _native.MAX_HORIZON)]
+    horizon = description.chunk_frames or second
+    if description.fps is None or description.chunk_frames or horizon > _native.MAX_HORIZON:
+        words += ["--horizon", min(horizon, _native.MAX_HORIZON)]
     if len(columns) > _MANY_COLUMNS:
         words += ["--vocab-size", 8192]
     selection = description.selection

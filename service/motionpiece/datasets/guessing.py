@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -25,7 +26,11 @@ from motionpiece.tokenizer.signals import SIGNAL_PER_DEGREE
 _SAMPLE_FRAMES = 250_000  # Percentiles are exact up to this many frames, and sampled beyond.
 _PERIODS = (math.tau, 360.0)
 _DELTA_NAME = re.compile(r"(?<![a-z])(delta|vel|velocity|d[xyz]|droll|dpitch|dyaw)(?![a-z])")
+# A smooth delta is called a position. That is the safer mistake: a wrong --delta does more harm
+# than a missing one.
+_CHANGE_OF_DELTA, _CHANGE_BESIDE_DELTAS = 1 / 3, 1 / 10
 _MOST_EPISODES = 500
+_SHARE_OF_STEPS = 0.1
 _SUMMED_FRAMES = 300  # The sum of a delta that runs for hours says nothing of one task.
 # Of the distance between a column's extremes. Beside a wild outlier a fit refuses a finer number.
 _FINEST, _FINEST_SUM, _FINEST_OF_VALUE = 1e-7, 1e-4, 1e-10
@@ -136,8 +141,7 @@ def _with_kinds(
     ):
         own = {statistic: float(values[place]) for statistic, values in measured.items()}
         levels, period = tally.levels[place], None
-        if stated is None and _changes_like_a_delta(own, tally, place):
-            lively.add(place)
+        change = _change(own, tally, place) if stated is None else 0
         centred = max(abs(own["mean"]), abs(own["q50"])) <= own["std"] / 2
         named = stated is None and _DELTA_NAME.search(dataset.own_columns[place].lower())
         if stated:
@@ -149,18 +153,19 @@ def _with_kinds(
         elif period := _period(own, tally, place):
             kind = "angle"
         else:
-            kind = "delta" if named or (place in lively and centred) else "position"
+            kind = "delta" if named or (centred and change > _CHANGE_OF_DELTA) else "position"
+            if not named and change > _CHANGE_BESIDE_DELTAS:
+                lively.add(place)
         shown = tuple(sorted(levels)) if levels and kind == "discrete" else ()
         ends = own["min"], own["max"], own["q01"], own["q99"]
         columns.append(ColumnSummary(name, kind, *ends, shown, period))
 
-    # An arm that mostly goes down has a delta that is off centre. Its neighbours give it away.
-    deltas = {place for place, column in enumerate(columns) if column.kind == "delta"}
-    for place in lively:
-        column = columns[place]
-        beside = deltas & {place - 2, place - 1, place + 1, place + 2}
-        if column.kind == "position" and column.q01 < 0 < column.q99 and len(beside) >= 2:
-            columns[place] = replace(column, kind="delta")
+    # A delta may be smooth, or off centre if the arm mostly goes down. Its neighbours give it away.
+    for is_lively, run in itertools.groupby(range(len(columns)), lively.__contains__):
+        places = list(run)
+        if is_lively and 2 * sum(columns[place].kind == "delta" for place in places) > len(places):
+            for place in places:
+                columns[place] = replace(columns[place], kind="delta")
     return columns
 
 
@@ -180,15 +185,12 @@ def _period(own: dict[str, float], tally: Tally, place: int) -> float | None:
     return None
 
 
-def _changes_like_a_delta(own: dict[str, float], tally: Tally, place: int) -> bool:
-    """Whether the values have both signs and change much between frames.
-
-    A smooth delta fails this test and is called a position. That is the safer mistake: a wrong
-    --delta does more harm than a missing one.
-    """
+def _change(own: dict[str, float], tally: Tally, place: int) -> float:
+    """From one frame to the next, as a share of the column's spread; 0 unless it has both signs."""
+    if not (own["min"] < 0 < own["max"] and own["std"]):
+        return 0.0
     steps = max(sum(tally.lengths) - len(tally.lengths), 1)
-    step = math.sqrt(tally.squared_steps[place] / steps)
-    return own["min"] < 0 < own["max"] and step > own["std"] / 3
+    return math.sqrt(tally.squared_steps[place] / steps) / own["std"]
 
 
 def _rotation(group: LikelyRotation, names: Sequence[str], degrees: float) -> RotationSummary:
@@ -223,7 +225,10 @@ def _with_tolerances(
     for place, column in enumerate(columns):
         if column.kind not in ("position", "angle", "delta") or not episodes:
             continue
-        suggestion = noise.suggest(_paths(column, [episode[:, place] for episode in episodes]))
+        # One value of a delta can be off by twice the tolerance, and the kind may be a wrong guess.
+        steps = (column.q99 - column.q01) * (column.kind == "delta") or math.inf
+        paths = _paths(column, [episode[:, place] for episode in episodes])
+        suggestion = noise.suggest(paths, _SHARE_OF_STEPS * steps)
         share = _FINEST_SUM if column.kind == "delta" else _FINEST
         finest = share * (column.maximum - column.minimum) + _FINEST_OF_VALUE * abs(column.maximum)
         if suggestion and suggestion.tolerance > finest:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motionpiece.quantize.arrays import Floats
+from motionpiece.quantize.kinds.discrete import MOST_LEVELS
 
 _HIGHEST_ORDER, _FEWEST_DIFFERENCES = 6, 30
 _MEDIAN_OF_NORMAL = 0.6745  # of its magnitude
@@ -50,8 +51,8 @@ def _roughness(paths: Sequence[Floats], order: int, lag: int) -> float:
     return typical / _MEDIAN_OF_NORMAL / math.sqrt(math.comb(2 * order, order))
 
 
-def suggest(paths: Sequence[Floats]) -> Suggestion | None:
-    """None for a column that does not move within any episode."""
+def suggest(paths: Sequence[Floats], most: float = math.inf) -> Suggestion | None:
+    """None for a column that does not move within any episode. Only noise can exceed `most`."""
     spans = np.array([_span(path) for path in paths])
     # The upper quartile, since a joint may have no part in most episodes.
     travel = float(np.percentile(spans, 75))
@@ -59,11 +60,20 @@ def suggest(paths: Sequence[Floats]) -> Suggestion | None:
         travel = float(np.median(spans[spans >= _IDLE * spans.max()]))
     if not travel > 0:
         return None
+    values = np.concatenate(paths)
     noise = estimate_noise(paths)
-    wanted = {"motion": _rounded(_SHARE_OF_TRAVEL * travel), "noise": above(noise)}
+    noise = None if noise is None else max(noise, _rounding_noise(values))
+    wanted = {"motion": _rounded(min(_SHARE_OF_TRAVEL * travel, most)), "noise": above(noise)}
     reason = max(wanted, key=wanted.__getitem__)
-    magnitude = float(np.percentile(np.abs(np.concatenate(paths)), 99))
+    magnitude = float(np.percentile(np.abs(values), 99))
     return Suggestion(noise, wanted[reason], reason, travel, magnitude)
+
+
+def _rounding_noise(values: Floats) -> float:
+    """Of an encoder's counts. A slow joint shows none in its differences, which are mostly 0."""
+    distinct = np.unique(values)
+    on_a_grid = MOST_LEVELS < len(distinct) <= len(values) / 2
+    return float(np.diff(distinct).min()) / math.sqrt(12) if on_a_grid else 0.0
 
 
 def above(noise: float | None) -> float:

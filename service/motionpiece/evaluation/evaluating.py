@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from motionpiece.cells.arguments import whole
 from motionpiece.cluster import Executor
 from motionpiece.datasets import Dataset, Selection
+from motionpiece.datasets.for_jobs import stride_for
 from motionpiece.datasets.robots import columns_of
 from motionpiece.errors import DatasetError, MotionPieceError
 from motionpiece.evaluation import holdout, metrics
@@ -64,11 +65,11 @@ def evaluate(
         resolve_device(device)
     # All are opened first, so that a tokenizer that does not fit stops the job before any work.
     opened = [open_for(tokenizer, wheres, selection) for tokenizer in tokenizers.values()]
-    results = [
-        job.measure(name, tokenizer, datasets)
-        for (name, tokenizer), datasets in zip(tokenizers.items(), opened, strict=True)
-    ]
-    return Report(stride, budget, results)
+    results, strides = [], []
+    for (name, tokenizer), datasets in zip(tokenizers.items(), opened, strict=True):
+        strides.append(stride_for(datasets, stride, tokenizer.horizon))
+        results.append(replace(job, stride=strides[-1]).measure(name, tokenizer, datasets))
+    return Report(min(strides), budget, results)
 
 
 @dataclass(frozen=True)
