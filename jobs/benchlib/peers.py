@@ -5,40 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.fft import dct, idct
 
 from benchlib.corpus import TOLERANCE, Array, Split
+from motionpiece.evaluation.fast import FIRST_CHARACTER
+from motionpiece.evaluation.fast import as_text as as_text
+from motionpiece.evaluation.fast import train_text_bpe as train_text_bpe
 
 os.environ.update(TOKENIZERS_PARALLELISM="false", RAYON_NUM_THREADS="1")  # one thread, as we use
 
 FAST_SCALES = np.geomspace(2, 200, 95)
-_FIRST_CHARACTER = 0xE000  # past the surrogates, so that every value is a character
-
-
-def as_text(values: Array) -> list[str]:
-    """One string per row, and one character per non-negative integer."""
-    rows = values.reshape(len(values), -1)
-    text, size = (
-        (rows + _FIRST_CHARACTER).astype("<u4").tobytes().decode("utf-32-le"),
-        rows.shape[1],
-    )
-    return [text[start : start + size] for start in range(0, len(text), size)]
-
-
-def train_text_bpe(texts: Sequence[str], vocab_size: int, alphabet: Sequence[str] = ()) -> Any:
-    """Hugging Face's BPE with no pre-tokenizer."""
-    from tokenizers import Tokenizer, models, trainers
-
-    bpe = Tokenizer(models.BPE())
-    trainer = trainers.BpeTrainer(
-        vocab_size=vocab_size, min_frequency=2, show_progress=False, initial_alphabet=list(alphabet)
-    )
-    bpe.train_from_iterator(texts, trainer)
-    bpe.model._resize_cache(0)  # A repeated timing must not be answered from the cache.
-    return bpe
 
 
 class Fast:
@@ -71,7 +49,7 @@ class Fast:
     def decode(self, row: Sequence[int], lenient: bool = False) -> Array | None:
         """None if the row has the wrong length; `lenient` cuts it or pads it with zeros instead."""
         text = "".join(self.bpe.id_to_token(token) for token in row)
-        values = [ord(character) - _FIRST_CHARACTER + self.lowest for character in text]
+        values = [ord(character) - FIRST_CHARACTER + self.lowest for character in text]
         size = int(np.prod(self.shape))
         if len(values) != size and not lenient:
             return None

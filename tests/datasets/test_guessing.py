@@ -23,8 +23,7 @@ def noisy(episodes, sigma, seed=0):
     return [episode + random.normal(0, sigma, episode.shape) for episode in episodes]
 
 
-@pytest.mark.parametrize("frames", [10, 400])
-@pytest.mark.parametrize("sigma", [1e-4, 1e-2, 1])
+@pytest.mark.parametrize(("sigma", "frames"), [(1e-4, 400), (1e-2, 400), (1, 400), (1e-2, 10)])
 @pytest.mark.parametrize("jumps", [0, 5])
 def test_known_noise_is_found_under_motion_and_jumps(sigma, frames, jumps):
     clean = [

@@ -163,7 +163,8 @@ def _with_kinds(
     # A delta may be smooth, or off centre if the arm mostly goes down. Its neighbours give it away.
     for is_lively, run in itertools.groupby(range(len(columns)), lively.__contains__):
         places = list(run)
-        if is_lively and 2 * sum(columns[place].kind == "delta" for place in places) > len(places):
+        deltas = sum(columns[place].kind == "delta" for place in places)
+        if is_lively and deltas >= max(2, len(places) / 2):
             for place in places:
                 columns[place] = replace(columns[place], kind="delta")
     return columns
