@@ -5,11 +5,15 @@ ray job submit --working-dir jobs -- python pipeline.py DATASET... -o FOLDER [op
 
 from __future__ import annotations
 
+import io
+import json
+from contextlib import redirect_stdout
 from typing import Any
 
 import click
 
-from motionpiece.cli import main
+from motionpiece import outputs
+from motionpiece.cli import console, main
 from motionpiece.cli.encode import encode
 from motionpiece.cli.evaluate import evaluate
 from motionpiece.cli.fit import fit
@@ -33,11 +37,28 @@ def pipeline(context: click.Context, /, output: str, **given: Any) -> None:
         context.invoke(command, **{name: given[name] for name in given if name in names}, **files)
 
     folder = Location.of(output)
-    tokenizer = folder / "tokenizer.json"
+    guard = outputs.Guard(
+        datasets=given["datasets"], files=[given["vocabulary"]], overwrite=given["overwrite"]
+    )
+    tokenizer = guard.file(folder / "tokenizer.json", outputs.TOKENIZER)
+    tokens = guard.folder(folder / "tokens")
+    report = guard.file(folder / "report.html", outputs.REPORT)
+    steps: dict[click.Command, dict[str, Any]] = {
+        fit: {"output": tokenizer},
+        encode: {"tokenizer_path": tokenizer, "output": tokens},
+        evaluate: {"tokenizers": [tokenizer], "report": report},
+    }
+    results = {}
     with open_executor(given["address"]):  # the three steps share this connection
-        run(fit, output=tokenizer)
-        run(encode, tokenizer_path=tokenizer, output=folder / "tokens")
-        run(evaluate, tokenizers=[tokenizer], report=folder / "report.html")
+        for command, files in steps.items():
+            if given["as_json"]:
+                with redirect_stdout(io.StringIO()) as printed:
+                    run(command, **files)
+                results[command.name] = json.loads(printed.getvalue())
+            else:
+                run(command, **files)
+    if given["as_json"]:
+        console.print_json(results)
 
 
 if __name__ == "__main__":

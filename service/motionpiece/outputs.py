@@ -38,6 +38,9 @@ class Kind:
     name: str
     matches: Callable[[bytes], object]
 
+    def is_at(self, file: Location) -> bool:
+        return _is_file(file) and bool(self.matches(_beginning(file)))
+
 
 def document(name: str, format_name: str) -> Kind:
     """A JSON file whose "format" is `format_name`. A damaged one counts if it begins as ours do."""
@@ -120,8 +123,10 @@ class Guard:
 
     def _check_replacing(self, target: Location, kind: Kind) -> None:
         self._refuse_if_input(target)
+        if not _is_file(target):
+            raise StorageError(f"{target} is a device or a pipe; name a file to write")
         data = _beginning(target)
-        if data and kind.matches(data):
+        if kind.matches(data):
             return
         # Which of its files a dataset needs is more than we know: its videos, say.
         if holder := self._input_among(_folders_above(target)):
@@ -209,9 +214,11 @@ def _lies_in(inner: Location, outer: Location) -> bool:
     return _identity(outer) in map(_identity, _lineage(inner.resolved()))
 
 
+def _is_file(file: Location) -> bool:
+    return os.path.isfile(file.path) if file.is_local else file.exists() and not file.is_dir()
+
+
 def _beginning(file: Location) -> bytes:
-    if file.is_local and not os.path.isfile(file.path):
-        raise StorageError(f"{file} is a device or a pipe; name a file to write")
     try:
         with open(file.path, "rb") if file.is_local else file.open_input() as stream:
             return bytes(stream.read(documents.MAX_BYTES))

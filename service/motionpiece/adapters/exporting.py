@@ -10,18 +10,25 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from motionpiece import outputs
 from motionpiece.adapters.bounds import FLOAT32_ERROR
 from motionpiece.adapters.normalization import Normalization
 from motionpiece.adapters.openpi import TEXT_SAFE_IDS, adapted_to_pi
-from motionpiece.adapters.processor import MAX_WIDTH, MotionPieceProcessor
+from motionpiece.adapters.processor import FILES, FORMAT, MAX_WIDTH, MotionPieceProcessor
 from motionpiece.adapters.units import unit_doubts
 from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
+from motionpiece.storage import Location
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
 _NEAR_ZERO = 2e-6  # the statistics of a column of zeros are no larger than a host's epsilon
 _ROUNDING_WORTH_A_WARNING = 0.01  # as a share of the tolerance
+_KINDS = (  # of FILES
+    outputs.document("processor config", FORMAT),
+    outputs.TOKENIZER,
+    outputs.Kind("processor module", lambda data: data.startswith(b'"""Lets AutoProcessor find')),
+)
 
 
 def export(
@@ -36,6 +43,7 @@ def export(
     max_ids: int | None = None,
     adapt_to_pi: bool = False,
     end_token: bool = False,
+    overwrite: bool = False,
 ) -> MotionPieceProcessor:
     """Writes a folder for `AutoProcessor.from_pretrained(folder, trust_remote_code=True)`.
 
@@ -53,7 +61,9 @@ def export(
         adapt_to_pi: openpi flips some of ALOHA's joints and converts its grippers, and then
             normalizes. The tokenizer was fitted on the dataset as it is.
         end_token: end each row in one more id, which shows a host without a mask that it is whole.
+        overwrite: also replace files that no export wrote, such as a model's own config.
     """
+    check_folder(folder, outputs.Guard(overwrite=overwrite))
     columns = _hosts_columns(tokenizer, normalization, columns)
     specs = [tokenizer.columns[index] for index in tokenizer.match_columns(columns)]
     width = len(specs)
@@ -96,6 +106,12 @@ def export(
         warnings.warn(doubt, MotionPieceWarning, stacklevel=2)
     processor.save_pretrained(folder)
     return processor
+
+
+def check_folder(folder: Where, guard: outputs.Guard) -> None:
+    """Raises unless all of an export's files may be written there."""
+    for name, kind in zip(FILES, _KINDS, strict=True):
+        guard.file(Location.of(folder) / name, kind)
 
 
 def _hosts_columns(

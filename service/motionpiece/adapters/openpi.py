@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from motionpiece import shell
 from motionpiece.adapters.normalization import Normalization
 from motionpiece.errors import MotionPieceError
 from motionpiece.quantize.column import Column
@@ -35,7 +36,8 @@ def adapted_to_pi(normalization: Normalization, columns: Sequence[Column]) -> No
     for place in _GRIPPERS:
         if columns[place].relative:
             raise MotionPieceError(
-                f"openpi keeps ALOHA's grippers absolute; fit with --absolute {columns[place].name}"
+                "openpi keeps ALOHA's grippers absolute; fit with "
+                + shell.join(*(w for at in _GRIPPERS for w in ("--absolute", columns[at].name)))
             )
     centre, spread = np.array(normalization.centre), np.array(normalization.spread)
     centre[list(_FLIPPED)] *= -1

@@ -1,67 +1,95 @@
-"""The `motionpiece` command. Each command imports what is slow to import only when it runs."""
+"""The `motionpiece` command, and how it ends.
+
+This module imports with NumPy alone, so that it can say what else to install.
+"""
 
 from __future__ import annotations
 
+import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NoReturn
 
-import click
-
-import motionpiece
-from motionpiece.cli import demo, doctor, encode, evaluate, export, fit, inspect, loss, submit
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.shell import printable
+from motionpiece.storage import one_line
+
+if TYPE_CHECKING:
+    import click
+
+_LIBRARIES = ("click", "rich", "pyarrow", "ray", "aiohttp", "jinja2", "threadpoolctl")
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(motionpiece.__version__)
-def command_line() -> None:
-    """Turn chunks of robot actions into short token sequences, within a stated error."""
-
-
-for _command in (
-    demo.demo,
-    inspect.inspect,
-    fit.fit,
-    encode.encode,
-    encode.decode,
-    evaluate.evaluate,
-    loss.loss,
-    export.export,
-    submit.submit,
-    doctor.doctor,
-):
-    command_line.add_command(_command)
-
-
-def main(arguments: Sequence[str] | None = None, command: click.Command = command_line) -> NoReturn:
+def main(arguments: Sequence[str] | None = None, command: click.Command | None = None) -> NoReturn:
     """Runs a command. A user's mistake ends it with one line on stderr, never a traceback."""
-    show_others = warnings.showwarning
-
-    def show_warning(message: Any, category: type[Warning], *rest: Any, **more: Any) -> None:
-        if issubclass(category, MotionPieceWarning):
-            click.echo(f"warning: {printable(message)}", err=True)
-        else:
-            show_others(message, category, *rest, **more)
-
-    warnings.showwarning = show_warning
+    if isinstance(sys.stdout, io.TextIOWrapper):  # stderr already escapes what it cannot encode
+        sys.stdout.reconfigure(errors="backslashreplace")
+    _show_our_warnings_plainly()
     try:
-        sys.exit(command.main(arguments, standalone_mode=False))
+        _run(arguments, command)
+    except MotionPieceError as error:
+        _fail(str(error))
+    except ModuleNotFoundError as error:
+        if (library := str(error.name).partition(".")[0]) not in _LIBRARIES:
+            raise
+        _fail(f"this needs {library}; install what the commands need: pip install motionpiece")
+    except MemoryError:
+        _fail("out of memory; a larger --stride or fewer --threads need less")
+    except KeyboardInterrupt:
+        _fail("interrupted", 130)
+    except OSError as error:  # Such as a full disk under stdout, or under Ray's own files.
+        _fail(f"{error.filename}: {one_line(error)}" if error.filename else one_line(error))
+
+
+def __getattr__(name: str) -> Any:
+    if name != "command_line":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from motionpiece.cli.program import command_line
+
+    return command_line
+
+
+def _run(arguments: Sequence[str] | None, command: click.Command | None) -> NoReturn:
+    import click
+
+    from motionpiece.cli.program import command_line
+
+    try:
+        sys.exit((command or command_line).main(arguments, standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
         sys.exit(0)
     except click.ClickException as error:
         _fail(error.format_message(), error.exit_code)
-    except MotionPieceError as error:
-        _fail(str(error), 1)
-    except MemoryError:
-        _fail("out of memory; a larger --stride or fewer --threads need less", 1)
     except click.Abort:
-        _fail("interrupted", 130)
+        raise KeyboardInterrupt from None
 
 
-def _fail(message: str, status: int) -> NoReturn:
-    click.echo(f"error: {printable(message)}", err=True)
+def _show_our_warnings_plainly() -> None:
+    show_others = warnings.showwarning
+
+    def show_warning(message: Any, category: type[Warning], *rest: Any, **more: Any) -> None:
+        if issubclass(category, MotionPieceWarning):
+            _tell(f"warning: {message}")
+        else:
+            show_others(message, category, *rest, **more)
+
+    warnings.showwarning = show_warning
+
+
+def _tell(line: str) -> None:
+    if sys.stderr:
+        with suppress(OSError):
+            print(printable(line), file=sys.stderr, flush=True)
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    _tell(f"error: {message}")
+    try:
+        print(end="", flush=True)
+    except OSError:  # Python would try again on its way out, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(status)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
 import math
 import sys
@@ -38,20 +39,22 @@ def _plain(value: Any) -> Any:
 
 
 def show(rows: Iterable[Sequence[object]]) -> None:
-    """Prints rows as aligned columns."""
+    """Prints rows as aligned columns. An empty row starts a new table."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    for row in cells:
-        padded = (
-            cell.ljust(max(len(other[place]) for other in cells if len(other) > place + 1))
-            for place, cell in enumerate(row[:-1])
-        )
-        click.echo("  ".join([*padded, *row[-1:]]))
+    for _, group in itertools.groupby(cells, bool):
+        table = list(group)
+        for row in table:
+            padded = (
+                cell.ljust(max(len(other[place]) for other in table if len(other) > place + 1))
+                for place, cell in enumerate(row[:-1])
+            )
+            click.echo("  ".join([*padded, *row[-1:]]))
 
 
 @contextmanager
 def progress() -> Iterator[Observer]:
     """A bar on a terminal; plain lines, a few seconds apart, in a log."""
-    if not sys.stderr.isatty():
+    if not (sys.stderr and sys.stderr.isatty()):
         yield _LogLines()
         return
     from rich import progress as bars

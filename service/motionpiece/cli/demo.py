@@ -2,57 +2,80 @@
 
 from __future__ import annotations
 
-import shlex
+import operator
 import shutil
 import sys
+import tempfile
 import time
+from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
-from motionpiece import Tokenizer, shell
-from motionpiece.cli import console, summary
-from motionpiece.cli.fit import show_fit
+from motionpiece import Tokenizer, outputs, shell
+from motionpiece.cli import console, options, summary
+from motionpiece.cli.fit import fit_json, fit_rows
+from motionpiece.storage import Location
 
 _PROBE_STEPS = 150  # few, to keep the demo short; `motionpiece evaluate` trains in full
 
 
 @click.command()
-@click.option("-o", "--output", type=Path, default="motionpiece-demo", show_default=True)
-def demo(output: Path) -> None:
+@click.option("-o", "--output", default="motionpiece-demo", show_default=True)
+@options.overwrite_option
+@options.json_option
+def demo(output: str, overwrite: bool, as_json: bool) -> None:
     """Fit, encode and evaluate a simulated robot, on a Ray that starts on this machine."""
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        facts = _run(Location.of(output), overwrite)
+    if as_json:
+        console.print_json(facts)
+
+
+def _run(folder: Location, overwrite: bool) -> dict[str, Any]:
     from motionpiece.cluster import InProcess, open_executor
     from motionpiece.datasets import Selection
-    from motionpiece.datasets.simulate import write_pick_and_place
     from motionpiece.evaluation import evaluate, write_report
     from motionpiece.pipeline import FitRequest, decode_folder, encode_datasets, fit_datasets
 
-    dataset, saved, encoded, decoded, report = (
-        str(output / name)
-        for name in ("pick-and-place", "tokenizer.json", "encoded", "decoded", "report.html")
-    )
+    guard, dataset = outputs.Guard(overwrite=overwrite), folder / "pick-and-place"
+    saved = guard.file(folder / "tokenizer.json", outputs.TOKENIZER)
+    report = guard.file(folder / "report.html", outputs.REPORT)
+    encoded, decoded = guard.folder(folder / "encoded"), guard.folder(folder / "decoded")
     _heading(f"1. Simulating an arm that picks and places, as a LeRobot dataset in {dataset}")
-    write_pick_and_place(dataset)
+    _simulate(dataset, guard)
+    facts: dict[str, Any] = {"dataset": str(dataset), "report": str(report)}
 
     _heading("2. Starting Ray on this machine, and fitting on two shards")
     with open_executor("local") as ray:
         started = time.monotonic()
         with console.progress() as observe:
             fitted = fit_datasets(
-                [dataset], saved, FitRequest(), ray, shards=2, overwrite=True, observe=observe
+                [dataset], saved, FitRequest(), ray, shards=2, overwrite=overwrite, observe=observe
             )
-        show_fit(fitted, saved, time.monotonic() - started)
+        facts["fit"] = fit_json(fitted, saved, seconds := time.monotonic() - started)
+        console.show(fit_rows(fitted, saved, seconds))
 
         _heading("3. Encoding a chunk for every frame, with Ray Data")
         started, tokenizer = time.monotonic(), fitted.tokenizer
         with console.progress() as observe:
             result = encode_datasets(
-                [dataset], tokenizer, encoded, ray, part_rows=4000, overwrite=True, observe=observe
+                [dataset],
+                tokenizer,
+                encoded,
+                ray,
+                part_rows=4000,
+                overwrite=overwrite,
+                observe=observe,
             )
-        console.show(summary.folder_rows(tokenizer, result, encoded, time.monotonic() - started))
+        finished = tokenizer, result, encoded, time.monotonic() - started
+        facts["encode"] = summary.folder_json(*finished)
+        console.show(summary.folder_rows(*finished))
 
     _heading("4. Decoding the stored tokens, and comparing with the dataset")
-    decode_folder(encoded, tokenizer, decoded, InProcess(), overwrite=True)
+    decode_folder(encoded, tokenizer, decoded, InProcess(), overwrite=overwrite)
     share = _largest_share_of_tolerance(tokenizer, dataset, decoded)
     if share > 1:
         raise click.ClickException(f"the round trip failed: an error is {share:.1%} of tolerance")
@@ -71,33 +94,57 @@ def demo(output: Path) -> None:
     write_report(evaluation, report)
 
     # `make demo` runs it from an environment that is not on the PATH.
-    program = "motionpiece" if shutil.which("motionpiece") else sys.argv[0]
+    program = (
+        ["motionpiece"] if shutil.which("motionpiece") else [sys.executable, "-m", "motionpiece"]
+    )
     _heading(f"Open {report} in a browser. Next, with your own data in place of the simulated:")
-    for command in (
-        ["inspect", dataset],
-        ["fit", dataset, "-o", "tokenizer.json", "--tolerance", "1%"],
-        ["encode", dataset, "-t", "tokenizer.json", "-o", "encoded"],
-        ["evaluate", dataset, "-t", "tokenizer.json", "--report", "report.html"],
+    for name, *rest in (
+        ["inspect"],
+        ["fit", "-o", "tokenizer.json", "--tolerance", "1%"],
+        ["encode", "-t", "tokenizer.json", "-o", "encoded"],
+        ["evaluate", "-t", "tokenizer.json", "--report", "report.html"],
     ):
-        click.echo(f"  {shlex.join([program, *command])}")
+        click.echo(f"  {shell.join(*program, name, dataset, *rest)}")
+    return {**facts, "largest_error_in_tolerances": share}
+
+
+def _simulate(dataset: Location, guard: outputs.Guard) -> None:
+    """The simulation is seeded, so a file of an earlier demo is known by having the same bytes."""
+    from motionpiece.datasets.simulate import write_pick_and_place
+
+    with tempfile.TemporaryDirectory() as scratch:
+        write_pick_and_place(scratch)
+        files = {
+            dataset / file.relative_to(scratch).as_posix(): file.read_bytes()
+            for file in sorted(Path(scratch).rglob("*.*"))
+        }
+    for file, data in files.items():
+        guard.file(file, outputs.Kind("demo file", partial(operator.eq, data)))
+    for file, data in files.items():
+        file.write_bytes(data)
 
 
 def _heading(text: str) -> None:
     click.secho(f"\n{shell.printable(text)}", bold=True)
 
 
-def _largest_share_of_tolerance(tokenizer: Tokenizer, dataset: str, decoded: str) -> float:
+def _largest_share_of_tolerance(
+    tokenizer: Tokenizer, dataset: Location, decoded: Location
+) -> float:
     import numpy as np
-    import pyarrow.dataset
+    import pyarrow as pa
 
     from motionpiece.datasets import open_dataset
     from motionpiece.datasets.for_jobs import recording_of
     from motionpiece.datasets.robots import columns_of
+    from motionpiece.pipeline.folder import read_manifest
+    from motionpiece.pipeline.parts import read_table
 
     source, windowing = open_dataset(dataset), tokenizer.windowing()
     (segment,) = source.segments(source.frame_count)
     recording = recording_of(segment.read(), columns_of(tokenizer, source))
     chunks = windowing.cut(recording, *windowing.find(recording))
-    stored = pyarrow.dataset.dataset(decoded).to_table()["action"].combine_chunks()
+    tables = [read_table(decoded, part) for part in read_manifest(decoded).parts]
+    stored = pa.concat_tables(tables)["action"].combine_chunks()
     back = stored.flatten().flatten().to_numpy().reshape(chunks.shape)
     return float(np.max(tokenizer.error(chunks, back) / tokenizer.tolerance))

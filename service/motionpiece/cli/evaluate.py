@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
 
-from motionpiece.cli.console import progress, show
+from motionpiece import outputs, shell
+from motionpiece.cli.console import print_json, progress, show
 from motionpiece.cli.options import (
     datasets_argument,
     executor_options,
+    json_option,
+    overwrite_option,
     selection_options,
     stride_option,
 )
-from motionpiece.errors import MotionPieceError
 from motionpiece.loss.device import DEVICES
 from motionpiece.storage import Location
 
@@ -35,7 +36,8 @@ if TYPE_CHECKING:
     help="A tokenizer.json. Repeat it to compare several.",
 )
 @click.option("--report", metavar="FILE", help="Write a self-contained HTML page.")
-@click.option("--json", "as_json", is_flag=True, help="Print all figures as JSON.")
+@overwrite_option
+@json_option
 @click.option(
     "--budget",
     type=click.IntRange(min=0),
@@ -67,6 +69,7 @@ def evaluate(
     datasets: tuple[str, ...],
     tokenizers: tuple[str, ...],
     report: str | None,
+    overwrite: bool,
     as_json: bool,
     budget: int | None,
     stride: int,
@@ -82,12 +85,9 @@ def evaluate(
     from motionpiece.cluster import open_executor
 
     files = list(dict.fromkeys(map(Location.of, tokenizers)))
-    if report is not None and Location.of(report).resolved() in [f.resolved() for f in files]:
-        raise MotionPieceError(f"--report would overwrite the tokenizer {Location.of(report)}")
-    if report is not None and Location.of(report).resolved() in [
-        Location.of(dataset).resolved() for dataset in datasets
-    ]:
-        raise MotionPieceError(f"--report would overwrite the input {Location.of(report)}")
+    if report is not None:
+        guard = outputs.Guard(datasets=datasets, files=files, overwrite=overwrite)
+        guard.file(report, outputs.REPORT)
     loaded = dict(zip(_short_names(files), map(Tokenizer.load, files), strict=True))
     with open_executor(address, threads) as executor, progress() as observe:
         found = evaluation.evaluate(
@@ -105,7 +105,7 @@ def evaluate(
 
     # The figures come first, so that a report that cannot be written does not lose them.
     if as_json:
-        click.echo(json.dumps(found.to_json(), allow_nan=False))
+        print_json(found.to_json())
     else:
         for number, result in enumerate(found.tokenizers):
             if number:
@@ -113,7 +113,7 @@ def evaluate(
             show(evaluation.summary_rows(found, result))
     if report is not None:
         evaluation.write_report(found, report)
-        click.echo(f"Wrote {Location.of(report)}", err=True)
+        click.echo(f"Wrote {shell.printable(Location.of(report))}", err=True)
 
 
 def _short_names(files: Sequence[Location]) -> list[str]:

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from motionpiece import outputs
+from motionpiece.cli import console, options
+from motionpiece.storage import Location
+
+if TYPE_CHECKING:
+    from motionpiece.adapters import MotionPieceProcessor
 
 
 def _amounts(context: Any, option: Any, values: Sequence[str]) -> dict[str, float]:
@@ -77,6 +84,8 @@ def _limit_option(flag: str, text: str) -> Callable[[Any], Any]:
 @click.option(
     "--end-token", is_flag=True, help="End each row in one more id, to show that it is whole."
 )
+@options.overwrite_option
+@options.json_option
 def export(
     tokenizer: str,
     folder: str,
@@ -93,16 +102,22 @@ def export(
     max_ids: int | None,
     adapt_to_pi: bool,
     end_token: bool,
+    overwrite: bool,
+    as_json: bool,
 ) -> None:
     """Write a folder that LeRobot and openpi load in place of FAST.
 
     It loads with AutoProcessor.from_pretrained(DIR, trust_remote_code=True).
     """
     from motionpiece import Limits, Tokenizer, adapters
+    from motionpiece.adapters.exporting import check_folder
 
     if stats is None and (mode or stats_key):
         raise click.UsageError("--normalization and --stats-key need --stats")
     loaded = Tokenizer.load(tokenizer)
+    read = tokenizer, stats, Location.of(stats).with_name("info.json") if stats else None
+    datasets = [limits_from] if limits_from else []
+    check_folder(folder, outputs.Guard(datasets=datasets, files=read, overwrite=overwrite))
     if limits_from is not None:
         found: Any = adapters.training_limits(loaded, limits_from, columns or None)
         low, high = _over(found.low, low), _over(found.high, high)
@@ -117,27 +132,48 @@ def export(
         max_ids=max_ids,
         adapt_to_pi=adapt_to_pi,
         end_token=end_token,
+        overwrite=overwrite,
     )
-    click.echo(
-        f"Wrote {folder}: {processor.vocab_size:,} ids, for chunks of {processor.time_horizon} "
-        f"frames and {processor.action_dim} columns."
-    )
-    names = tuple(column.name for column in processor.columns)
+    names, notes = tuple(column.name for column in processor.columns), []
     if not columns and names != loaded.column_names:
-        click.echo(f"Matched by name, the host's columns are {', '.join(names)}.")
+        notes.append(f"Matched by name, the host's columns are {', '.join(names)}.")
     if max_ids is None and processor.max_ids < processor.vocab_size:
-        click.echo(
+        notes.append(
             f"Rows use the first {processor.max_ids:,} ids, which are safe in openpi. Another host "
             f"gets shorter rows with --max-ids {processor.vocab_size}."
         )
     if limits_from is not None and (free := [name for name in names if name not in found.low]):
-        click.echo(f"--limits-from bounds only the dataset's positions, so not {', '.join(free)}.")
-    if stats is None:
-        click.echo("Without --stats, the host must pass actions in the units they were fitted in.")
+        notes.append(
+            f"--limits-from bounds only the dataset's positions, so not {', '.join(free)}."
+        )
+    notes += _duties_of_host(processor, normalizes=stats is not None)
+    if as_json:
+        console.print_json(
+            {
+                "output": str(Location.of(folder)),
+                "vocab_size": processor.vocab_size,
+                "max_ids": processor.max_ids,
+                "horizon": processor.time_horizon,
+                "action_dim": processor.action_dim,
+                "columns": names,
+                "notes": notes,
+            }
+        )
+        return
+    wrote = (
+        f"Wrote {Location.of(folder)}: {processor.vocab_size:,} ids, for chunks of "
+        f"{processor.time_horizon} frames and {processor.action_dim} columns."
+    )
+    console.show((line,) for line in (wrote, *notes))
+
+
+def _duties_of_host(processor: MotionPieceProcessor, normalizes: bool) -> Iterator[str]:
+    if not normalizes:
+        yield "Without --stats, the host must pass actions in the units they were fitted in."
     if any(column.relative for column in processor.columns):
         absolute = ", ".join(column.name for column in processor.columns if not column.relative)
         exception = f", apart from {absolute}" if absolute else ""
-        click.echo(f"The host must make actions relative to the state{exception}.")
+        yield f"The host must make actions relative to the state{exception}."
 
 
 def _over(found: dict[str, float], stated: dict[str, float]) -> dict[str, float]:

@@ -73,12 +73,17 @@ weight_option = click.option(
 @options.executor_options
 @click.option("--shards", type=click.IntRange(min=1), help="[default: one per CPU]")
 @click.option("--checkpoint", help="Where to keep progress. [default: OUTPUT.checkpoint]")
-@click.option("--overwrite", is_flag=True, help="Start again, whatever the checkpoint holds.")
+@click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Start again, whatever the checkpoint holds, and replace a file that is not a tokenizer.",
+)
 @click.option(
     "--memory-gb",
     type=click.FloatRange(min=0, min_open=True),
     help="The memory that the fit may assume. [default: all there is]",
 )
+@options.json_option
 def fit(
     datasets: tuple[str, ...],
     output: str,
@@ -90,6 +95,7 @@ def fit(
     checkpoint: str | None,
     overwrite: bool,
     memory_gb: float | None,
+    as_json: bool,
     **request: Any,
 ) -> None:
     """Learn a tokenizer from datasets.
@@ -113,32 +119,49 @@ def fit(
             memory=memory_gb and memory_gb * 1e9,
             observe=observe,
         )
-    show_fit(result, output, time.monotonic() - started, request["max_tokens"])
+    seconds = time.monotonic() - started
+    if as_json:
+        console.print_json(fit_json(result, output, seconds))
+    else:
+        console.show(fit_rows(result, output, seconds, request["max_tokens"]))
 
 
-def show_fit(result: FitResult, output: str, seconds: float, max_tokens: int | None = None) -> None:
+def fit_json(result: FitResult, output: str | Location, seconds: float) -> dict[str, Any]:
     tokenizer, lengths = result.tokenizer, result.fitted.lengths
-    table = [("column", "coded as", "tolerance")]
-    for column in tokenizer.columns:
-        scheme = ", ".join([column.scheme, *column.labels])
-        table.append((column.name, scheme, f"{column.tolerance:.4g}"))
-    console.show([*table, ()])
+    return {
+        "output": str(Location.of(output)),
+        **summary.tokenizer_json(tokenizer),
+        "chunks": lengths.total,
+        "shards": result.shards,
+        "tokens_per_chunk": lengths.values @ lengths.counts / lengths.total,
+        "p99": covering_length(lengths, 990),
+        "p999": covering_length(lengths),
+        "longest": lengths.values[-1],
+        "tolerance_scale": result.fitted.scale,
+        "largest_errors": summary.errors_json(tokenizer, result.fitted.sample_errors),
+        "resumed_merges": result.resumed_merges,
+        "skipped": result.skipped,
+        "seconds": seconds,
+    }
 
-    mean = lengths.values @ lengths.counts / lengths.total
-    tail = f"99th percentile {covering_length(lengths, 990)}, longest {lengths.values[-1]}"
+
+def fit_rows(
+    result: FitResult, output: str | Location, seconds: float, max_tokens: int | None = None
+) -> list[Sequence[str]]:
+    tokenizer, facts = result.tokenizer, fit_json(result, output, seconds)
+    tail = f"99th percentile {facts['p99']}, longest {facts['longest']}"
     error = summary.largest_error(tokenizer, result.fitted.sample_errors)
-    rows = [
-        (
-            "wrote",
-            f"{Location.of(output)} (horizon {tokenizer.horizon}, {tokenizer.vocab_size:,} ids)",
-        ),
-        ("chunks", f"{lengths.total:,} in {result.shards} shard{'s' * (result.shards != 1)}"),
-        ("tokens per chunk", f"{mean:.2f} ({tail})"),
+    rows: list[Sequence[str]] = [
+        *summary.column_rows(tokenizer),
+        (),
+        ("wrote", f"{facts['output']} (horizon {tokenizer.horizon}, {tokenizer.vocab_size:,} ids)"),
+        ("chunks", f"{facts['chunks']:,} in {result.shards} shard{'s' * (result.shards != 1)}"),
+        ("tokens per chunk", f"{facts['tokens_per_chunk']:.2f} ({tail})"),
         ("largest error", f"{error} (on a sample)"),
     ]
     if max_tokens:
-        found = f"99.9% of chunks take at most {covering_length(lengths)} tokens"
+        found = f"99.9% of chunks take at most {facts['p999']} tokens"
         rows.append(("token budget", f"{found} at {result.fitted.scale:.3g}x the given tolerances"))
     if result.resumed_merges:
         rows.append(("resumed", f"from a checkpoint with {result.resumed_merges:,} merges"))
-    console.show([*rows, *summary.skipped_rows(result.skipped), ("time", f"{seconds:.1f} s")])
+    return [*rows, *summary.skipped_rows(result.skipped), ("time", f"{seconds:.1f} s")]

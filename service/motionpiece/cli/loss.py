@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import math
 
 import click
 
-from motionpiece.cli.console import progress, show
-from motionpiece.cli.options import executor_options
+from motionpiece.cli.console import print_json, progress, show
+from motionpiece.cli.options import executor_options, json_option
 from motionpiece.loss.device import DEVICES
 
 
@@ -36,7 +35,7 @@ from motionpiece.loss.device import DEVICES
     show_default=True,
     help="auto uses GPUs where there are any. cuda without a GPU is an error.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+@json_option
 @executor_options
 def loss(
     files: tuple[str, ...],
@@ -63,7 +62,7 @@ def loss(
             observe=observe,
         )
     if as_json:
-        click.echo(json.dumps(score.to_json(), allow_nan=False))
+        print_json(score.to_json())
         return
     rows = [
         ("Tokens", f"{score.tokens:,} scored, {score.ignored:,} ignored"),

@@ -1,11 +1,12 @@
-"""The summary lines that the commands print when they finish."""
+"""What the commands print when they finish, as lines and for --json."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from motionpiece import Tokenizer
+from motionpiece.storage import Location
 
 if TYPE_CHECKING:
     from motionpiece.datasets import Skipped
@@ -13,6 +14,38 @@ if TYPE_CHECKING:
 
 Row = tuple[str, str]
 _MOST_SKIPPED_LINES = 50
+
+
+def column_rows(tokenizer: Tokenizer) -> list[tuple[str, str, str]]:
+    rows = [("column", "coded as", "tolerance")]
+    for column in tokenizer.columns:
+        scheme = ", ".join([column.scheme, *column.labels])
+        rows.append((column.name, scheme, f"{column.tolerance:.4g}"))
+    return rows
+
+
+def tokenizer_json(tokenizer: Tokenizer) -> dict[str, Any]:
+    return {
+        "fingerprint": tokenizer.fingerprint,
+        "basis": tokenizer.basis,
+        "horizon": tokenizer.horizon,
+        "fps": tokenizer.fps,
+        "vocab_size": tokenizer.vocab_size,
+        "relative_to": tokenizer.state_columns,
+        "columns": [
+            {
+                "name": column.name,
+                "scheme": column.scheme,
+                "kinds": column.labels,
+                "tolerance": column.tolerance,
+            }
+            for column in tokenizer.columns
+        ],
+    }
+
+
+def errors_json(tokenizer: Tokenizer, errors: Sequence[float]) -> dict[str, float]:
+    return dict(zip(tokenizer.column_names, errors, strict=True))
 
 
 def largest_error(tokenizer: Tokenizer, errors: Sequence[float]) -> str:
@@ -34,10 +67,8 @@ def skipped_rows(skipped: Sequence[Skipped]) -> list[Row]:
 
 
 def folder_rows(
-    tokenizer: Tokenizer, result: FolderResult, output: str, seconds: float
+    tokenizer: Tokenizer, result: FolderResult, output: str | Location, seconds: float
 ) -> list[Row]:
-    from motionpiece.storage import Location
-
     longest = max((part.longest for part in result.parts), default=0)
     reused = f", {result.reused} already there" if result.reused else ""
     count = len(result.parts)
@@ -49,3 +80,19 @@ def folder_rows(
         *skipped_rows(result.skipped),
         ("time", f"{seconds:.1f} s"),
     ]
+
+
+def folder_json(
+    tokenizer: Tokenizer, result: FolderResult, output: str | Location, seconds: float
+) -> dict[str, Any]:
+    return {
+        "output": str(Location.of(output)),
+        "parts": len(result.parts),
+        "reused_parts": result.reused,
+        "chunks": result.chunks,
+        "tokens_per_chunk": result.tokens_per_chunk,
+        "longest": max((part.longest for part in result.parts), default=0),
+        "largest_errors": errors_json(tokenizer, result.largest_errors),
+        "skipped": result.skipped,
+        "seconds": seconds,
+    }

@@ -1,0 +1,29 @@
+"""The list of commands. Each imports what is slow to import only when it runs."""
+
+from __future__ import annotations
+
+import click
+
+import motionpiece
+from motionpiece.cli import demo, doctor, encode, evaluate, export, fit, inspect, loss, submit
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(motionpiece.__version__)
+def command_line() -> None:
+    """Turn chunks of robot actions into short token sequences, within a stated error."""
+
+
+for _command in (
+    demo.demo,
+    inspect.inspect,
+    fit.fit,
+    encode.encode,
+    encode.decode,
+    evaluate.evaluate,
+    loss.loss,
+    export.export,
+    submit.submit,
+    doctor.doctor,
+):
+    command_line.add_command(_command)
