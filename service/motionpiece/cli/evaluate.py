@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -83,12 +82,13 @@ def evaluate(
     """Measure how faithful, short and learnable a tokenizer's tokens are."""
     from motionpiece import Tokenizer, evaluation
     from motionpiece.cluster import open_executor
+    from motionpiece.evaluation.formatting import short_names
 
     files = list(dict.fromkeys(map(Location.of, tokenizers)))
     if report is not None:
         guard = outputs.Guard(datasets=datasets, files=files, overwrite=overwrite)
         guard.file(report, outputs.REPORT)
-    loaded = dict(zip(_short_names(files), map(Tokenizer.load, files), strict=True))
+    loaded = dict(zip(short_names(files), map(Tokenizer.load, files), strict=True))
     with open_executor(address, threads) as executor, progress() as observe:
         found = evaluation.evaluate(
             loaded,
@@ -114,13 +114,3 @@ def evaluate(
     if report is not None:
         evaluation.write_report(found, report)
         click.echo(f"Wrote {shell.printable(Location.of(report))}", err=True)
-
-
-def _short_names(files: Sequence[Location]) -> list[str]:
-    """A name for each tokenizer: the shortest ending of its path that tells them all apart."""
-    paths = [str(file).split("/") for file in files]
-    for depth in range(1, max(map(len, paths)) + 1):
-        names = ["/".join(path[-depth:]) for path in paths]
-        if len(set(names)) == len(names):
-            return names
-    return [f"{file} ({number})" for number, file in enumerate(files, 1)]
