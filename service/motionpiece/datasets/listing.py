@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import compress
 from typing import NamedTuple
 
 from motionpiece.datasets import names, readers
@@ -138,13 +137,10 @@ class _Walker:
         if not kinds:
             return self._others if any_name else []
         chosen = min(kinds.values(), key=_precedence)
-        # Arrays that are saved one to a file are told apart by their names.
-        if chosen[0].file.name.lower().endswith(".npy"):
-            stems = [posixpath.splitext(one.file.name)[0] for one in chosen]
-            exact = [stem in names.ACTION_COLUMNS for stem in stems]
-            wanted = exact if any(exact) else list(map(names.looks_like_action, stems))
-            chosen = list(compress(chosen, wanted)) or chosen
-        files = [one.file for one in chosen]
+        files, stored_as = [one.file for one in chosen], chosen[0].format
+        if stored_as and stored_as.pick:
+            files, warnings = stored_as.pick(files)
+            self.warnings += warnings
         if left := sorted(
             {one.file for kind in kinds.values() for one in kind} - {*files}, key=str
         ):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 EPISODE_COLUMNS = ("episode_index", "episode_id", "episode_idx", "episode")
 EPISODE, FRAME, INDEX, TIMESTAMP = EPISODE_COLUMNS[0], "frame_index", "index", "timestamp"
@@ -17,6 +17,14 @@ _ABOUT_THE_ACTION = {
     *("obs", "observation", "observations", "prev", "previous", "last", "next"),
     *("mean", "std", "min", "max", "time", "timestamp"),
 }
+_OTHER_NAMES = {
+    TIMESTAMP: {"time", "timestamps", "t", "time_s", "t_s", "time_sec", "timestamp_s", "seconds"},
+    "episode": {
+        *("episode_ids", "episode_indices", "episode_number", "episode_no", "ep", "ep_id"),
+        *("demo", "demo_id", "traj_id", "trajectory_id", "trial"),
+    },
+}
+EPISODE_NAME = r"(?i:(?:ep|episode|demo|traj|trajectory|rollout|run|trial)?[ _-]?[0-9]+)"
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_A-Za-z]+")
 
 
@@ -41,6 +49,17 @@ def likeliest_action(names: Iterable[str]) -> str | None:
         key=lambda name: (name not in ACTION_COLUMNS, not name.startswith("action")),
         default=None,
     )
+
+
+def stand_ins(columns: Collection[str]) -> dict[str, str]:
+    """For the time and the episode, where no column has our name for it, the one that holds it."""
+    found = {}
+    for ours, others in _OTHER_NAMES.items():
+        taken = EPISODE_COLUMNS if ours in EPISODE_COLUMNS else (ours,)
+        theirs = [name for name in columns if plain(name) in others]
+        if theirs and not any(name in columns for name in taken):
+            found[ours] = theirs[0]
+    return found
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:

@@ -37,6 +37,8 @@ class Format:
     markers: tuple[str, ...] = ()  # A folder with a file of such a name is read as one table.
     rank: int = TABLES
     self_contained: bool = True  # Whether what is read depends on the file's own bytes alone.
+    # Of this format's files in a folder or a glob, those that make up the dataset, and warnings.
+    pick: Callable[[list[Location]], tuple[list[Location], list[str]]] | None = None
 
 
 # The first format that recognizes a file reads it. Those that go by its name come last.
@@ -75,13 +77,22 @@ FORMATS: tuple[Format, ...] = (
         self_contained=False,
     ),
     Format("npz", "npz", (".npz",), numpy_files.is_npz, numpy_files.open_npz, rank=LOOSE_FILES),
-    Format("npy", "npy", (".npy",), numpy_files.is_npy, numpy_files.open_npy, rank=LOOSE_FILES),
+    Format(
+        "npy",
+        "npy",
+        (".npy",),
+        numpy_files.is_npy,
+        numpy_files.open_npy,
+        rank=LOOSE_FILES,
+        pick=numpy_files.pick_actions,
+    ),
     Format(
         "RLDS",
         "RLDS",
         (".tfrecord", ".tfrecords"),
         rlds.recognizes,
         rlds.open_rlds,
+        pick=rlds.review_shards,
         rank=RECORDINGS,
         self_contained=False,
     ),

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import islice
 from statistics import median_low
 from typing import Any
 
@@ -22,10 +22,9 @@ from motionpiece.datasets.readers.stored import StoredFile
 
 SUFFIXES = (".csv", ".tsv")
 _SAMPLE_LINES, _CELLS_PER_BATCH = 200, 1 << 18
-_TYPES = {"number": pa.float64(), "list": pa.list_(pa.float64())}
+_STEPS = {"step", "frame", "timestep", "frame_idx", "frame_id"}
+_TYPES = {"text": pa.string(), "list": pa.list_(pa.float64())}
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
-_TIMES = {"time", "t", "time_s", "t_s", "time_sec", "timestamp_s", "seconds"}
-_EPISODES = {"ep", "episode_number", "episode_no", "demo", "demo_id", "traj_id", "trajectory_id"}
 # Columns with one of these words are about the recording, and not the motion.
 _NO_MOTION = {
     *("t", "time", "timestamp", "timestep", "stamp", "date", "sec", "secs", "nsec", "nsecs"),
@@ -51,23 +50,21 @@ class CsvReader:
         if layout is None:
             raise BadFileError(file.location, "it has no rows of numbers")
         self._layout, kinds = layout, layout.kinds
-        labels = _labels(layout.header) if layout.header else list(map(str, range(len(kinds))))
-        self._labels = labels
-        # A named column that is empty so far holds numbers, so that its gaps get reported.
-        fields = [
-            (label, place, "number" if kind == "empty" else kind)
-            for place, (label, kind) in enumerate(zip(labels, kinds, strict=True))
-            if label
-        ]
-        self._places = {label: (place, kind) for label, place, kind in fields}
-        types = [(label, _TYPES.get(kind, pa.string())) for label, _, kind in fields]
-        numeric = [label for label, place, _ in fields if kinds[place] in _TYPES]
-        self._joined: list[str] = []
-        if all(label.isdecimal() or not label for label in labels):
-            self._joined = [label for label, _, kind in fields if kind == "number"]
-            types.append(("action", _TYPES["list"]))
-        self.schema = pa.schema(types)
-        self.notes = Notes(True, usual_action=self._usual(numeric), warnings=self._doubts())
+        self._labels = _labels(layout.header or list(map(str, range(len(kinds)))))
+        columns = [(label, place) for place, label in enumerate(self._labels) if label]
+        self._places = dict(columns)
+        # A column that is empty so far counts as numbers, so that its gaps get reported.
+        numeric = [label for label, place in columns if kinds[place] != "text"]
+        stand_ins = names.stand_ins(self._places) | self._frame_counter()
+        columns += [(ours, self._places[theirs]) for ours, theirs in stand_ins.items()]
+        self._places = dict(columns)
+        types = [(label, _TYPES.get(kinds[place], pa.float64())) for label, place in columns]
+        self._joined = (
+            numeric if all(not label or label.isdecimal() for label in self._labels) else []
+        )
+        self.schema = pa.schema([*types, *([("action", _TYPES["list"])] if self._joined else [])])
+        usual = self._usual([label for label in numeric if label not in stand_ins.values()])
+        self.notes = Notes(True, usual_action=usual, warnings=self._doubts())
 
     def batches(
         self, columns: Sequence[str], groups: range, max_rows: int, max_values: int | None = None
@@ -128,7 +125,8 @@ class CsvReader:
             return pa.FixedSizeListArray.from_arrays(values.ravel(), len(parts)).cast(
                 _TYPES["list"]
             )
-        place, kind = self._places[name]
+        place = self._places[name]
+        kind = self._layout.kinds[place]
         texts = pc.utf8_trim_whitespace(pa.array([cells[place] for _, cells in block], pa.string()))
         if kind == "text":
             return pc.if_else(pc.equal(texts, ""), None, texts)
@@ -143,39 +141,42 @@ class CsvReader:
             faults.setdefault(row, fault)
         return numbers
 
+    def _sample(self, name: str) -> list[str]:
+        place = self._places[name]
+        return [cells[place].strip() for cells in self._layout.sample if place < len(cells)]
+
+    def _frame_counter(self) -> dict[str, str]:
+        """A column that counts steps from 0 shows where a log starts again."""
+        for name in self._places if names.FRAME not in self._places else ():
+            if names.plain(name) in _STEPS and self._sample(name)[:3] == ["0", "1", "2"]:
+                return {names.FRAME: name}
+        return {}
+
     def _usual(self, numeric: list[str]) -> tuple[str, ...]:
         """The positions that LeRobot's robots log, or else all numbers that may be motion."""
-        positions = [name for name in numeric if name.endswith(".pos")]
-        first = self._layout.sample[0]
-        flags = {name for name, (place, _) in self._places.items() if _is_flag(first[place:])}
-        others = (name for name in numeric if not _NO_MOTION.intersection(names.words(name)))
-        return tuple(positions or (n for n in others if n not in names.BOOKKEEPING | flags))
+        return tuple(name for name in numeric if name.endswith(".pos")) or tuple(
+            name
+            for name in numeric
+            if name not in names.BOOKKEEPING
+            and not _NO_MOTION.intersection(names.words(name))
+            and not {cell.lower() for cell in self._sample(name)} <= {"", "true", "false"}
+        )
 
     def _doubts(self) -> tuple[str, ...]:
-        if len(self._joined) < 2 or len(self._layout.sample) < 10:
-            return ()
-        first = self._column(self._joined[0], [(0, [*r, ""]) for r in self._layout.sample], {})
-        steps = [b - a for a, b in pairwise(first.drop_null().to_pylist())]
-        if not steps or not 0 < max(steps) < 2 * min(steps):
+        cells = self._sample(self._joined[0]) if len(self._joined) > 1 else []
+        first = _numbers(pa.array(cells, pa.string()), self._layout.decimal_comma)
+        steps = np.diff(first.drop_null().to_numpy())
+        if len(steps) < 10 or not 0 < steps.max() < 4 * steps.min():
             return ()
         return ("the first column rises steadily; if it is a time, pass --column 'action[1:]'",)
-
-
-def _is_flag(cells: Sequence[str]) -> bool:
-    return bool(cells) and cells[0].strip().lower() in ("true", "false")
 
 
 def _labels(header: list[str]) -> list[str]:
     """The header, with our spelling for the columns that tell episodes and time."""
     labels = [name.strip() for name in header]
-    plain = list(map(names.plain, header))
-    for place, name in enumerate(plain):
+    for place, name in enumerate(map(names.plain, header)):
         if name in (*names.BOOKKEEPING, *names.ACTION_COLUMNS) and name not in labels:
             labels[place] = name
-    for ours, others in ((names.TIMESTAMP, _TIMES), ("episode", _EPISODES)):
-        found = [place for place, name in enumerate(plain) if name in others]
-        if found and ours not in labels:
-            labels[found[0]] = ours
     return labels
 
 

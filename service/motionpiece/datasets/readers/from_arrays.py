@@ -1,7 +1,7 @@
 """Named arrays as a table, for the formats that store arrays and not rows.
 
-They come in two layouts: each episode has arrays of its own, or long arrays hold one episode after
-another. A path such as obs/eef_pos becomes the column obs.eef_pos.
+Here each episode has arrays of its own; in `named_arrays` they may also follow one another in long
+arrays. A path such as obs/eef_pos becomes the column obs.eef_pos.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,11 +23,7 @@ from motionpiece.datasets.readers.protocol import FAULT, BadFileError, Notes, ro
 from motionpiece.datasets.readers.stored import StoredFile
 
 RATE_KEYS = ("fps", "frame_rate", "control_freq", "control_frequency", "frequency")
-_GROUP_ROWS = 16_384
 _MOST_VALUES_IN_A_ROW = 4096
-_LENGTHS = ("episode_lengths", "traj_lengths")
-_FIRST_FLAGS = ("episode_starts", "is_first")
-_LAST_FLAGS = ("is_last", "done", "dones", "terminals", "timeouts", "terminations", "truncations")
 _UMI_PARTS = ("eef_pos", "eef_rot_axis_angle", "gripper_width")
 
 
@@ -41,6 +36,12 @@ class Header(NamedTuple):
 
 def column_name(path: str) -> str:
     return path.removeprefix("data/").replace("/", ".")
+
+
+def widened(known: Header, other: Header | Any) -> Header:
+    """With a type that also holds the numbers of another episode's array."""
+    numbers = known.dtype.kind in "biuf" and other.dtype.kind in "biuf"
+    return known._replace(dtype=np.promote_types(known.dtype, other.dtype)) if numbers else known
 
 
 def count_rows(headers: Mapping[str, Header]) -> int:
@@ -70,7 +71,7 @@ def _can_be_a_column(path: str, header: Header) -> bool:
     return names.looks_like_action(path) or not (picture or large)
 
 
-class _Layout(ABC):
+class ArrayReader(ABC):
     """A `Reader`. The format gives it a way to fetch arrays, and is then done."""
 
     group_rows: Sequence[int] | None
@@ -92,6 +93,9 @@ class _Layout(ABC):
             for path, header in headers.items()
             if _can_be_a_column(path, header) and column_name(path) not in made_up
         }
+        single = [name for name, path in self._paths.items() if len(headers[path].shape) == 1]
+        for ours, theirs in names.stand_ins([*made_up, *single]).items():
+            self._paths.setdefault(ours, self._paths[theirs])
         self._empty = {
             name: np.empty((0, *headers[path].shape[1:]), headers[path].dtype)
             for name, path in self._paths.items()
@@ -147,7 +151,7 @@ class _Layout(ABC):
         return arrays.from_numpy(values[:rows])
 
 
-class ArraysByEpisode(_Layout):
+class ArraysByEpisode(ArrayReader):
     """Each episode has arrays of its own, and is a group.
 
     `fetch(episode, paths)` gives those of the arrays that the episode at that position has.
@@ -157,6 +161,7 @@ class ArraysByEpisode(_Layout):
     def __init__(
         self,
         file: StoredFile,
+        signature: str,
         headers: Mapping[str, Header],
         lengths: Mapping[str, int],
         fetch: Callable[[int, list[str]], Mapping[str, NDArray[Any]]],
@@ -168,7 +173,7 @@ class ArraysByEpisode(_Layout):
         self._source = fetch
         labels = dict(zip(self._ids, lengths, strict=True))
         notes = Notes(counted=numbers is None, episode_names=labels, fps=fps)
-        super().__init__(file, file.signature(), headers, self._lengths, (EPISODE, FRAME), notes)
+        super().__init__(file, signature, headers, self._lengths, (EPISODE, FRAME), notes)
 
     def _read_group(self, group: int, columns: Sequence[str]) -> Iterator[Any]:
         if count := self._lengths[group]:
@@ -177,85 +182,3 @@ class ArraysByEpisode(_Layout):
 
     def _fetch(self, group: int, paths: list[str], rows: range) -> Any:
         return self._source(group, paths)
-
-
-class LongArrays(_Layout):
-    """The episodes follow one another in the same arrays, and some other array says where.
-
-    `array(path)` gives anything that can be sliced. It is called once for each array that is used.
-    """
-
-    def __init__(
-        self,
-        file: StoredFile,
-        signature: str,
-        headers: Mapping[str, Header],
-        array: Callable[[str], Any],
-        fps: float | None = None,
-    ) -> None:
-        self._file, self._array, self._opened = file, array, dict[str, Any]()
-        self._headers = headers
-        self._rows = count_rows({p: h for p, h in headers.items() if not p.startswith("meta/")})
-        self._warnings: list[str] = []
-        self._starts = self._episode_starts()
-        if (action := names.likeliest_action(headers)) and len(headers[action].shape) == 1:
-            self._warnings.append(f"{action!r} has one axis, and is read as one value a frame")
-        counted = self._starts is not None
-        notes = Notes(True, counted, fps=fps, warnings=tuple(self._warnings))
-        groups = [min(_GROUP_ROWS, self._rows - row) for row in range(0, self._rows, _GROUP_ROWS)]
-        # An array with one entry for each episode, say, is no column.
-        own = {p: h for p, h in headers.items() if h.shape[:1] >= (self._rows,)}
-        super().__init__(file, signature, own, groups, (EPISODE, FRAME) if counted else (), notes)
-
-    def _episode_starts(self) -> NDArray[np.int64] | None:
-        """Each episode's first row, and then the end. None if a column tells, or nothing does."""
-        paths = {column_name(path).removeprefix("meta."): path for path in self._headers}
-
-        def stored(*options: str) -> list[NDArray[Any]]:
-            return [np.ravel(self._array(paths[name])[...]) for name in options if name in paths]
-
-        def flagged(options: Sequence[str]) -> NDArray[np.bool_]:
-            flags = [one for one in stored(*options) if len(one) == self._rows]
-            return np.asarray(np.any([np.zeros(self._rows), *flags], axis=0))
-
-        if found := stored("episode_ends") or [np.cumsum(one) for one in stored(*_LENGTHS)]:
-            return self._checked(np.append(0, found[0]))
-        if paths.keys() & set(names.EPISODE_COLUMNS):
-            return None
-        if (found := stored("episode_starts")) and len(found[0]) < self._rows:
-            return self._checked(np.append(found[0], self._rows))
-        begins, last = flagged(_FIRST_FLAGS), flagged(_LAST_FLAGS)
-        begins[1:] |= last[:-1] & ~last[1:]  # A flag may stay up for an episode's last few frames.
-        starts = np.flatnonzero(begins[1:]) + 1
-        return np.concatenate([[0], starts, [self._rows]]) if len(starts) else None
-
-    def _checked(self, starts: NDArray[Any]) -> NDArray[np.int64]:
-        starts = starts.astype(np.int64)
-        if starts[0] or (np.diff(starts) < 0).any() or starts[-1] > self._rows:
-            reason = f"the stated ends of its episodes do not rise within its {self._rows:,} rows"
-            raise BadFileError(self._file.location, reason)
-        if extra := self._rows - int(starts[-1]):
-            self._warnings.append(f"the {extra:,} rows after the last episode's end are ignored")
-            self._rows -= extra
-        return starts
-
-    def _read_group(self, group: int, columns: Sequence[str]) -> Iterator[Any]:
-        rows = range(group * _GROUP_ROWS, min((group + 1) * _GROUP_ROWS, self._rows))
-        batch = self._read_rows(columns, rows)
-        if FAULT not in batch.schema.names or self._starts is None:
-            yield batch
-            return
-        cuts = np.unique(self._starts.clip(rows.start, rows.stop)).tolist()
-        yield from (self._read_rows(columns, range(*ends)) for ends in pairwise(cuts))
-
-    def _read_rows(self, columns: Sequence[str], rows: range) -> Any:
-        made_up = {}
-        if self._starts is not None:
-            numbers = np.arange(rows.start, rows.stop)
-            episode = np.searchsorted(self._starts, numbers, side="right") - 1
-            made_up = {EPISODE: episode, FRAME: numbers - self._starts[episode]}
-        return self._batch(0, columns, rows, made_up)
-
-    def _fetch(self, group: int, paths: list[str], rows: range) -> Any:
-        self._opened |= {path: self._array(path) for path in paths if path not in self._opened}
-        return {path: self._opened[path][rows.start : rows.stop] for path in paths}

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
-
-import numpy as np
 
 from motionpiece.datasets import names
 from motionpiece.datasets.readers.from_arrays import (
     ArraysByEpisode,
     Header,
-    LongArrays,
     count_rows,
     stated_rate,
+    widened,
 )
+from motionpiece.datasets.readers.named_arrays import open_arrays
 from motionpiece.datasets.readers.protocol import Reader, library
 from motionpiece.datasets.readers.stored import StoredFile
+from motionpiece.errors import DatasetError
 
 _MAGIC = b"\x89HDF\r\n\x1a\n"
+_CONTAINERS = ("data", "episodes", "demos", "trajectories")
+_DEMO = re.compile(names.EPISODE_NAME)
 _DEEPEST = 5  # A link may lead back to its own group.
 
 
@@ -28,28 +31,49 @@ def recognizes(file: StoredFile) -> bool:
 
 def open_hdf5(file: StoredFile) -> Reader:
     h5py = library("h5py", "hdf5", "HDF5")
-    # Only by its path can the library follow links to other files.
-    by_path = file.location.is_local
-    root = h5py.File(file.location.path if by_path else file.buffered(), "r", locking=False)
+    # Given a path, the library would lock the file, and share it with the user's own handles.
+    root = h5py.File(file.buffered(), "r")
     file.on_close(root.close)
-    top = root["data"] if _is_group(root.get("data")) else root
+    if _refers_to_other_files(root):
+        if not file.location.is_local:
+            raise DatasetError(f"{file.location} links to other files; download them all first")
+        root = h5py.File(file.location.path, "r")
+        file.on_close(root.close)
+    top = next((root[name] for name in _CONTAINERS if _is_group(root.get(name))), root)
     fps = stated_rate(root.attrs, top.attrs, _environment(top.attrs))
     members = sorted(top, key=names.natural_order)
-    if names.likeliest_action(members) is None and (demos := _demos(top, members)):
+    if not names.likeliest_action([*root, *members]) and (demos := _demos(top, members)):
         return _by_episode(file, top, demos, fps)
-    return LongArrays(file, file.signature(), _headers(root), root.__getitem__, fps)
+    return open_arrays(file, file.signature(), _headers(root), root.__getitem__, fps)
 
 
 def _is_group(item: Any) -> bool:
     return hasattr(item, "keys")
 
 
+def _refers_to_other_files(group: Any, depth: int = 0) -> bool:
+    """Of the demos, only the first is looked into."""
+    members = list(group)
+    if any(hasattr(group.get(name, getlink=True), "filename") for name in members):
+        return True
+    for name in members[:1] if all(map(_DEMO.fullmatch, members)) else members:
+        item = group.get(name)
+        if _is_group(item) and depth < _DEEPEST:
+            if _refers_to_other_files(item, depth + 1):
+                return True
+        elif getattr(item, "is_virtual", False):
+            return True
+    return False
+
+
 def _demos(top: Any, members: list[str]) -> list[str]:
-    """The groups that are episodes: those named like demo_7, or else those with an action."""
-    numbered = [name for name in members if name[-1].isdigit()]
-    if numbered and top.name == "/data" and _is_group(top.get(numbered[0])):
-        return [name for name in members if name[-1].isdigit() or _has_action(top.get(name))]
-    return [name for name in members if _has_action(top.get(name))]
+    """The groups that are episodes. At the top, left/action and right/action would not be."""
+    numbered = list(filter(_DEMO.fullmatch, members))
+    if numbered and hasattr(top.get(numbered[0]), "shape"):
+        return []
+    if top.name == "/":
+        return numbered
+    return [name for name in members if _DEMO.fullmatch(name) or _has_action(top.get(name))]
 
 
 def _has_action(item: Any) -> bool:
@@ -74,8 +98,7 @@ def _by_episode(file: StoredFile, top: Any, demos: list[str], fps: float | None)
     for demo in demos:
         item: Any = top.get(f"{demo}/{action}") if action else None
         if action and getattr(item, "shape", None):
-            length, known = item.shape[0], headers[action]
-            headers[action] = known._replace(dtype=np.promote_types(known.dtype, item.dtype))
+            length, headers[action] = item.shape[0], widened(headers[action], item)
         elif (group := top.get(demo)) is None or action:
             # At least one frame, so that the demo is reported, unless it says that it has none.
             length = int(getattr(group, "attrs", {}).get("num_samples", 1))
@@ -87,7 +110,7 @@ def _by_episode(file: StoredFile, top: Any, demos: list[str], fps: float | None)
         items = {path: top.get(f"{demos[episode]}/{path}") for path in paths}
         return {path: item[...] for path, item in items.items() if item is not None}
 
-    return ArraysByEpisode(file, headers, lengths, fetch, fps)
+    return ArraysByEpisode(file, file.signature(), headers, lengths, fetch, fps)
 
 
 def _environment(attributes: Any) -> dict[str, Any]:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
+import posixpath
 from typing import IO, Any
 
 import numpy as np
@@ -13,22 +12,17 @@ from numpy.typing import NDArray
 from motionpiece.datasets import names
 from motionpiece.datasets.readers.from_arrays import (
     RATE_KEYS,
-    ArraysByEpisode,
     Header,
-    LongArrays,
-    count_rows,
     stated_rate,
 )
+from motionpiece.datasets.readers.named_arrays import open_arrays
 from motionpiece.datasets.readers.protocol import BadFileError, Reader
 from motionpiece.datasets.readers.stored import StoredFile
+from motionpiece.storage import Location
 
 _PICKLED = (
     "holds pickled Python objects, which are never loaded, since that can run code; save arrays of "
     "numbers, as with np.savez(file, *episodes)"
-)
-# "arr_0" or "demo_3/actions": an episode's name and then, perhaps, a path within the episode.
-_IN_AN_EPISODE = re.compile(
-    r"((?:data/)?(?:arr|ep|episode|demo|traj|trajectory|rollout|actions?)?[_-]?[0-9]+)(?:[/._](.+))?"
 )
 
 
@@ -50,7 +44,7 @@ def open_npy(file: StoredFile) -> Reader:
         array = npy.read_array(file.buffered(), allow_pickle=False)
     found = {name: array[name] for name in header.dtype.names or ()} or {"action": array}
     headers = {name: Header(values.shape, values.dtype) for name, values in found.items()}
-    return LongArrays(file, file.signature(), headers, found.__getitem__)
+    return open_arrays(file, file.signature(), headers, found.__getitem__)
 
 
 def open_npz(file: StoredFile) -> Reader:
@@ -73,35 +67,15 @@ def open_npz(file: StoredFile) -> Reader:
     fps = stated_rate({key: load(key) for key in RATE_KEYS if key in headers})
     if len(headers) == 1 and not names.likeliest_action(headers):
         ((key, header),) = headers.items()
-        return LongArrays(file, file.signature(), {"action": header}, lambda _: load(key))
-    if not (episodes := _episodes(headers)):
-        return LongArrays(file, file.signature(), headers, load, fps)
-    keys = list(episodes.values())
-    lengths = {
-        episode: count_rows({path: headers[key] for path, key in own.items()})
-        for episode, own in episodes.items()
-    }
-    widest: dict[str, Header] = {}
-    for path, key in (item for own in keys for item in own.items()):
-        known = widest.setdefault(path, headers[key])
-        widest[path] = known._replace(dtype=np.promote_types(known.dtype, headers[key].dtype))
-
-    def fetch(episode: int, paths: list[str]) -> dict[str, Any]:
-        return {path: load(keys[episode][path]) for path in paths if path in keys[episode]}
-
-    return ArraysByEpisode(file, widest, lengths, fetch, fps)
+        return open_arrays(file, file.signature(), {"action": header}, lambda _: load(key))
+    return open_arrays(file, file.signature(), headers, load, fps)
 
 
-def _episodes(headers: Mapping[str, Header]) -> dict[str, dict[str, str]]:
-    """For each episode that has arrays of its own, their keys by their path within it."""
-    episodes: dict[str, dict[str, str]] = {}
-    if not headers.keys() & set(names.ACTION_COLUMNS):
-        for key in sorted(headers, key=names.natural_order):
-            match = _IN_AN_EPISODE.fullmatch(key)
-            # action_0, action_1, ... of one axis each are the columns of one episode.
-            if match and (match[2] or len(headers[key].shape) > 1):
-                episodes.setdefault(match[1], {})[match[2] or "action"] = key
-    return episodes
+def pick_actions(files: list[Location]) -> tuple[list[Location], list[str]]:
+    """Where each array of an episode is a file, such as states.npy, the names tell the actions."""
+    stems = {file: posixpath.splitext(file.name)[0] for file in files}
+    exact = [file for file, stem in stems.items() if stem in names.ACTION_COLUMNS]
+    return exact or [f for f, stem in stems.items() if names.looks_like_action(stem)] or files, []
 
 
 def _header(stream: IO[bytes]) -> Header:

@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from motionpiece import shell
 from motionpiece.datasets import names
 from motionpiece.datasets.readers.from_arrays import ArraysByEpisode, Header
 from motionpiece.datasets.readers.protocol import BadFileError, Reader
 from motionpiece.datasets.readers.stored import StoredFile
 from motionpiece.datasets.readers.tfrecord import Records
+from motionpiece.datasets.selection import some
 from motionpiece.errors import DatasetError
 from motionpiece.storage import Location, one_line
 
@@ -68,7 +70,21 @@ def open_rlds(file: StoredFile) -> Reader:
 
     headers = {path: Header((0, *one.shape), one.dtype) for path, one in tensors.items()}
     lengths = {str(number): length(span) for number, span in enumerate(spans)}
-    return ArraysByEpisode(file, headers, lengths, fetch, counted=True)
+    return ArraysByEpisode(file, file.signature(), headers, lengths, fetch, counted=True)
+
+
+def review_shards(files: list[Location]) -> tuple[list[Location], list[str]]:
+    """Refuses the shards of several datasets, and warns of splits that are mixed."""
+    if len(folders := sorted({str(file.parent) for file in files})) > 1:
+        raise DatasetError(
+            f"there is more than one RLDS dataset or version ({some(folders)}); give each as an "
+            "argument of its own"
+        )
+    splits = sorted({file.name.partition(".tfrecord")[0] for file in files if "-of-" in file.name})
+    if len(splits) < 2:
+        return files, []
+    one = shell.join(files[0].with_name(f"{splits[0]}.tfrecord*"))
+    return files, [f"{some(splits)} are read together; for one split, give a glob such as {one}"]
 
 
 def _step_tensors(shard: Location) -> dict[str, _Tensor]:

@@ -6,6 +6,7 @@ the codecs of the images need not be installed, and their chunks are never even 
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import json
 import posixpath
@@ -15,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from motionpiece.datasets import names
-from motionpiece.datasets.readers.from_arrays import Header, LongArrays, stated_rate
+from motionpiece.datasets.readers.from_arrays import Header, stated_rate
+from motionpiece.datasets.readers.named_arrays import open_arrays
 from motionpiece.datasets.readers.protocol import BadFileError, Reader, library
 from motionpiece.datasets.readers.stored import StoredFile
 from motionpiece.errors import DatasetError, StorageError
@@ -50,11 +52,11 @@ def open_zarr(file: StoredFile) -> Reader:
             reason = f"{path!r} is pickled, and is never loaded, since that can run code"
             raise BadFileError(file.location, reason)
         prefix = f"{path}/" if path in documents else ""
-        return _open_array(zarr, lambda key: fetch(prefix + key), version)
+        return _open_array(zarr, lambda key: fetch(prefix + key), version, file.location.is_local)
 
     attributes = documents.get("", {}).get("attributes") or json.loads(fetch(".zattrs") or "{}")
     signature = hashlib.sha256(json.dumps(documents, sort_keys=True).encode()).hexdigest()[:32]
-    return LongArrays(file, signature, headers, array, stated_rate(attributes))
+    return open_arrays(file, signature, headers, array, stated_rate(attributes))
 
 
 def _header(document: dict[str, Any]) -> Header:
@@ -109,11 +111,14 @@ def _in_folder(root: Location) -> tuple[_Fetch, dict[str, Any]]:
     return fetch, {path: document for path, document in documents.items() if document}
 
 
-def _open_array(zarr: Any, fetch: _Fetch, version: int) -> Any:
+def _open_array(zarr: Any, fetch: _Fetch, version: int, local: bool) -> Any:
     if zarr.__version__.startswith("2."):
         return zarr.open_array(_Keys(fetch, bytes), mode="r")
     buffer = zarr.core.buffer.default_buffer_prototype().buffer
     store = zarr.storage.MemoryStore(_Keys(fetch, buffer.from_bytes), read_only=True)
+    if not local:  # On threads of their own, the chunks are fetched side by side.
+        get = store.get
+        store.get = lambda *given, **named: asyncio.to_thread(asyncio.run, get(*given, **named))
     return zarr.open_array(store, mode="r", zarr_format=version)
 
 
