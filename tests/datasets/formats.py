@@ -47,13 +47,14 @@ def long_arrays(episodes, side=2):
 
 
 def write_zarr(path, arrays, version=2, rows=None):
-    if version > int(zarr.__version__[0]):
-        version = 2
-    options = {} if zarr.__version__[0] == "2" else {"zarr_format": version}
-    root = zarr.open_group(str(path), mode="w", **options)
+    """Release 2 of the library writes its own version, whichever is asked for."""
+    options = {} if zarr.__version__.startswith("2.") else {"zarr_format": version}
+    for group in sorted({"", *(name.rpartition("/")[0] for name in arrays)}):
+        zarr.open_group(str(path / group), mode="w", **options)
     for name, values in arrays.items():
         chunks = (rows or len(values), *values.shape[1:])
-        root.zeros(name=name, shape=values.shape, dtype=values.dtype, chunks=chunks)[...] = values
+        layout = {"shape": values.shape, "dtype": values.dtype, "chunks": chunks}
+        zarr.open_array(str(path / name), mode="w", **layout, **options)[...] = values
     return path
 
 

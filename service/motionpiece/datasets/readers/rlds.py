@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -22,6 +24,7 @@ from motionpiece.errors import DatasetError
 from motionpiece.storage import Location, one_line
 
 _STEPS = "steps/"
+_SHARD = re.compile(r"(.+)\.tfrecord-[0-9]+-of-([0-9]+)")
 _MAX_BYTES = 16 << 20
 _NUMBER_TYPES = {name for name in np.sctypeDict if str(name).startswith(("float", "int", "uint"))}
 
@@ -74,17 +77,23 @@ def open_rlds(file: StoredFile) -> Reader:
 
 
 def review_shards(files: list[Location]) -> tuple[list[Location], list[str]]:
-    """Refuses the shards of several datasets, and warns of splits that are mixed."""
+    """Refuses the shards of several datasets, and warns of splits that are incomplete or mixed."""
     if len(folders := sorted({str(file.parent) for file in files})) > 1:
         raise DatasetError(
             f"there is more than one RLDS dataset or version ({some(folders)}); give each as an "
             "argument of its own"
         )
-    splits = sorted({file.name.partition(".tfrecord")[0] for file in files if "-of-" in file.name})
-    if len(splits) < 2:
-        return files, []
-    one = shell.join(files[0].with_name(f"{splits[0]}.tfrecord*"))
-    return files, [f"{some(splits)} are read together; for one split, give a glob such as {one}"]
+    shards = filter(None, (_SHARD.fullmatch(file.name) for file in files))
+    splits = Counter((shard[1], int(shard[2])) for shard in shards)
+    warnings = [
+        f"{split} has {count:,} of its {stated:,} shards"
+        for (split, stated), count in splits.items()
+        if count < stated
+    ]
+    if len(found := sorted({split for split, _ in splits})) > 1:
+        one = shell.join(files[0].with_name(f"{found[0]}.tfrecord*"))
+        warnings.append(f"{some(found)} are read together; for one split, give a glob like {one}")
+    return files, warnings
 
 
 def _step_tensors(shard: Location) -> dict[str, _Tensor]:
