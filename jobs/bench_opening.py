@@ -84,7 +84,15 @@ def measure(write: Callable[[Path, Floats], None], count: int) -> tuple[float, f
 def main(count: int) -> None:
     print(f"| From {count:,} to {10 * count:,} episodes | Open, CPU s | Open, MB | Read, CPU s |")
     print("|---|---|---|---|")
-    for write in (parquet_file, parquet_files, hdf5_file, hdf5_files, zarr_store, npz_file, csv_file):
+    for write in (
+        parquet_file,
+        parquet_files,
+        hdf5_file,
+        hdf5_files,
+        zarr_store,
+        npz_file,
+        csv_file,
+    ):
         measure(write, 2)  # Imports are no part of it.
         pairs = zip(measure(write, count), measure(write, 10 * count), strict=True)
         cells = (f"{few:.2f} to {many:.2f} ({many / few:.1f}x)" for few, many in pairs)

@@ -31,7 +31,11 @@ def robomimic(folder, episodes, side=2, numbers=None):
 def aloha(folder, episodes, side=2):
     for number, actions in enumerate(episodes):
         with h5py.File(folder / f"episode_{number}.hdf5", "w") as file:
-            file["action"], file["obs/qpos"], file["base_action"] = actions, -actions, actions[:, :2]
+            file["action"], file["obs/qpos"], file["base_action"] = (
+                actions,
+                -actions,
+                actions[:, :2],
+            )
             file["obs/images/top"] = pictures(len(actions), side)
     return folder
 
@@ -120,7 +124,9 @@ def _feature(values):
         packed = b"".join(_varint(int(value)) for value in values.ravel())
         return _field(3, _field(1, packed)), {"tensor": {**tensor, "encoding": "none"}}
     stored = _field(1, b"".join(_field(1, row.tobytes()) for row in values))
-    return stored, {"image": {}} if values.ndim == 4 else {"tensor": {**tensor, "encoding": "bytes"}}
+    return stored, {"image": {}} if values.ndim == 4 else {
+        "tensor": {**tensor, "encoding": "bytes"}
+    }
 
 
 def write_rlds(file, episodes):

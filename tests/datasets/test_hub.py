@@ -11,6 +11,7 @@ import pytest
 
 from motionpiece.errors import DatasetError, StorageError
 from motionpiece.storage import Location
+from tests.datasets.formats import zarr_2
 from tests.datasets.writing import (
     NAMES,
     assert_reads,
@@ -29,13 +30,20 @@ class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         url, root = urlsplit(self.path), self.server.root
         path = unquote(url.path)
-        if match := re.fullmatch(r"/api/datasets/lab/pick/tree/main/?(.*)", path):
+        for tag, folder in self.server.tags.items():
+            if f"/{tag}" in path:
+                path, root = path.replace(f"/{tag}", "/main"), folder
+        if path == "/api/datasets/lab/pick/refs" and self.server.tags:
+            tags = [{"name": tag} for tag in self.server.tags]
+            status = self.server.refusals.pop() if self.server.refusals else 200
+            self.answer(status, json.dumps({"branches": [{"name": "main"}], "tags": tags}).encode())
+        elif match := re.fullmatch(r"/api/datasets/lab/pick/tree/main/?(.*)", path):
             folder = root / match[1]
             if not folder.is_dir():
                 return self.answer(404, b"{}", "EntryNotFound")
             deep = parse_qs(url.query).get("recursive", [""])[0].lower() == "true"
             found = folder.rglob("*") if deep else folder.iterdir()
-            self.answer(200, json.dumps([self.entry(file) for file in found]).encode())
+            self.answer(200, json.dumps([self.entry(file, root) for file in found]).encode())
         elif path in ("/api/datasets/lab/pick", "/api/datasets/lab/pick/revision/main"):
             self.answer(200, b'{"id": "lab/pick"}')
         elif match := re.fullmatch(r"/datasets/lab/pick/resolve/main/(.+)", path):
@@ -48,10 +56,10 @@ class Hub(BaseHTTPRequestHandler):
         else:
             self.answer(404, b"{}", "RepoNotFound")
 
-    def entry(self, file):
+    def entry(self, file, root):
         return {
             "type": "directory" if file.is_dir() else "file",
-            "path": str(file.relative_to(self.server.root)),
+            "path": str(file.relative_to(root)),
             "size": file.stat().st_size,
             "oid": "0" * 40,
         }
@@ -72,6 +80,7 @@ class Hub(BaseHTTPRequestHandler):
 def hub(tmp_path, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     server.root, server.fetched, server.forbidden = tmp_path / "repo", [], []
+    server.tags, server.refusals = {}, []
     endpoint = f"http://127.0.0.1:{server.server_port}"
     monkeypatch.setenv("HF_ENDPOINT", endpoint)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
@@ -105,6 +114,35 @@ def test_a_hub_dataset_is_read_without_video_or_inline_images(hub):
     assert_reads(dataset, expected([5, 60]))
     assert {name.split("/")[0] for name, _ in hub.fetched} == {"data", "meta"}
     assert sum(size for _, size in hub.fetched) < 2_000_000
+
+
+@pytest.mark.parametrize(
+    ("tags", "tail", "frames"),
+    [
+        (("v2.1", "v3.0", "v4.0"), "", 30),
+        (("v2.0", "v2.1", "paper"), "/data/*/*.parquet", 21),
+        (("v4.0",), "", 65),
+        (("v3.0",), "@main", 65),
+    ],
+)
+def test_the_revision_is_the_one_that_lerobot_reads(hub, tmp_path, tags, tail, frames):
+    for tag in tags:
+        hub.tags[tag] = write_lerobot(tmp_path / tag, [int(re.sub(r"\D", "", tag) or 1)])
+    dataset = opened(REPO + tail)
+    assert (dataset.frame_count, dataset.name.partition("@")[0]) == (frames, "pick")
+    assert "@v" not in dataset.name
+
+
+def test_main_is_not_read_because_the_tags_cannot_be_had(hub, tmp_path):
+    hub.tags["v3.0"], hub.refusals = write_lerobot(tmp_path / "tagged", [9]), [429, 403]
+    with pytest.raises(StorageError, match=r"cannot list the versions of .*403"):
+        opened(REPO)
+    assert opened(REPO).frame_count == 9
+
+
+def test_a_format_that_is_a_folder(hub):
+    zarr_2(hub.root, expected([5, 2]))
+    assert opened(f"{REPO}/buffer.zarr").segments(9)[0].read().starts.tolist() == [0, 5, 7]
 
 
 def test_a_missing_dataset(hub):

@@ -70,14 +70,20 @@ def test_a_file_that_is_being_read_can_be_opened_for_writing(tmp_path):
 
 def test_demos_that_are_links_to_other_files(tmp_path):
     formats.robomimic(tmp_path, EPISODES)
-    links = {f"data/demo_{n}": h5py.ExternalLink("demos.hdf5", f"data/demo_{2 - n}") for n in range(3)}
+    links = {
+        f"data/demo_{n}": h5py.ExternalLink("demos.hdf5", f"data/demo_{2 - n}") for n in range(3)
+    }
     assert_reads(opened(hdf5(tmp_path / "merged.h5", links)), EPISODES[::-1])
 
 
 @pytest.mark.parametrize(
     "arrays",
     [
-        {"actions": ALL.astype(">f4"), "terminals": LAST & (ALL[:, 0] < 99), "timeouts": LAST & (ALL[:, 0] > 99)},
+        {
+            "actions": ALL.astype(">f4"),
+            "terminals": LAST & (ALL[:, 0] < 99),
+            "timeouts": LAST & (ALL[:, 0] > 99),
+        },
         {"actions": np.asfortranarray(ALL), "episode_starts": np.roll(LAST, 1)},
         {"actions": ALL, "episode_starts": np.array([0, 5, 7])},
         {"actions": ALL, "traj_lengths": np.array(LENGTHS)},
@@ -111,7 +117,9 @@ def test_umi_keeps_parts_beside_images_of_an_unknown_codec(tmp_path):
     arrays = long_arrays(EPISODES)
     del arrays["data/action"], arrays["data/obs/qpos"]
     parts = {"gripper_width": ALL[:, 2:], "eef_pos": ALL[:, :2], "demo_start_pose": ALL}
-    store = write_zarr(tmp_path / "a.zarr", arrays | {f"data/robot0_{k}": v for k, v in parts.items()})
+    store = write_zarr(
+        tmp_path / "a.zarr", arrays | {f"data/robot0_{k}": v for k, v in parts.items()}
+    )
     stated = json.loads((camera := store / "data/camera/.zarray").read_text())
     camera.write_text(json.dumps({**stated, "compressor": {"id": "imagecodecs_jpegxl"}}))
     assert_reads(opened(store), EPISODES)

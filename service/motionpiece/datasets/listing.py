@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from motionpiece.datasets import names, readers
+from motionpiece.datasets.lerobot.revision import at_lerobot_revision, without_revision
 from motionpiece.datasets.readers import foreign
 from motionpiece.datasets.selection import some
 from motionpiece.errors import DatasetError
@@ -36,8 +37,8 @@ class Listing:
 
 
 def list_dataset(where: str | Location) -> Listing:
-    location = Location.of(where)
-    walker = _Walker()
+    given = Location.of(where)
+    location, walker = at_lerobot_revision(given), _Walker()
     if location.is_dir():
         base = label = location
         files = walker.choose(walker.files_under(location))
@@ -62,7 +63,7 @@ def list_dataset(where: str | Location) -> Listing:
     return Listing(
         location=location,
         base=base,
-        label=label,
+        label=label if location == given else without_revision(label),
         files=tuple(files),
         is_lerobot=root is not None,
         is_whole=root is None or root in walker.lerobot_roots or location == root / "data",

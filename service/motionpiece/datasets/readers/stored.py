@@ -35,7 +35,7 @@ class StoredFile:
     @cached_property
     def is_folder(self) -> bool:
         try:
-            return self._source is None
+            return self.size == 0 and self.location.is_dir()  # The Hub opens one as an empty file.
         except StorageError:
             if self.location.is_dir():
                 return True
