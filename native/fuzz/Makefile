@@ -7,7 +7,7 @@ STORED = loader decoder c
 TARGETS = $(MADE_UP) $(STORED)
 export MOTIONPIECE_FUZZ_FILES = ../../tests/formats
 FLAGS = -std=c++17 -O1 -g1 -I.. -I../c/include -ffp-contract=off -pthread \
-	-D_GLIBCXX_ASSERTIONS -DMOTIONPIECE_PLAIN_CODE -Wall -Wextra -Wshadow -Werror
+	-D_GLIBCXX_ASSERTIONS -Wall -Wextra -Wshadow -Werror
 MEMORY = -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 CORE = $(wildcard ../codec/*.cpp ../train/*.cpp ../quantize/*.cpp ../kinds/*.cpp ../*_basis/*.cpp)
 TARGET_SOURCES = $(wildcard ../c/*.cpp) targets.cpp
