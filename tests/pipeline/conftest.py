@@ -5,6 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from motionpiece import Tokenizer
+from motionpiece.cluster import InProcess
+from motionpiece.pipeline import encode_datasets
 
 
 def write_episodes(file, episodes, first_id=0, **options):
@@ -13,6 +15,12 @@ def write_episodes(file, episodes, first_id=0, **options):
     table = pa.table({"action": np.concatenate(episodes).tolist(), "episode_index": ids})
     pq.write_table(table, file, **options)
     return file
+
+
+def encode(dataset, tokenizer, output, part_rows=70, **options):
+    return encode_datasets(
+        [str(dataset)], tokenizer, output, InProcess(), part_rows=part_rows, **options
+    )
 
 
 def read_folder(folder, file_format="parquet"):

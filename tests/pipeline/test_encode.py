@@ -7,16 +7,16 @@ from motionpiece import MotionPieceWarning, Tokenizer
 from motionpiece.cluster import InProcess
 from motionpiece.datasets import Selection, open_dataset
 from motionpiece.errors import FormatError, StorageError
-from motionpiece.pipeline import FitRequest, decode_folder, encode_datasets, fit_datasets
+from motionpiece.pipeline import (
+    FitRequest,
+    decode_folder,
+    encode_datasets,
+    fit_datasets,
+    verify_folder,
+)
 from motionpiece.storage import Location
-from tests.pipeline.conftest import expected_chunks, read_folder, snapshot, write_episodes
+from tests.pipeline.conftest import encode, expected_chunks, read_folder, snapshot, write_episodes
 from tests.s3 import s3_url  # noqa: F401
-
-
-def encode(dataset, tokenizer, output, part_rows=70, **options):
-    return encode_datasets(
-        [str(dataset)], tokenizer, output, InProcess(), part_rows=part_rows, **options
-    )
 
 
 @pytest.mark.parametrize(("file_format", "stride"), [("parquet", 1), ("arrow", 4)])
@@ -169,7 +169,7 @@ def test_columns_are_matched_by_name_or_refused(demo_dataset, demo_tokenizer, da
     )
     with pytest.warns(MotionPieceWarning, match="matched by position"):
         encode(seven, tokenizer, tmp_path / "d")
-    with pytest.raises(StorageError, match="stop LeRobot"):
+    with pytest.raises(StorageError, match="part of an input"):
         encode(demo_dataset, tokenizer, demo_dataset / "data" / "tokens")
 
 
@@ -195,6 +195,18 @@ def test_each_robot_decodes_to_its_own_columns(demo_dataset, dataset, tmp_path):
         (lambda m: m["parts"].pop(), "not those of its job"),
         (lambda m: m["job"].update(parts=10**30), "damaged"),
         (lambda m: m["job"].update(dataset=None), "damaged"),
+        (lambda m: m.update(rows=m["rows"] + 1), "its parts add up to"),
+        (lambda m: m["parts"][0].update(rows=1), "its parts add up to"),
+        (
+            lambda m: (
+                m["parts"][0].update(rows=m["parts"][0]["rows"] + 1) or m.update(rows=m["rows"] + 1)
+            ),
+            "rows, and the manifest says",
+        ),
+        (lambda m: m["parts"][0].update(tokens=1), "tokens, and the manifest says 1"),
+        (lambda m: m["parts"][0].update(longest=1), "tokens in a row, and the manifest says 1"),
+        (lambda m: m.update(horizon=9), "horizon"),
+        (lambda m: m["tokenizer"]["merges"].pop(), "fingerprint"),
         (lambda m: m["parts"][1].update(crc32=1), "not the file that the manifest lists"),
     ],
 )
@@ -206,6 +218,7 @@ def test_a_damaged_manifest_is_refused(dataset, tokenizer, tmp_path, edit, messa
     file.write_text(json.dumps(manifest))
     with pytest.raises(FormatError, match=message):
         decode_folder(tmp_path / "out", tokenizer, tmp_path / "back", InProcess())
+    assert verify_folder(tmp_path / "out", InProcess()).problems
 
 
 def test_everything_may_live_on_s3(dataset, tokenizer, tmp_path, s3_url):  # noqa: F811

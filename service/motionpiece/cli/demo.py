@@ -137,8 +137,8 @@ def _largest_share_of_tolerance(
     from motionpiece.datasets import open_dataset
     from motionpiece.datasets.for_jobs import recording_of
     from motionpiece.datasets.robots import columns_of
-    from motionpiece.pipeline.folder import read_manifest
     from motionpiece.pipeline.parts import read_table
+    from motionpiece.pipeline.records import read_manifest
 
     source, windowing = open_dataset(dataset), tokenizer.windowing()
     (segment,) = source.segments(source.frame_count)

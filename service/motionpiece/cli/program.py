@@ -5,7 +5,18 @@ from __future__ import annotations
 import click
 
 import motionpiece
-from motionpiece.cli import demo, doctor, encode, evaluate, export, fit, inspect, loss, submit
+from motionpiece.cli import (
+    demo,
+    doctor,
+    encode,
+    evaluate,
+    export,
+    fit,
+    inspect,
+    loss,
+    submit,
+    verify,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -20,6 +31,7 @@ for _command in (
     fit.fit,
     encode.encode,
     encode.decode,
+    verify.verify,
     evaluate.evaluate,
     loss.loss,
     export.export,

@@ -14,31 +14,19 @@ from motionpiece.cells.arguments import whole
 from motionpiece.cluster import Executor
 from motionpiece.datasets import Dataset, Segment, Selection, Skipped
 from motionpiece.datasets.for_jobs import Wheres, files_of, identify
-from motionpiece.datasets.robots import columns_of
-from motionpiece.errors import MotionPieceError, StorageError
+from motionpiece.documents import Document
+from motionpiece.outputs import Guard
 from motionpiece.pipeline import inputs
-from motionpiece.pipeline.folder import OutputFolder
-from motionpiece.pipeline.parts import FILE_FORMATS, Receipt, write_table
+from motionpiece.pipeline.folder import PartFile, Work, fill
+from motionpiece.pipeline.parts import Receipt, checked_format
+from motionpiece.pipeline.rows import Rows
 from motionpiece.progress import Observer, ignore
-from motionpiece.storage import Location
 from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
 MAX_PART_ROWS = 500_000
 _MOST_FRAMES, _FEWEST_FRAMES, _WANTED_PARTS = 250_000, 20_000, 64
 _MOST_VALUES = 2**25  # `decode` holds all of a part's action values in memory, so they are limited
-
-SCHEMA = pa.schema(
-    {
-        "dataset": pa.string(),
-        "episode_index": pa.int64(),
-        "frame_index": pa.int64(),
-        "valid_frames": pa.int32(),
-        "tokens": pa.list_(pa.int32()),
-    }
-)
-# With a tokenizer that has a rate, a chunk may start between two source frames: this share of a
-# frame past `frame_index`.
-SCHEMA_AT_RATE = SCHEMA.append(pa.field("frame_offset", pa.float64()))
+WITH_SOURCE = "source columns"
 
 
 @dataclass(frozen=True)
@@ -73,77 +61,64 @@ def encode_datasets(
     observe: Observer = ignore,
 ) -> FolderResult:
     """Encodes a chunk at every `stride`-th frame. Run again, it does only the unfinished parts."""
-    if file_format not in FILE_FORMATS:
-        raise MotionPieceError(f"the format must be one of {FILE_FORMATS}, not {file_format!r}")
-    stride, selection = whole("stride", stride, 1), selection or Selection()
-    target = Location.of(output)
+    checked_format(file_format)
+    stride, selection, wheres = whole("stride", stride, 1), selection or Selection(), list(wheres)
+    target = Guard(datasets=wheres).folder(output)
     datasets = inputs.open_for(tokenizer, wheres, selection)
-    _refuse_inside(target, datasets)
-    used = {dataset.name: columns_of(tokenizer, dataset) for dataset in datasets}
-    frames = _part_frames(datasets, tokenizer, stride, part_rows)
-    segments = inputs.plan_segments(datasets, frames)
-    folder = OutputFolder(
-        target,
-        {
-            "command": "encode",
-            "tokenizer": tokenizer.fingerprint,
-            "dataset": {
-                dataset.name: {**identify(dataset), "tokenizer_columns": used[dataset.name]}
-                for dataset in datasets
-            },
-            "order": [dataset.name for dataset in datasets],
-            "--stride": stride,
-            "--format": file_format,
-            "--part-rows": part_rows,
-            "parts": len(segments),
+    with_source = not all(dataset.ids_are_stored for dataset in datasets)
+    rows = {dataset.name: Rows.of(dataset, tokenizer, stride, with_source) for dataset in datasets}
+    segments = plan_parts(datasets, tokenizer, stride, part_rows)
+    job = {
+        "command": "encode",
+        "tokenizer": tokenizer.fingerprint,
+        "dataset": {
+            dataset.name: {**identify(dataset), "tokenizer_columns": rows[dataset.name].used}
+            for dataset in datasets
         },
-    )
+        "order": [dataset.name for dataset in datasets],
+        "--stride": stride,
+        "--format": file_format,
+        "--part-rows": part_rows,
+        "parts": len(segments),
+        **({WITH_SOURCE: True} if with_source else {}),
+    }
 
     def skipped(parts: Sequence[Receipt]) -> list[Skipped]:
         on_opening = [item for dataset in datasets for item in dataset.skipped]
         return on_opening + [item for part in parts for item in part.skipped]
 
-    def notes(parts: Sequence[Receipt]) -> dict[str, Any]:
+    def notes(parts: Sequence[Receipt]) -> Document:
         return {
-            "horizon": tokenizer.horizon,
-            "rows": sum(part.rows for part in parts),
             "inputs": {dataset.name: dataset.location for dataset in datasets},
             "skipped": list(map(asdict, skipped(parts))),
         }
 
-    parts = folder.fill(
-        partial(encode_part, tokenizer, used, stride),
+    work = Work(
+        job,
+        tokenizer,
         segments,
-        executor,
-        label=lambda segment: files_of([segment]),
-        notes=notes,
-        reusable=lambda part: selection.skip_bad or not part.skipped,
-        overwrite=overwrite,
-        observe=observe,
-    ).parts
-    return FolderResult(
-        parts, folder.reused, largest_errors(tokenizer, used, parts), skipped(parts)
+        partial(encode_part, tokenizer, rows),
+        partial(_fits, rows),
+        lambda segment: files_of([segment]),
+        notes,
+        _as_first_recorded(job),
     )
+    parts, reused = fill(target, work, executor, overwrite, observe)
+    used = {name: own.used for name, own in rows.items()}
+    return FolderResult(parts, reused, largest_errors(tokenizer, used, parts), skipped(parts))
 
 
 def encode_part(
-    tokenizer: Tokenizer,
-    robots: Mapping[str, tuple[int, ...]],
-    stride: int,
-    file: Location,
-    segment: Segment,
+    tokenizer: Tokenizer, rows_of: Mapping[str, Rows], file: PartFile, segment: Segment
 ) -> Receipt:
-    """Encodes a segment into `file`, and checks every chunk by decoding it.
-
-    `robots` gives, for each dataset, the tokenizer's column for each of the dataset's columns.
-    """
-    episodes, used = segment.read(), robots[segment.dataset]
-    errors = np.zeros(len(used))
+    """Encodes a segment into `file`, and checks every chunk by decoding it."""
+    episodes, rows = segment.read(), rows_of[segment.dataset]
+    used, errors = rows.used, np.zeros(len(rows.used))
     blocks = [
         (np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, int))
     ]
     for first, valid, chunks, tokens, offsets in inputs.encoded_blocks(
-        tokenizer, episodes, used, stride
+        tokenizer, episodes, used, rows.stride
     ):
         errors = np.maximum(errors, tokenizer.largest_errors(chunks, tokens, offsets, columns=used))
         blocks.append((first, valid, tokens, np.diff(offsets)))
@@ -151,17 +126,9 @@ def encode_part(
         raise AssertionError(f"a chunk of {files_of([segment])} decodes outside its tolerance")
 
     first, valid, tokens, lengths = map(np.concatenate, zip(*blocks, strict=True))
-    columns = [
-        pa.repeat(segment.dataset, len(first)),
-        np.repeat(episodes.episode_index, np.diff(episodes.starts))[first],
-        episodes.frame_index[first],
-        valid.astype(np.int32),
-        pa.ListArray.from_arrays(np.append(0, lengths.cumsum()).astype(np.int32), tokens),
-    ]
-    if tokenizer.fps is not None:
-        within = episodes.frame_offset
-        columns.append(np.zeros(len(first)) if within is None else within[first])
-    size, crc32 = write_table(file, pa.table(columns, schema=schema_of(tokenizer)))
+    lists = pa.ListArray.from_arrays(np.append(0, lengths.cumsum()).astype(np.int32), tokens)
+    columns = {**rows.keys(segment, episodes, first, valid), "tokens": lists}
+    size, crc32 = file.write(pa.table(columns, schema=rows.schema))
     return Receipt(
         file.name,
         segment.dataset,
@@ -175,8 +142,17 @@ def encode_part(
     )
 
 
-def schema_of(tokenizer: Tokenizer) -> Any:
-    return SCHEMA if tokenizer.fps is None else SCHEMA_AT_RATE
+def _fits(rows_of: Mapping[str, Rows], segment: Segment, receipt: Receipt, table: Any) -> bool:
+    return rows_of[segment.dataset].are_of(segment, receipt, table)
+
+
+def _as_first_recorded(job: Document) -> Document:
+    """Release 0.1 wrote no source columns, and only sampled a large file to recognize it."""
+    datasets = {
+        name: {key: value for key, value in facts.items() if key != "values"}
+        for name, facts in job["dataset"].items()
+    }
+    return {**{key: job[key] for key in job if key != WITH_SOURCE}, "dataset": datasets}
 
 
 def largest_errors(
@@ -190,6 +166,13 @@ def largest_errors(
     return errors
 
 
+def plan_parts(
+    datasets: Sequence[Dataset], tokenizer: Tokenizer, stride: int, part_rows: int | None
+) -> list[Segment]:
+    frames = _part_frames(datasets, tokenizer, stride, part_rows)
+    return [segment for dataset in datasets for segment in dataset.segments(frames)]
+
+
 def _part_frames(
     datasets: Sequence[Dataset], tokenizer: Tokenizer, stride: int, part_rows: int | None
 ) -> int:
@@ -200,10 +183,3 @@ def _part_frames(
     widest = max(len(dataset.columns) for dataset in datasets)
     fitting = stride * _MOST_VALUES // (tokenizer.horizon * widest)
     return min(_MOST_FRAMES, max(_FEWEST_FRAMES, even), fitting)
-
-
-def _refuse_inside(target: Location, datasets: Sequence[Dataset]) -> None:
-    for dataset in datasets:
-        data = f"{(Location.of(dataset.location) / 'data').resolved()}/"
-        if dataset.layout.startswith("LeRobot") and f"{target.resolved()}/".startswith(data):
-            raise StorageError(f"files in {data} would stop LeRobot loading it; write beside it")

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from motionpiece.datasets import Dataset, Episodes, Segment, Selection
+from motionpiece.datasets import Dataset, Episodes, Selection
 from motionpiece.datasets.dataset import warn_of_rates
 from motionpiece.datasets.for_jobs import Wheres, at_rate, open_and_warn, recording_of
 from motionpiece.datasets.robots import columns_of, with_robot
@@ -47,10 +47,6 @@ def _matched(tokenizer: Tokenizer, dataset: Dataset) -> Dataset:
     if tokenizer.fps is None:
         return dataset
     return at_rate(dataset, tokenizer.fps, tokenizer.windowing(), used)
-
-
-def plan_segments(datasets: Sequence[Dataset], max_frames: int) -> list[Segment]:
-    return [segment for dataset in datasets for segment in dataset.segments(max_frames)]
 
 
 class EncodedBlock(NamedTuple):
