@@ -2,6 +2,7 @@
 // callers that each use several threads.
 
 #include <random>
+#include <thread>
 
 #include "codec/stream.h"
 #include "fuzz/cases.h"
@@ -41,10 +42,10 @@ std::shared_ptr<CellCodec> train(const Quantizer& quantizer, const std::vector<d
     }
     reports[index] = shard->census(kLookahead);
   });
-  PairCounts counts(quantizer.layout(), kVocabulary, kLookahead, 2);
+  PairCounts counts(quantizer.layout(), kVocabulary, kLookahead, 2, 0.8);
   counts.read_census(readers(), kLookahead);
   std::vector<std::array<int64_t, 3>> merges;
-  for (std::vector<Merge> picked; !(picked = counts.pick(8, 0.8, 0.1)).empty();) {
+  for (std::vector<Merge> picked; !(picked = counts.pick(8, 0.1)).empty();) {
     side_by_side([&](int index) { reports[index] = shards[index]->apply(picked); });
     counts.read_changes(readers());
     for (const Merge merge : picked) merges.push_back({merge.left, merge.right, merge.offset});

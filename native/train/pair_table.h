@@ -1,50 +1,55 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
 namespace motionpiece {
 
-// Merge::key -> count, by open addressing. It is several times faster than std::unordered_map,
-// and training spends much of its time here.
+// Merge::key -> number, by open addressing. It is several times faster than std::unordered_map.
 class PairTable {
  public:
   struct Entry {
     uint64_t key;
-    int64_t count;
+    uint64_t value;
   };
 
   PairTable() { clear(); }
 
-  void clear() { reset(10); }
-
-  int64_t* find(uint64_t key) {
-    Entry& entry = probe(key);
-    return entry.key == key ? &entry.count : nullptr;
+  void clear() {
+    bits_ = kFewestBits;
+    size_ = 0;
+    entries_.assign(size_t{1} << bits_, {kEmpty, 0});
   }
 
-  void prefetch(uint64_t key) const { __builtin_prefetch(&entries_[home(key)]); }
+  uint64_t* find(uint64_t key) {
+    Entry& entry = probe(key);
+    return entry.key == key ? &entry.value : nullptr;
+  }
 
-  // Entries whose count is 0 may be dropped to make room.
-  int64_t& operator[](uint64_t key) {
+  uint64_t& operator[](uint64_t key) {
     Entry* entry = &probe(key);
     if (entry->key != key) {
-      if (size_ * 2 >= entries_.size()) make_room(), entry = &probe(key);
+      if (size_ * 2 >= entries_.size()) grow(), entry = &probe(key);
       entry->key = key;
       ++size_;
     }
-    return entry->count;
+    return entry->value;
   }
 
-  std::vector<Entry> nonzero() const {
-    std::vector<Entry> kept;
+  // Not in the table's own order: keys in that order would all probe one end of any smaller table
+  // that they were put into, in quadratic time.
+  std::vector<Entry> sorted() const {
+    std::vector<Entry> entries;
     for (const Entry& entry : entries_)
-      if (entry.count) kept.push_back(entry);
-    return kept;
+      if (entry.key != kEmpty) entries.push_back(entry);
+    std::sort(entries.begin(), entries.end(), [](auto& a, auto& b) { return a.key < b.key; });
+    return entries;
   }
 
  private:
   static constexpr uint64_t kEmpty = ~uint64_t{0};
+  static constexpr int kFewestBits = 8;
 
   size_t home(uint64_t key) const { return key * 0x9e3779b97f4a7c15 >> (64 - bits_); }
 
@@ -55,17 +60,12 @@ class PairTable {
     return entries_[index];
   }
 
-  void reset(int bits) {
-    bits_ = bits;
-    size_ = 0;
-    entries_.assign(size_t{1} << bits, {kEmpty, 0});
-  }
-
-  void make_room() {
-    const std::vector<Entry> kept = nonzero();
-    reset(bits_ + (kept.size() * 4 >= entries_.size()));
-    for (const Entry& entry : kept) probe(entry.key) = entry;
-    size_ = kept.size();
+  void grow() {
+    std::vector<Entry> old(entries_.size() * 2, {kEmpty, 0});
+    old.swap(entries_);
+    ++bits_;
+    for (const Entry& entry : old)
+      if (entry.key != kEmpty) probe(entry.key) = entry;
   }
 
   std::vector<Entry> entries_;

@@ -2,20 +2,27 @@
 
 // What a shard sends to the driver, as variable-length 64-bit integers:
 //
-//   report    = section* links
-//   section   = total (gap count)* 0     one per token in a census, one per merge otherwise
-//   links     = (gap signed-count)* 0    changes to the counts of valid links, by Merge::key
+//   census    = instances* section*           one of each per token; later pages have only sections
+//   changes   = (instances section)* freed    one per merge
+//   section   = (gap tally)* 0                by Neighbours::index
+//   tally     = 2 * matches | 2 * matches + 1, then its three counts of blocked links
+//   freed     = (gap count)* 0                links that are no longer blocked, by Merge::key
 //
 // Entries come in increasing order of their index, and `gap` is the step from the one before,
-// starting at -1. A section's index is Neighbours::index; its total is the number of instances.
+// starting at -1.
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
-#include "base/bits.h"
 #include "base/error.h"
 
 namespace motionpiece {
+
+// How often a token lay at some distance from another's instances, and how often a link between
+// them was blocked: with the other's left parent, its right parent, and the other itself.
+using Tally = std::array<uint64_t, 4>;
+enum { kMatches, kWithLeft, kWithRight, kWithSelf };
 
 class ReportWriter {
  public:
@@ -28,8 +35,10 @@ class ReportWriter {
     number(count);
     after_ = index + 1;
   }
-  void signed_entry(uint64_t index, int64_t count) {
-    entry(index, count < 0 ? uint64_t(-count) * 2 - 1 : uint64_t(count) * 2);
+  void entry(uint64_t index, const Tally& tally) {
+    const bool blocked = tally[kWithLeft] | tally[kWithRight] | tally[kWithSelf];
+    entry(index, tally[kMatches] * 2 + blocked);
+    if (blocked) number(tally[kWithLeft]), number(tally[kWithRight]), number(tally[kWithSelf]);
   }
   void end_entries() {
     number(0);
@@ -47,6 +56,7 @@ class ReportReader {
   ReportReader(const uint8_t* bytes, size_t size) : next_(bytes), end_(bytes + size) {}
 
   uint64_t number() {
+    if (next_ != end_ && *next_ < 0x80) return *next_++;
     uint64_t value = 0;
     for (int shift = 0; next_ != end_ && shift < 63; shift += 7) {
       const uint8_t byte = *next_++;
@@ -60,49 +70,21 @@ class ReportReader {
     uint64_t after = 0;
     while (const uint64_t gap = number()) after += gap, visit(after - 1, number());
   }
-  static int64_t to_signed(uint64_t count) {
-    return count & 1 ? -int64_t(count / 2) - 1 : int64_t(count / 2);
+  // Adds each tally of a section to sum_at(index).
+  template <typename SumAt>
+  void add_section(SumAt sum_at) {
+    ReportReader local = *this;  // which no sum can alias
+    local.entries([&](uint64_t index, uint64_t first) {
+      Tally& sum = sum_at(index);
+      sum[kMatches] += first / 2;
+      if (first % 2)
+        for (const int part : {kWithLeft, kWithRight, kWithSelf}) sum[part] += local.number();
+    });
+    *this = local;
   }
 
  private:
   const uint8_t *next_, *end_;
-};
-
-// Counts of (token, distance in frames) around the instances of one token.
-class Neighbours {
- public:
-  // Distances run from 1 - lookahead to 2 * lookahead - 2: the reach of either parent of a merge.
-  Neighbours(int tokens, int lookahead)
-      : before_(lookahead - 1),
-        width_(3 * lookahead - 2),
-        counts_(size_t(tokens) * width_),
-        used_(words_for(counts_.size())) {}
-
-  size_t index(int token, int distance) const {
-    return size_t(token) * width_ + before_ + distance;
-  }
-  int token(size_t index) const { return int(uint32_t(index) / uint32_t(width_)); }
-  int distance(size_t index) const { return int(uint32_t(index) % uint32_t(width_)) - before_; }
-
-  void add(size_t index, uint64_t count) {
-    counts_[index] += count;
-    set_bit(used_.data(), index);
-  }
-
-  // Calls visit(index, count) for the tokens below `tokens`, in order, and clears them.
-  template <typename Visit>
-  void drain(size_t tokens, Visit visit) {
-    const size_t words = words_for(tokens * width_);
-    for_each_bit(used_.data(), words, [&](size_t index) {
-      visit(index, counts_[index]);
-      counts_[index] = 0;
-    });
-    std::fill_n(used_.begin(), words, 0);
-  }
-
- private:
-  int before_, width_;
-  std::vector<uint64_t> counts_, used_;
 };
 
 }  // namespace motionpiece

@@ -18,6 +18,7 @@ from motionpiece.cells.shards import Shards, local_shards, read_only, repeated_a
 from motionpiece.errors import MotionPieceError
 
 Merge = tuple[int, int, int]
+PAIRS_PER_PAGE = 2**23  # of a census, so that no report grows with the square of the vocabulary
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Schedule:
         return 1 + learned // self.growth
 
 
+FEWER_ROUNDS = Schedule(growth=16, share=0.7, overlap=0.2)
 ONE_PER_ROUND = Schedule(growth=_native.MAX_VOCABULARY, share=1.0)
 
 
@@ -58,8 +60,8 @@ class MergeShard(Protocol):
     """What the trainer asks of a shard. A report is bytes that `PairCounts` reads."""
 
     @read_only
-    def census(self, span: int) -> NDArray[np.uint8]:
-        """Reports the count of every pair that spans at most so many frames."""
+    def census(self, span: int, first: int, end: int) -> NDArray[np.uint8]:
+        """Reports the count of each pair within the span that starts with one of these tokens."""
 
     def replay(self, merges: Sequence[Merge]) -> None:
         """Applies merges without a report."""
@@ -74,8 +76,8 @@ class NativeShard:
 
     native: _native.Shard
 
-    def census(self, span: int) -> NDArray[np.uint8]:
-        return self.native.census(span)
+    def census(self, span: int, first: int, end: int) -> NDArray[np.uint8]:
+        return self.native.census(span, first, end)
 
     def replay(self, merges: Sequence[Merge]) -> None:
         self.native.replay(merges)
@@ -101,21 +103,28 @@ def learn_merges(
     merges that `after_round` saw.
     """
     layout = plan.layout()
-    counts = _native.PairCounts(layout, plan.vocab_size, plan.lookahead, plan.min_count)
     schedule, merges = plan.schedule, list(resume)
+    counts = _native.PairCounts(layout, plan.vocab_size, plan.lookahead, plan.min_count, schedule.share)
     if merges:
         counts.adopt(merges)
         shards.run(MergeShard.replay, list(merges))
 
+    def take_census(span: int) -> None:
+        tokens = layout.atom_count + len(merges)
+        per_page = max(1, PAIRS_PER_PAGE // (tokens * span))
+        for first in range(0, tokens, per_page):
+            page = span, first, first + per_page
+            counts.read_census(shards.run(MergeShard.census, *page), *page)
+
     def run_stage(span: int, until: int) -> None:
         counted = False
         while (room := until - layout.atom_count - len(merges)) > 0:
-            if not counted or counts.needs_census(schedule.share):
-                counts.read_census(shards.run(MergeShard.census, span), span)
+            if not counted or counts.needs_census():
+                take_census(span)
                 counted = True
                 continue
             limit = min(room, schedule.limit(len(merges)))
-            picked = counts.pick(limit, schedule.share, schedule.overlap)
+            picked = counts.pick(limit, schedule.overlap)
             if not picked:
                 return
             counts.read_changes(shards.run(MergeShard.apply, picked))

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
+from motionpiece import _native
 from motionpiece.quantize.arrays import Floats, Indices, Used
 from motionpiece.quantize.chunks import Recording
 from motionpiece.quantize.column import Outline
@@ -23,13 +25,12 @@ def episode_seeds(recording: Recording) -> Seeds:
     """A hash of each episode's values, whatever their precision and the order of the columns."""
     order = np.argsort(recording.columns)
     arrays = [array for array in (recording.actions, recording.state) if array is not None]
-    hashes = np.zeros(len(recording.starts) - 1, np.uint64)
-    for episode in range(len(hashes)):
-        rows, checksum = slice(*recording.starts[episode : episode + 2]), 0
-        for array in arrays:
-            checksum = zlib.crc32(np.ascontiguousarray(array[rows, order], float).data, checksum)
-        hashes[episode] = checksum
-    return mix(hashes)
+    hashes = [0] * (len(recording.starts) - 1)
+    for array in arrays:
+        values = np.ascontiguousarray(array[:, order], float)
+        for episode, (first, end) in enumerate(pairwise(recording.starts.tolist())):
+            hashes[episode] = zlib.crc32(values[first:end].data, hashes[episode])
+    return mix(np.array(hashes, np.uint64))
 
 
 def chunk_seeds(recording: Recording, seeds: Seeds, first: Indices) -> Seeds:
@@ -77,21 +78,19 @@ def varied(
     if copy == 0:
         return chunks
     specs = [columns[index] for index in used]
-    bits = mix(seeds[:, None, None] + mix(np.asarray(used, np.uint64) + np.uint64(copy << 32)))
+    bits = mix(seeds[:, None] + mix(np.asarray(used, np.uint64) + np.uint64(copy << 32)))
     gain, shift = (
         (half & np.uint64(2**32 - 1)) / 2**31 - 1 for half in (bits, bits >> np.uint64(32))
     )
     absolute = np.array([not spec.kind.from_zero for spec in specs])
     free = np.array([not spec.kind.exact for spec in specs])
-    motion = chunks - chunks[:, [chunks.shape[1] // 2]].astype(float) * absolute
-    for place, spec in enumerate(specs):
-        motion[..., place] = spec.kind.shortest(motion[..., place])
-    motion *= gain * _GAIN * free
-    motion += shift * _SHIFT * (absolute & free) * [spec.tolerance for spec in specs]
-    for place, index in enumerate(used):
-        for value in resting[index]:
-            motion[chunks[..., place] == value, place] = 0
-    motion += chunks
-    lowest, highest = np.array([(spec.lowest, spec.highest) for spec in specs]).T
-    clipped: Floats = np.clip(motion, lowest, highest, out=motion)
-    return clipped
+    variations = [
+        _native.Variation(
+            spec.kind.from_zero, spec.period or 0, spec.lowest, spec.highest, resting[index].tolist()
+        )
+        for index, spec in zip(used, specs, strict=True)
+    ]
+    shifts = shift * _SHIFT * (absolute & free) * [spec.tolerance for spec in specs]
+    values = chunks.astype(float, order="C")
+    _native.vary(values, variations, gain * _GAIN * free, shifts)
+    return values
