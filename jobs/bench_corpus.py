@@ -1,57 +1,59 @@
-"""Time and peak memory of the fit and encode commands, on a simulated corpus and on a tenth of it.
+"""Time and peak memory of the fit and encode commands on a large simulated corpus.
 
-The defaults are the size of DROID.
+The defaults are the size of DROID. Several --columns make a mixture, with one robot of each width.
 """
 
 from __future__ import annotations
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import click
+from benchlib import commands
 
 from motionpiece.cli import main
-from motionpiece.datasets import open_dataset
-from motionpiece.fit.memory import fit_bytes
+from motionpiece.datasets.simulate import write_varied_motion
 from motionpiece.fit.options import DEFAULT_BASIS, OPTIONS
 
 
-def run(*arguments: object) -> str:
-    started = time.perf_counter()
-    command = [sys.executable, "-m", "motionpiece", *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=sys.stderr)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise click.ClickException(f"{arguments[0]} failed")
-    return f"{time.perf_counter() - started:.1f} s, {usage.ru_maxrss / 976_562:.2f} GB"
-
-
 @click.command(help=__doc__)
-@click.option("--frames", default=27_000_000, show_default=True)
-@click.option("--columns", default=8, show_default=True)
+@click.option("--frames", default=[2_700_000, 27_000_000], multiple=True, show_default=True)
+@click.option("--columns", default=[8], multiple=True, show_default=True)
 @click.option("--horizon", default=15, show_default=True)
 @click.option("--fit-stride", default=15, show_default=True)
-@click.option("--part-rows", default=40_000, show_default=True, help="The same at both sizes.")
+@click.option("--part-rows", default=40_000, show_default=True)
 @click.option("--basis", type=click.Choice(OPTIONS["basis"].choices), default=DEFAULT_BASIS)
+@click.option("--on-ray", is_flag=True, help="Start Ray on this machine, and count its memory too.")
 def bench(
-    frames: int, columns: int, horizon: int, fit_stride: int, part_rows: int, basis: str
+    frames: tuple[int, ...],
+    columns: tuple[int, ...],
+    horizon: int,
+    fit_stride: int,
+    part_rows: int,
+    basis: str,
+    on_ray: bool,
 ) -> None:
-    print("| Frames | Fit | Estimated memory | Encode |\n|--:|--:|--:|--:|")
-    for size in (frames // 10, frames):
+    print("| Frames | Fit | Its estimate of memory | Encode |\n|--:|--:|--:|--:|")
+    for size in frames:
         with tempfile.TemporaryDirectory() as scratch:
-            data, tokenizer, out = (Path(scratch) / name for name in ("data", "t.json", "out"))
-            # In a process of its own, since a child's peak starts from its parent's size.
-            writer = "from motionpiece.datasets.simulate import write_varied_motion as write"
-            program = f"import sys; {writer}; write(sys.argv[1], {size}, {columns})"
-            subprocess.run([sys.executable, "-c", program, data], check=True)
+            tokenizer, out = Path(scratch, "t.json"), Path(scratch, "out")
+            inputs: list[object] = ["--address", "local"] if on_ray else []
+            for number, width in enumerate(columns):
+                data = Path(scratch, f"robot{number}")
+                commands.apart(
+                    partial(write_varied_motion, data, size // len(columns), width, number)
+                )
+                inputs += [data, "--robot", f"{data.name}={data.name}"]
             options = "--horizon", horizon, "--stride", fit_stride, "--basis", basis
-            fit = run("fit", data, "-o", tokenizer, *options)
-            encode = run("encode", data, "-t", tokenizer, "-o", out, "--part-rows", part_rows)
-            estimate = fit_bytes([open_dataset(str(data))], horizon, fit_stride, 1) / 1e9
+            estimate = commands.estimated_gigabytes(*inputs, "-o", tokenizer, *options)
+            costs = (
+                commands.run("fit", *inputs, "-o", tokenizer, *options),
+                commands.run(
+                    "encode", *inputs, "-t", tokenizer, "-o", out, "--part-rows", part_rows
+                ),
+            )
+            fit, encode = (f"{cost.seconds:.1f} s, {cost.gigabytes:.2f} GB" for cost in costs)
             print(f"| {size:,} | {fit} | {estimate:.2f} GB | {encode} |", flush=True)
 
 

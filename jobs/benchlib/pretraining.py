@@ -17,9 +17,9 @@ from motionpiece.cells.trainer import NativeShard, TrainingPlan, learn_merges
 from motionpiece.datasets.simulate import varied_motion
 from motionpiece.fit.outline import outline_column
 from motionpiece.fit.pretrained import NORMALIZED
-from motionpiece.fit.statistics import MAX_DISCRETE_LEVELS
 from motionpiece.quantize.column import Column
 from motionpiece.quantize.kinds import Position
+from motionpiece.quantize.kinds.discrete import MOST_LEVELS
 from motionpiece.quantize.rules import ColumnRule
 from motionpiece.tokenizer.formats.version_2 import FOLDED_BASIS
 
@@ -116,7 +116,7 @@ def _columns(
     for values in np.sort(np.concatenate(episodes).T):
         found, distinct = NORMALIZED, np.unique(values).tolist()
         if measured:
-            levels = tuple(distinct) if len(distinct) <= MAX_DISCRETE_LEVELS else ()
+            levels = tuple(distinct) if len(distinct) <= MOST_LEVELS else ()
             found = replace(
                 found,
                 minimum=values[0],

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from motionpiece.cells import train
+from motionpiece import _native
+from motionpiece.cells import train, trainer
 from motionpiece.cells.shards import balanced_ranges, local_shards
 from motionpiece.cells.trainer import (
     ONE_PER_ROUND,
@@ -79,6 +80,35 @@ def test_pairs_forgotten_as_too_rare_are_found_again():
     codec, _, rounds = learn(cells, TrainingPlan([3, 3], [1, 1], 40))
     assert rounds.count("census") > 1
     assert codec.vocab_size == 40
+
+
+def test_a_census_in_pages_gives_the_same_merges(corpus, monkeypatch):
+    cells, bins, zero = corpus
+    plan = TrainingPlan(bins, zero, 200)
+    whole, _, _ = learn(cells, plan)
+    monkeypatch.setattr(trainer, "PAIRS_PER_PAGE", 1000)
+    paged, _, rounds = learn(cells, plan, 2)
+    assert rounds.count("census") > 3
+    assert paged.temporal_merges == whole.temporal_merges
+
+
+def test_a_wide_corpus_with_more_pairs_than_the_driver_keeps_gets_its_best_merge():
+    cells = np.random.default_rng(0).geometric(0.1, (4000, 1, 64)).clip(1, 30)
+    atoms = (cells[:, 0] - 1 + 30 * np.arange(64)).astype(int)
+    present = np.zeros((4000, 30 * 64), np.float32)
+    np.put_along_axis(present, atoms, 1, axis=1)
+    together = np.triu(present.T @ present, 1)
+    assert (together >= 2).sum() > _native.PairCounts.most_pairs(1922)
+    codec = train(cells, [31] * 64, [0] * 64, 1922)
+    assert codec.temporal_merges[0] == (*np.unravel_index(together.argmax(), together.shape), 0)
+
+
+def test_long_chunks_and_the_widest_lookahead_keep_the_counts_exact():
+    """The trainer stores frames modulo 256, and masks of 32 frames."""
+    rng = np.random.default_rng(2)
+    cells = rng.integers(0, 3, (12, 700, 2)) * (rng.random((12, 700, 1)) < 0.06)
+    codec, left, _ = learn(cells, TrainingPlan([3, 3], [0, 0], 150, lookahead=32), 2)
+    assert len(codec.encode_flat(cells)[0]) == left
 
 
 def test_a_vocabulary_below_the_atoms_names_the_size_that_works():

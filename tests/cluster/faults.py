@@ -55,8 +55,8 @@ class WatchedShard(EpisodeShard):
 
 
 class DiesInCensus(WatchedShard):
-    def census(self, span):
-        counts = super().census(span)
+    def census(self, span, *page):
+        counts = super().census(span, *page)
         if span > 1 and not noted(self.folder / "died"):
             die(self.folder / "died")
         return counts

@@ -1,15 +1,20 @@
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from motionpiece import Tokenizer
+from motionpiece import documents
 from motionpiece.cluster import InProcess
 from motionpiece.datasets import Selection
+from motionpiece.datasets.simulate import write_varied_motion
 from motionpiece.errors import FormatError, StorageError
 from motionpiece.fit import checkpoint
+from motionpiece.fit.planning import plan_datasets
+from motionpiece.fit.sharding import shard_specs
+from motionpiece.fit.trial import loads_of
 from motionpiece.pipeline import FitRequest, fit_datasets
 from tests.motions import file_bytes, smooth_episodes
 from tests.pipeline.conftest import write_episodes
@@ -88,13 +93,13 @@ def test_the_checkpoint_of_another_fit_is_refused_by_its_difference(dataset, epi
         (lambda data: data[:-20], "is damaged"),
         (lambda data: data.replace(b'"merges": [[', b'"merges": [[1'), "digest"),
         (lambda data: data.replace(b'"format_version": 1', b'"format_version": 2'), "upgrade"),
-        (lambda data: pickle.dumps(json.loads(data)), "is damaged"),
+        (lambda data: pickle.dumps(json.loads(data)), "not a MotionPiece checkpoint"),
     ],
 )
 def test_a_damaged_checkpoint_is_refused(dataset, tmp_path, damage, message):
     saved = interrupt(dataset, tmp_path / "t.json")
     saved.write_bytes(damage(saved.read_bytes()))
-    with pytest.raises(FormatError, match=message):
+    with pytest.raises((FormatError, StorageError), match=message):
         fit([dataset], tmp_path / "t.json")
 
 
@@ -103,19 +108,56 @@ def test_an_output_that_cannot_be_ours_is_refused_before_any_work(dataset, tmp_p
     for output in (dataset, dataset / "t.json", tmp_path):
         with pytest.raises(StorageError, match=str(output)):
             fit([dataset], output, observe=lambda *news: stages.append(news))
-    with pytest.raises(StorageError, match="checkpoint needs a file other"):
+    with pytest.raises(StorageError, match="cannot both be written"):
         fit([dataset], tmp_path / "t.json", checkpoint=tmp_path / "t.json")
     assert (dataset.read_bytes(), stages) == (before, [])
 
 
-def test_a_corpus_too_large_is_refused_with_a_stride_that_fits(demo_dataset, tmp_path):
+def needed_bytes(dataset, output, request):
+    with pytest.raises(ValueError, match="needs about") as refusal:
+        fit([dataset], output, request, memory=1)
+    return float(str(refusal.value).split()[4]) * 1e9
+
+
+def test_a_corpus_too_large_is_refused_with_a_stride_that_fits(tmp_path):
+    write_varied_motion(dataset := tmp_path / "long", 150_000, 2)
+    request, output = FitRequest(100, vocab_size=300), tmp_path / "t.json"
+    memory = needed_bytes(dataset, output, request) - 5e7
     with pytest.raises(ValueError, match=r"--stride \d+ or \d+ workers") as refusal:
-        fit([demo_dataset], tmp_path / "t.json", FitRequest(), memory=200 * 2**20 + 500_000)
+        fit([dataset], output, request, memory=memory)
     stride = int(str(refusal.value).split("--stride ")[1].split()[0])
-    fit(
-        [demo_dataset], tmp_path / "t.json", FitRequest(stride=stride), memory=200 * 2**20 + 500_000
+    assert needed_bytes(dataset, output, replace(request, stride=stride)) < memory + 1e7
+
+
+def test_the_estimate_of_memory_follows_the_tolerance(tmp_path):
+    write_varied_motion(dataset := tmp_path / "long", 150_000, 4)
+    loose, tight = (
+        needed_bytes(dataset, tmp_path / "t.json", FitRequest(tolerance=amount, horizon=30))
+        for amount in ("2%", "0.01%")
     )
-    assert Tokenizer.load(tmp_path / "t.json").horizon == 30
+    assert tight > loose + 5e7
+
+
+def test_a_checkpoint_for_other_columns_is_not_called_resumed(dataset, tokenizer, tmp_path):
+    saved = interrupt(dataset, tmp_path / "t.json")
+    stored = json.loads(saved.read_text())
+    content = {key: stored[key] for key in ("job", "checksum", "quantizer", "tried", "merges")}
+    content["quantizer"] = "of a release that designs columns in another way"
+    saved.write_text(json.dumps({**stored, **content, "digest": documents.digest(content)}))
+    result = fit([dataset], tmp_path / "t.json")
+    assert (result.resumed_merges, result.tokenizer.fingerprint) == (0, tokenizer.fingerprint)
+
+
+def test_every_shard_gets_its_share_of_every_dataset(tmp_path):
+    sizes = {2: 60_000, 5: 6_000}
+    for width, frames in sizes.items():
+        episodes = np.random.default_rng(width).normal(size=(frames // 50, 50, width))
+        write_episodes(tmp_path / f"{width}.parquet", episodes)
+    planned = plan_datasets([tmp_path / f"{width}.parquet" for width in sizes], REQUEST, None)
+    for spec in shard_specs(planned, loads_of(planned), 4):
+        chunks = spec.make().read(planned.plan.names.names).chunks
+        shares = {len(used): count / sizes[len(used)] for used, count in chunks.items()}
+        assert shares == pytest.approx({2: 1 / 4, 5: 1 / 4}, rel=0.1)
 
 
 def test_bad_episodes_stop_the_fit_or_are_skipped_and_listed(episodes, tokenizer, tmp_path):

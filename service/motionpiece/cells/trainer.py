@@ -104,7 +104,9 @@ def learn_merges(
     """
     layout = plan.layout()
     schedule, merges = plan.schedule, list(resume)
-    counts = _native.PairCounts(layout, plan.vocab_size, plan.lookahead, plan.min_count, schedule.share)
+    counts = _native.PairCounts(
+        layout, plan.vocab_size, plan.lookahead, plan.min_count, schedule.share
+    )
     if merges:
         counts.adopt(merges)
         shards.run(MergeShard.replay, list(merges))

@@ -58,7 +58,9 @@ def _two_scales(sample: Mapping[int, Floats], names: Sequence[str]) -> str | Non
     """Divides the episodes at each column's widest gap in size, and compares the two groups."""
     numbers = np.array(list(sample))
     # Not the largest value, since one outlier is no other unit.
-    peaks = np.array([np.quantile(np.abs(e), 0.9, axis=0) for e in sample.values()], float)
+    peaks = np.array(
+        [np.sort(np.abs(e), axis=0)[(len(e) - 1) * 9 // 10] for e in sample.values()], float
+    )
     divisions: dict[tuple[int, ...], tuple[int, ...]] = {}
     for sizes in peaks.T:
         order = np.argsort(sizes, kind="stable")[np.count_nonzero(sizes == 0) :]

@@ -36,16 +36,13 @@ class Checkpoint:
         self._next_save = 0.0
 
     def load(self, overwrite: bool) -> FitState:
-        if not self._location.exists():
-            return FitState()
-        if overwrite:
-            documents.require_ours(self._location, FORMAT)
+        if overwrite or not self._location.exists():
             return FitState()
         try:
             job, state = self._read()
         except FormatError as error:
             raise FormatError(f"{error}; pass --overwrite to start again") from None
-        if difference := documents.first_difference(job, self._job):
+        if difference := documents.first_difference(job, _as_known_to(job, self._job)):
             raise MotionPieceError(
                 f"{self._location} is the checkpoint of another fit: {difference}; "
                 "pass --overwrite to start again"
@@ -88,4 +85,16 @@ class Checkpoint:
                     for a, b, c in stored["merges"]
                 ],
                 {whole("notch", notch): whole("length", n) for notch, n in stored["tried"]},
+                unclaimed=len(stored["merges"]),
             )
+
+
+def _as_known_to(stored: documents.Document, job: documents.Document) -> documents.Document:
+    """Older checkpoints have no hash of the values. The checksum of the corpus covers them."""
+    if '"values":' in json.dumps(stored.get("dataset")):
+        return job
+    datasets = {
+        name: {key: value for key, value in facts.items() if key != "values"}
+        for name, facts in job["dataset"].items()
+    }
+    return {**job, "dataset": datasets}

@@ -86,7 +86,11 @@ def varied(
     free = np.array([not spec.kind.exact for spec in specs])
     variations = [
         _native.Variation(
-            spec.kind.from_zero, spec.period or 0, spec.lowest, spec.highest, resting[index].tolist()
+            spec.kind.from_zero,
+            getattr(spec.kind, "period", 0),
+            spec.lowest,
+            spec.highest,
+            resting[index].tolist(),
         )
         for index, spec in zip(used, specs, strict=True)
     ]

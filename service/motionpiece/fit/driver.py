@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from motionpiece import documents
 from motionpiece.cells import CellCodec
 from motionpiece.cells.shards import Shards
-from motionpiece.cells.trainer import Merge, TrainingPlan, learn_merges
+from motionpiece.cells.trainer import FEWER_ROUNDS, Merge, TrainingPlan, learn_merges
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.fit.budget import fit_within_budget
 from motionpiece.fit.copies import copies_wanted, training_rates
@@ -27,42 +28,37 @@ from motionpiece.quantize.alphabet import Room
 from motionpiece.quantize.arrays import Used
 from motionpiece.quantize.bases.basis import Counts, SampleChunks
 from motionpiece.quantize.column import Column, Outline
-from motionpiece.quantize.summary import Histogram
+from motionpiece.quantize.rotations import RotationGroup
+from motionpiece.quantize.summary import ColumnStatistics, Histogram
 from motionpiece.tokenizer.model import Model
 
 _SAMPLE_CHUNKS, _SAMPLE_VALUES = 4096, 4_000_000  # for each robot
+_LARGE_CORPUS = 2**22  # chunks; a cluster pays for each round, and a smaller fit needs no cluster
 
 
 def fit_model(
     shards: Shards[FitShard], plan: FitPlan, state: FitState, observe: Observer = ignore
 ) -> Fitted:
     """Continues from `state` and keeps it up to date, so that `observe` can save it at any time."""
-    basis, horizon, request, old = plan.version.basis, plan.horizon, plan.request, plan.old
-    known = old.columns if old else ()
+    request = plan.request
 
-    # 1. Each shard reads its episodes and sets a sample aside.
+    # 1. Each shard reads its episodes.
     observe("reading", 0, 0)
     contents = shards.run(FitShard.read, plan.names.names)
     _require_same_corpus(contents, state)
-    observe("measuring", 0, 0)
-    _draw_sample(shards, contents, plan, len(known))
 
-    # 2. Measure each column, and each rotation.
-    statistics, rotations = measure(shards, contents, plan)
+    # 2. Set a sample aside, and measure each column and each rotation.
+    observe("measuring", 0, 0)
+    statistics, rotations = survey(shards, contents, plan)
+    if sum(part.chunks.total() for part in contents) >= _LARGE_CORPUS:
+        plan = replace(plan, schedule=FEWER_ROUNDS)
 
     def fit_at(scale: float) -> Fitted:
         label = f" at {scale:.3g}x the tolerance" if request.max_tokens else ""
 
         # 3. Fix each new column's tolerance and reach, and let the basis choose how to write it.
         observe(f"quantizing{label}", 0, 0)
-        facts = zip(
-            plan.rules[len(known) :], statistics, plan.windowing.relative[len(known) :], strict=True
-        )
-        outlines = [outline_column(rule, found, horizon, rel, scale) for rule, found, rel in facts]
-        sample = partial(_count_on_sample, shards, known, outlines)
-        taken = (old.codec.vocab_size - 1, len(old.codec.bins)) if old else ()
-        room = Room(request.vocab_size, *taken)
-        columns = (*known, *(basis.design(outlines, horizon, room, sample) if outlines else ()))
+        columns = design(shards, plan, statistics, scale)
 
         # 4. Turn every chunk into atoms and learn the merges, unless those are pretrained.
         codec = plan.pretrained or _learn(
@@ -72,7 +68,7 @@ def fit_model(
         # 5. See what the result does to the training data.
         model = Model(
             plan.version,
-            horizon,
+            plan.horizon,
             columns,
             plan.names,
             codec,
@@ -89,6 +85,57 @@ def fit_model(
     return fit_within_budget(fit_at, request.max_tokens, state.tried)
 
 
+def survey(
+    shards: Shards[FitShard], contents: Sequence[Contents], plan: FitPlan, copies: int | None = None
+) -> tuple[list[ColumnStatistics], tuple[RotationGroup, ...]]:
+    """Without a number of `copies`, training gets as many as suit the corpus."""
+    chunks = sum((part.chunks for part in contents), Counter[Used]())
+    present = {index for used in chunks for index in used}
+    for index, rule in enumerate(plan.rules):
+        if index >= len(plan.known) and index not in present:
+            raise MotionPieceError(f"there are no frames to fit column {rule.name} on")
+
+    values = {used: plan.horizon * len(used) for used in chunks}
+    one_in = {used: -(-count // sample_size(values[used])) for used, count in chunks.items()}
+    if copies is None:
+        copies = copies_wanted(chunks.total(), sum(chunks[used] * values[used] for used in chunks))
+    rates = training_rates(sum((part.weights for part in contents), Counter[float]()))
+    shards.run(FitShard.draw_sample, one_in, copies, [part.checksum for part in contents], rates)
+    return measure(shards, contents, plan)
+
+
+def sample_size(values: int) -> int:
+    """The most chunks of a robot that the sample is meant to hold, given the values in each."""
+    return min(_SAMPLE_CHUNKS, _SAMPLE_VALUES // values)
+
+
+def design(
+    shards: Shards[FitShard],
+    plan: FitPlan,
+    statistics: Sequence[ColumnStatistics],
+    scale: float = 1.0,
+) -> tuple[Column, ...]:
+    known, old, horizon = plan.known, plan.old, plan.horizon
+    facts = zip(
+        plan.rules[len(known) :], statistics, plan.windowing.relative[len(known) :], strict=True
+    )
+    outlines = [outline_column(rule, found, horizon, rel, scale) for rule, found, rel in facts]
+    if not outlines:
+        return tuple(known)
+    sample = partial(_count_on_sample, shards, known, outlines)
+    taken = (old.codec.vocab_size - 1, len(old.codec.bins)) if old else ()
+    room = Room(plan.request.vocab_size, *taken)
+    return (*known, *plan.version.basis.design(outlines, horizon, room, sample))
+
+
+def training_plan(plan: FitPlan, columns: Sequence[Column]) -> TrainingPlan:
+    basis = plan.version.basis
+    bins, zero = basis.quantizer(columns, plan.horizon).slots
+    return TrainingPlan(
+        bins, zero, plan.request.vocab_size, basis.lookahead, schedule=plan.schedule
+    )
+
+
 def _learn(
     shards: Shards[FitShard],
     plan: FitPlan,
@@ -97,22 +144,20 @@ def _learn(
     observe: Callable[[int, int], None],
 ) -> CellCodec:
     """Goes on from the state's merges if they were for these columns, else from the old ones."""
-    basis, size = plan.version.basis, plan.request.vocab_size
-    bins, zero = basis.quantizer(columns, plan.horizon).slots
-    training = TrainingPlan(bins, zero, size, basis.lookahead, schedule=plan.schedule)
-    shards.run(FitShard.quantize, basis, columns, training)
+    training, size = training_plan(plan, columns), plan.request.vocab_size
+    again = bool(plan.request.max_tokens or plan.old)
+    shards.run(FitShard.quantize, plan.version.basis, columns, training, again)
 
     atoms = training.layout().atom_count
     renumbering = plan.old and Renumbering(plan.old, atoms)
     quantizer = documents.digest({column.name: column.to_json() for column in columns})
-    if quantizer != state.quantizer:
-        state.quantizer, state.merges = quantizer, renumbering.merges if renumbering else []
+    start = state.merges_for(quantizer, renumbering.merges if renumbering else [])
 
     def after_round(merges: Sequence[Merge]) -> None:
         state.merges = list(merges)
         observe(len(merges), size - atoms)
 
-    codec = learn_merges(shards, training, state.merges, after_round)
+    codec = learn_merges(shards, training, start, after_round)
     if plan.old and size == plan.old.codec.vocab_size and len(columns) == len(plan.old.columns):
         message = f"the vocabulary already has {size} ids, so nothing was added; raise vocab_size"
         warnings.warn(message, MotionPieceWarning, stacklevel=2)
@@ -137,21 +182,3 @@ def _require_same_corpus(contents: Sequence[Contents], state: FitState) -> None:
             "pass --overwrite to start again"
         )
     state.checksum = checksum
-
-
-def _draw_sample(
-    shards: Shards[FitShard], contents: Sequence[Contents], plan: FitPlan, known: int
-) -> None:
-    chunks = sum((part.chunks for part in contents), Counter[Used]())
-    for index, rule in enumerate(plan.rules):
-        if index >= known and not any(index in used for used in chunks):
-            raise MotionPieceError(f"there are no frames to fit column {rule.name} on")
-
-    values = {used: plan.horizon * len(used) for used in chunks}
-    one_in = {
-        used: -(-count // min(_SAMPLE_CHUNKS, _SAMPLE_VALUES // values[used]))
-        for used, count in chunks.items()
-    }
-    copies = copies_wanted(chunks.total(), sum(chunks[used] * values[used] for used in chunks))
-    rates = training_rates(sum((part.weights for part in contents), Counter[float]()))
-    shards.run(FitShard.draw_sample, one_in, copies, [part.checksum for part in contents], rates)

@@ -5,13 +5,14 @@ The same object runs in the driver's process or in a Ray actor.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from motionpiece import _native
 from motionpiece.cells.trainer import NativeShard, TrainingPlan
 from motionpiece.errors import DatasetError
 from motionpiece.fit.copies import chunk_seeds, episode_seeds, times_seen, varied
@@ -52,14 +53,11 @@ class EpisodeShard(NativeShard):
         chunks, weights = Counter[Used](), Counter[float]()
         extremes = np.tile([np.inf, -np.inf], (len(self._windowing.kinds), 1))
         for recording, _ in self._recordings:
-            used = list(recording.columns)
+            _native.check_interrupt()
             count = self._windowing.count(np.diff(recording.starts))
             chunks[recording.columns] += count
             weights[recording.weight] += count
-            blocks: Iterable[Floats] = [recording.actions]
-            if recording.state is not None:
-                blocks = (block for _, _, block in self._windowing.blocks(recording))
-            for block in blocks:
+            for used, block in self._values_of(recording):
                 by_column = np.ascontiguousarray(block.reshape(-1, len(used)).T)
                 extremes[used, 0] = np.minimum(extremes[used, 0], by_column.min(axis=1))
                 extremes[used, 1] = np.maximum(extremes[used, 1], by_column.max(axis=1))
@@ -79,6 +77,7 @@ class EpisodeShard(NativeShard):
         self._copies, self._rates = copies, rates
         found = dict[Used, list[tuple[Floats, Seeds]]]()
         for recording, by_episode in self._recordings:
+            _native.check_interrupt()
             first, valid = self._windowing.find(recording)
             seeds = chunk_seeds(recording, by_episode, first)
             chosen = seeds % np.uint64(one_in[recording.columns]) == 0
@@ -117,11 +116,13 @@ class EpisodeShard(NativeShard):
             sample.append((used, np.concatenate(copies, dtype=float)))
         return count(sample)
 
-    def quantize(self, basis: Basis, columns: Sequence[Column], plan: TrainingPlan) -> None:
+    def quantize(
+        self, basis: Basis, columns: Sequence[Column], plan: TrainingPlan, again: bool
+    ) -> None:
         self._sorted = None  # the atoms need its memory
         self.native = plan.new_shard()
         quantizer = basis.quantizer(columns, self._windowing.horizon)
-        for recording, actions, seeds in self._blocks():
+        for recording, actions, seeds in self._blocks(keep=again or not self._trains_on_each_once):
             used, rate = recording.columns, self._rates.get(recording.weight, 1.0)
             chunks = signals(self._rotations, used, actions)
             times = times_seen(seeds, rate * (self._copies + 1))
@@ -131,7 +132,7 @@ class EpisodeShard(NativeShard):
                 quantizer.add_to_shard(self.native, block, used)
 
     def lengths(self, model: Model, as_trained: bool) -> Histogram:
-        if self._copies or self._rates or not as_trained:
+        if not (as_trained and self._trains_on_each_once):
             rows = (model.native.encode_flat(c, r.columns, 1)[1] for r, c, _ in self._blocks())
             return Histogram.of(np.concatenate([np.empty(0, np.int64), *map(np.diff, rows)]))
         counts = self.length_counts()
@@ -145,6 +146,17 @@ class EpisodeShard(NativeShard):
             found = model.error(used, chunks, decoded).max(axis=0, initial=0).max(axis=0)
             largest[list(used)] = np.maximum(largest[list(used)], found)
         return largest
+
+    def _values_of(self, recording: Recording) -> Iterator[tuple[list[int], Floats]]:
+        """Columns with their values in any chunk, and in any frame that statistics are taken on."""
+        used = np.array(recording.columns)
+        absolute = ~np.take(self._windowing.relative, used)
+        if absolute.any():
+            yield used[absolute].tolist(), recording.actions[:, absolute]
+        if recording.state is not None:
+            for _, _, chunks in self._windowing.blocks(recording):
+                _native.check_interrupt()
+                yield used.tolist(), chunks
 
     def _sort(self) -> SortedColumns:
         """What the statistics are taken on: all frames or, for a relative column, the sample."""
@@ -161,7 +173,15 @@ class EpisodeShard(NativeShard):
         self._sorted = SortedColumns(by_column)
         return self._sorted
 
-    def _blocks(self) -> Iterator[tuple[Recording, Floats, Seeds]]:
-        for recording, seeds in self._recordings:
+    @property
+    def _trains_on_each_once(self) -> bool:
+        return not (self._copies or self._rates)
+
+    def _blocks(self, keep: bool = True) -> Iterator[tuple[Recording, Floats, Seeds]]:
+        waiting = deque(self._recordings)
+        if not keep:
+            self._recordings = []
+        while waiting:
+            recording, seeds = waiting.popleft()
             for first, _, chunks in self._windowing.blocks(recording):
                 yield recording, chunks, chunk_seeds(recording, seeds, first)

@@ -83,7 +83,7 @@ class EpisodeList:
         return [Robot(tuple(map(str, names))) for names in columns]
 
     def plan(self, request: FitRequest) -> FitPlan:
-        plan = FitPlan.of(request, self.robots, has_state=self.states is not None)
+        plan = FitPlan.of(request.inheriting(), self.robots, has_state=self.states is not None)
         warn_of_episodes(self.actions, self.robots, plan)
         return plan
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from motionpiece.cells.shards import Shards
-from motionpiece.errors import MotionPieceWarning
+from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.fit.known_columns import check_known_columns
 from motionpiece.fit.options import FitPlan
 from motionpiece.fit.orientation import oriented
@@ -25,7 +25,7 @@ def measure(
     shards: Shards[FitShard], contents: Sequence[Contents], plan: FitPlan
 ) -> tuple[list[ColumnStatistics], tuple[RotationGroup, ...]]:
     """The statistics of the columns that are new, and every rotation with its reference."""
-    known = len(plan.old.columns) if plan.old else 0
+    known = len(plan.known)
     periods = [rule.described_kind()["period"] for rule in plan.rules]
     statistics = gather_statistics(shards, [part.extremes for part in contents], periods)
     if plan.old:
@@ -46,7 +46,32 @@ def measure(
         for column, found in signal_statistics(rotations[-1]).items():
             statistics[column], resting[column] = found, np.zeros(1)
     shards.run(FitShard.prepare, resting, rotations)
-    return [found for found in statistics[known:] if found], tuple(rotations)
+    new = [found for found in statistics[known:] if found]
+    if len(new) < len(statistics) - known:
+        raise MotionPieceError("the episodes are too much alike to sample; leave out the repeats")
+    _warn_of_missing_percent(plan.rules[known:], new)
+    return new, tuple(rotations)
+
+
+def _warn_of_missing_percent(
+    rules: Sequence[ColumnRule], statistics: Sequence[ColumnStatistics]
+) -> None:
+    """A few idle columns lie within a small tolerance; most of them, or a large one, is a slip."""
+    moving = [
+        (rule, found.arc or found.range)
+        for rule, found in zip(rules, statistics, strict=True)
+        if not (rule.percent or rule.kind.grouped or found.levels)
+    ]
+    lost = [(rule, size) for rule, size in moving if rule.tolerance >= size / 2]
+    if lost and (2 * len(lost) > len(moving) or lost[0][0].tolerance >= 1):
+        rule, size = lost[0]
+        others = f" and {len(lost) - 1} more" * (len(lost) > 1)
+        message = (
+            f"a tolerance of {rule.tolerance:g} is in the column's own units, and at least half "
+            f"the range of {rule.name} ({size:.3g}){others}; for a share of the range write "
+            f"{rule.tolerance:g}%"
+        )
+        warnings.warn(message, MotionPieceWarning, stacklevel=2)
 
 
 def _along_the_line(rule: ColumnRule, found: ColumnStatistics) -> ColumnStatistics:

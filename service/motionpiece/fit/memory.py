@@ -1,47 +1,111 @@
-"""Estimating the memory of a fit before anything is loaded."""
+"""An upper bound on the memory of a fit, before anything but a sample is loaded.
+
+`jobs/bench_growth.py` prints it beside the measured peak.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from motionpiece.datasets import Dataset
+from motionpiece import _native
+from motionpiece.cells.trainer import PAIRS_PER_PAGE
 from motionpiece.errors import MotionPieceError
+from motionpiece.fit.driver import sample_size
+from motionpiece.fit.planning import Planned
+from motionpiece.fit.sharding import MOST_SEGMENT_FRAMES
+from motionpiece.fit.trial import Load, loads_of
 
-_BYTES_PER_ATOM, _BYTES_PER_CHUNK = 10, 16
-_BYTES_PER_ADDRESS = 12  # a frame's file and number, which an error names
-_CHANGING = 0.15  # the share of values that take an atom, in lively motion at a tolerance of 2%
-_BYTES_PER_SHARD = 200 * 2**20
+# In bytes.
+_PER_PROCESS = 215e6  # Python with NumPy and Arrow, and what reading leaves behind
+_PER_RAY_PROCESS = 60e6  # more
+_PER_FILE, _PER_EPISODE = 8000, 500  # in the index and the segments
+_PER_ADDRESS = 20  # a frame's file, row and number, which an error names
+_PER_SAMPLE_VALUE = 44  # while a basis is tried on the sample
+_PER_ATOM, _PER_CHUNK = 4.6, 32  # in the trainer, with the lists of where each token is
+_PER_TOKEN, _PER_PAIR, _PER_REPORTED_PAIR = 900, 110, 3  # in the tables of counts
 
 
-def fit_bytes(datasets: Sequence[Dataset], horizon: int, stride: int, shards: int) -> float:
-    """The frames, and beside them first their sorted copy and then the atoms of every chunk."""
-    frames = atoms = 0.0
-    for dataset in datasets:
-        width, arrays = len(dataset.columns), 1 + bool(dataset.selection.state)
-        count = int(dataset.lengths.sum())
-        frames += count * width * np.dtype(dataset.recipe.dtype).itemsize * arrays
-        frames += count * (_BYTES_PER_ADDRESS + 8 * bool(dataset.recipe.resampling))
-        chunks = count / stride + dataset.episode_count * (1 - 1 / stride)
-        per_chunk = horizon + width * (1 + _CHANGING * horizon)
-        atoms += chunks * (per_chunk * _BYTES_PER_ATOM + _BYTES_PER_CHUNK)
-    return frames + max(frames, atoms) + shards * _BYTES_PER_SHARD
+class Processes(NamedTuple):
+    shards: int
+    on_ray: bool  # Otherwise the shards are in the driver's process.
+
+
+def fit_bytes(planned: Planned, loads: Sequence[Load], processes: Processes) -> float:
+    """Of the driver and the shards together."""
+    plan, shards = planned.plan, processes.shards
+    index = frames = sorted_copy = reading = 0.0
+    chunks_by_robot = dict.fromkeys((source.used for source in planned.inputs), 0)
+    for (dataset, used, _), load in zip(planned.inputs, loads, strict=True):
+        count, row = int(dataset.lengths.sum()), len(used) * np.dtype(dataset.recipe.dtype).itemsize
+        stored = row * (1 + bool(dataset.selection.state))
+        index += len(dataset.data_files) * _PER_FILE + dataset.episode_count * _PER_EPISODE
+        frames += count * (stored + _PER_ADDRESS + 8 * bool(dataset.recipe.resampling))
+        sorted_copy += count * row
+        at_once = max(min(count / shards, MOST_SEGMENT_FRAMES), dataset.lengths.max())
+        reading = max(reading, 2 * at_once * stored)
+        chunks_by_robot[used] += load.chunks
+    sample = sum(
+        min(count, sample_size(plan.horizon * len(used))) * plan.horizon * len(used)
+        for used, count in chunks_by_robot.items()
+    )
+
+    measuring = frames + max(sorted_copy, reading * shards) + sample * _PER_SAMPLE_VALUE
+    merging = 0.0 if plan.pretrained else _trainer_bytes(loads, plan.request.vocab_size, processes)
+    # Frames are dropped as they become atoms, unless they are needed again. What the sample's
+    # trials freed is too scattered for the trainer to use it all.
+    kept = plan.request.max_tokens or plan.request.vocabulary or any(x.seen != 1 for x in loads)
+    merging += frames * (1 if kept else 0.5) + sample * _PER_SAMPLE_VALUE / 2
+    running = _PER_PROCESS + processes.on_ray * (
+        shards * _PER_PROCESS + (shards + 1) * _PER_RAY_PROCESS
+    )
+    return running + index + max(measuring, merging)
+
+
+def _trainer_bytes(loads: Sequence[Load], vocab_size: int, processes: Processes) -> float:
+    chunks = [load.chunks * load.seen for load in loads]
+    atoms = sum(count * load.atoms for count, load in zip(chunks, loads, strict=True))
+    # No chunk has more pairs than this, and most have far fewer.
+    matches = sum(count * load.atoms**2 / 2 for count, load in zip(chunks, loads, strict=True))
+    pairs = min(matches / 2, _native.PairCounts.most_pairs(vocab_size))
+    reported = min(matches, processes.shards * min(PAIRS_PER_PAGE, vocab_size**2))
+    return (
+        atoms * _PER_ATOM
+        + sum(chunks) * _PER_CHUNK
+        + pairs * _PER_PAIR
+        + reported * _PER_REPORTED_PAIR * (1 + processes.on_ray)
+        + min(vocab_size, atoms) * _PER_TOKEN * (1 + processes.shards)
+    )
 
 
 def require_memory(
-    datasets: Sequence[Dataset], horizon: int, stride: int, shards: int, memory: float, workers: int
+    planned: Planned,
+    atoms: Callable[[], Sequence[float]],
+    processes: Processes,
+    memory: float,
+    workers: int,
 ) -> None:
-    needed = fit_bytes(datasets, horizon, stride, shards)
-    if needed <= memory:
+    """`atoms` measures each dataset's chunks. Only a fit that may come near the limit needs it."""
+
+    def needed_at(stride: int) -> float:
+        wider = replace(planned, plan=planned.plan.at_stride(stride))
+        return fit_bytes(wider, loads_of(wider, atoms()), processes)
+
+    stride = planned.plan.request.stride
+    if fit_bytes(planned, loads_of(planned), processes) <= memory:
         return
-    remedies = [f"{math.ceil(needed / memory * workers)} workers like these {workers}"]
-    for wider in range(stride + 1, stride + 16 * horizon):
-        if fit_bytes(datasets, horizon, wider, shards) <= memory:
-            remedies.insert(0, f"--stride {wider}")
-            break
+    if (needed := needed_at(stride)) <= memory:
+        return
+    factors = (2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 1024)
+    fitting = next((stride * f for f in factors if needed_at(stride * f) <= memory), None)
+    remedies = [f"--stride {fitting}"] if fitting else []
+    remedies.append(f"{math.ceil(needed / memory * workers)} workers like these {workers}")
     raise MotionPieceError(
-        f"this fit needs about {needed / 1e9:.1f} GB of memory and {memory / 1e9:.1f} GB is there; "
-        f"use {' or '.join(remedies)} (--memory-gb overrides what is there)"
+        f"this fit needs about {math.ceil(needed / 1e7) / 100:.2f} GB of memory and "
+        f"{memory / 1e9:.2f} GB is there; use {' or '.join(remedies)} "
+        "(--memory-gb overrides what is there)"
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from motionpiece.fit.declared import Declared
 from motionpiece.fit.extension import joined
 from motionpiece.quantize import rules
 from motionpiece.quantize.chunks import Windowing
+from motionpiece.quantize.column import Column
 from motionpiece.quantize.rotations import SYNTAX
 from motionpiece.storage import Location
 from motionpiece.tokenizer import vocabularies
@@ -108,9 +109,7 @@ class FitRequest:
             raise MotionPieceError(
                 f'vocabulary is "universal", a tokenizer or its file, not {old!r:.40}'
             )
-        if not isinstance(old, Model):
-            location = Location.of(old)
-            old = Model.from_bytes(location.read_bytes(documents.MAX_BYTES), location)
+        old = old if isinstance(old, Model) else Model.load(old)
         settled: dict[str, Any] = {
             "horizon": old.horizon,
             "basis": old.version.basis.name,
@@ -151,54 +150,36 @@ class FitPlan:
         has_state: bool,
         state_columns: tuple[str, ...] = (),
     ) -> FitPlan:
-        request, robots = request.inheriting(), list(dict.fromkeys(robots))
+        """`request` has been through `inheriting`."""
+        robots = list(dict.fromkeys(robots))
         declared = _declared(request, robots, has_state)
         if isinstance(old := request.vocabulary, Model):
             declared = joined(old, declared, robots)
             # Where robots keep their state in different columns, each job must be told again.
             agree = declared.names == old.names or state_columns == old.state_columns
             state_columns = old.state_columns if agree else ()
-            if request.fps != old.fps:
-                message = (
-                    "the vocabulary's tokenizer has no rate, and the new one resamples its old "
-                    "datasets too; a trained policy stays right only if those ran at "
-                    f"{request.fps:g} Hz"
-                )
-                warnings.warn(message, MotionPieceWarning, stacklevel=2)
-        if request.horizon is None:
-            request = replace(request, horizon=DEFAULT_HORIZON)
-        numbers: dict[str, Any] = {
-            name: whole(name, getattr(request, name), 1, option.highest)
-            for name, option in OPTIONS.items()
-            if option.highest and (name != "max_tokens" or request.max_tokens is not None)
-        }
+        request, version = _checked(request), _version(request, declared)
         kinds = [rule.kind for rule in declared.rules]
-        windowing = Windowing(
-            numbers["horizon"], numbers["stride"], kinds, declared.relative, declared.rotations
-        )
-        version = _version(request, declared)
-        arcs = request.basis != "time" or request.vocabulary is not None
-        request = replace(
-            request, basis=version.basis.name, fps=checked_rate(request.fps), **numbers
-        )
-        by_count = frozenset(n for r in robots if not r.named for n in declared.names.match(r))
-        plan = cls(
-            request,
+        return cls(
+            replace(request, basis=version.basis.name),
             version,
             declared.names,
             declared.rules,
-            windowing,
+            Windowing(
+                request.horizon or DEFAULT_HORIZON,
+                request.stride,
+                kinds,
+                declared.relative,
+                declared.rotations,
+            ),
             state_columns,
-            arcs,
-            by_count,
+            arcs=request.basis != "time" or request.vocabulary is not None,
+            by_count=frozenset(n for r in robots if not r.named for n in declared.names.match(r)),
         )
-        given = plan.old.codec if plan.old else plan.pretrained
-        if given and request.vocab_size < given.vocab_size:
-            raise MotionPieceError(
-                f"the vocabulary has {given.vocab_size} ids, so vocab_size cannot be "
-                f"{request.vocab_size}"
-            )
-        return plan
+
+    def at_stride(self, stride: int) -> FitPlan:
+        request = replace(self.request, stride=stride)
+        return replace(self, request=request, windowing=replace(self.windowing, stride=stride))
 
     @property
     def horizon(self) -> int:
@@ -208,6 +189,11 @@ class FitPlan:
     def old(self) -> Model | None:
         """The tokenizer that the fit extends."""
         return self.request.vocabulary if isinstance(self.request.vocabulary, Model) else None
+
+    @property
+    def known(self) -> Sequence[Column]:
+        """The columns of that tokenizer."""
+        return self.old.columns if self.old else ()
 
     @property
     def pretrained(self) -> CellCodec | None:
@@ -240,6 +226,33 @@ class FitPlan:
                 for rule, relative in zip(self.rules, self.windowing.relative, strict=True)
             },
         }
+
+
+def _checked(request: FitRequest) -> FitRequest:
+    """With its numbers as plain ones, which suit each other and the vocabulary."""
+    if request.horizon is None:
+        request = replace(request, horizon=DEFAULT_HORIZON)
+    numbers: dict[str, Any] = {
+        name: whole(name, getattr(request, name), 1, option.highest)
+        for name, option in OPTIONS.items()
+        if option.highest and (name != "max_tokens" or request.max_tokens is not None)
+    }
+    request, old = replace(request, fps=checked_rate(request.fps), **numbers), request.vocabulary
+    if old is None:
+        return request
+    given = old.codec if isinstance(old, Model) else vocabularies.load_vocabulary(old)
+    if request.vocab_size < given.vocab_size:
+        raise MotionPieceError(
+            f"the vocabulary has {given.vocab_size} ids, so vocab_size cannot be "
+            f"{request.vocab_size}"
+        )
+    if isinstance(old, Model) and request.fps != old.fps:
+        message = (
+            "the vocabulary's tokenizer has no rate, and the new one resamples its old datasets "
+            f"too; a trained policy stays right only if those ran at {request.fps:g} Hz"
+        )
+        warnings.warn(message, MotionPieceWarning, stacklevel=3)
+    return request
 
 
 def _declared(request: FitRequest, robots: Iterable[Robot], has_state: bool) -> Declared:

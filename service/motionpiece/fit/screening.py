@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import itertools
-import shlex
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from motionpiece import shell
 from motionpiece.datasets import Dataset
 from motionpiece.datasets.mixture import flag_for, robot_name_for
 from motionpiece.datasets.sampling import Sample
+from motionpiece.errors import DatasetError, MotionPieceWarning
 from motionpiece.fit.options import FitPlan
 from motionpiece.fit.pooling import (
     Difference,
@@ -70,10 +72,16 @@ class Screening:
         pooled = sorted(self._pooled(), key=lambda finding: not finding.refuses)[:_MOST_WARNINGS]
         return sorted([*pooled, *self._rotations.values()], key=lambda one: not one.refuses)
 
+    def report(self, refusing: bool) -> None:
+        for finding in self.findings():
+            if finding.refuses and refusing:
+                raise DatasetError(finding.message)
+            warnings.warn(finding.message, MotionPieceWarning, stacklevel=4)
+
     def _undeclared(self, dataset: Dataset, group: LikelyRotation, columns: Used) -> Finding:
         names, windowing = self._plan.names.names, self._plan.windowing
         text = LikelyRotation(group.kind, columns).text(names)
-        flag = shlex.join(["--rotation", text]) + (f" ({group.guess})" if group.guess else "")
+        flag = shell.join("--rotation", text) + (f" ({group.guess})" if group.guess else "")
         seen = f"{dataset.name}: {names[columns[0]]} to {names[columns[-1]]} hold a {group.noun}"
         if any(windowing.kinds[index].from_zero for index in columns):
             fault = "which --delta would add up number by number and pad with zeros"

@@ -75,8 +75,13 @@ class FitShard(MergeShard, Protocol):
         """What `count` makes of the sample, varied as the training chunks will be."""
 
     @starts_over
-    def quantize(self, basis: Basis, columns: Sequence[Column], plan: TrainingPlan) -> None:
-        """Turns every chunk and copy into atoms, ready for the merges."""
+    def quantize(
+        self, basis: Basis, columns: Sequence[Column], plan: TrainingPlan, again: bool
+    ) -> None:
+        """Turns every chunk and copy into atoms, ready for the merges.
+
+        `again`: will the frames be quantized or encoded once more? If not, they can go.
+        """
 
     @read_only
     def lengths(self, model: Model, as_trained: bool) -> Histogram:

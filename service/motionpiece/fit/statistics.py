@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from motionpiece import _native
 from motionpiece.cells.shards import Shards
 from motionpiece.fit.shard import FitShard
 from motionpiece.quantize.arrays import Floats
+from motionpiece.quantize.kinds.discrete import MOST_LEVELS, most_levels
 from motionpiece.quantize.summary import ColumnStatistics
 
-MAX_DISCRETE_LEVELS = 16
-_FRAMES_PER_LEVEL = 4  # a short column has few distinct values without being discrete
 _RESTING_ONE_IN = 32
 _PROBES = 256
 _ARCS = 512
@@ -29,8 +29,10 @@ class SortedColumns:
     """A shard's side."""
 
     def __init__(self, arrays: Sequence[Sequence[Floats]]) -> None:
-        self._columns = [np.concatenate(column or [np.empty(0)]) for column in arrays]
-        for column in self._columns:
+        self._columns: list[Floats] = []
+        for parts in arrays:
+            _native.check_interrupt()
+            self._columns.append(column := np.concatenate(parts or [np.empty(0)]))
             column += 0  # -0.0 becomes 0.0, or the order of files would decide which is seen
             column.sort()
 
@@ -39,7 +41,7 @@ class SortedColumns:
         found = []
         for column in self._columns:
             places = [0] if len(column) else []
-            while places and len(places) <= MAX_DISCRETE_LEVELS and places[-1] < len(column) - 1:
+            while places and len(places) <= MOST_LEVELS and places[-1] < len(column) - 1:
                 after = int(column.searchsorted(column[places[-1]], "right"))
                 places.append(min(after, len(column) - 1))
             found.append((len(column), np.append(column[places], column[-1:]).astype(float)))
@@ -121,7 +123,6 @@ def gather_statistics(
 
     ranges = np.where(q99 > q01, q99 - q01, extremes[:, 1] - extremes[:, 0])
     ranges = np.where(ranges > 0, ranges, np.median(ranges[ranges > 0]) if ranges.any() else 1.0)
-    most_levels = np.clip(sizes // _FRAMES_PER_LEVEL, 1, MAX_DISCRETE_LEVELS)
     return [
         ColumnStatistics(
             minimum=float(extremes[index, 0]),
@@ -130,7 +131,7 @@ def gather_statistics(
             median=float(median[index]),
             q99=float(q99[index]),
             range=float(ranges[index]),
-            levels=tuple(values.tolist()) if len(values) <= most_levels[index] else (),
+            levels=tuple(values.tolist()) if len(values) <= most_levels(sizes[index]) else (),
             arc=float(arcs[index]),
             arc_median=float(arc_medians[index]),
         )

@@ -1,0 +1,81 @@
+"""Dealing a fit's segments to its shards."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from motionpiece import _native
+from motionpiece.cluster import ShardSpec
+from motionpiece.datasets import Segment, Skipped
+from motionpiece.datasets.for_jobs import files_of, recording_of
+from motionpiece.fit.episode_shard import EpisodeShard
+from motionpiece.fit.planning import Planned
+from motionpiece.fit.shard import FitShard
+from motionpiece.fit.trial import Load
+from motionpiece.quantize.arrays import Used
+from motionpiece.quantize.chunks import Recording
+
+MOST_SEGMENT_FRAMES = 250_000
+_SEGMENTS_PER_SHARD = 16  # of all datasets together
+_FEWEST_PER_SHARD = 2  # of each dataset, as far as its episodes allow
+_VALUES_PER_ATOM = 8  # quantizing so many values takes as long as merging one atom
+
+
+class _Piece(NamedTuple):
+    number: int  # in the order of the datasets and their episodes
+    segment: Segment
+    used: Used
+    weight: float
+
+
+def shard_specs(planned: Planned, loads: Sequence[Load], count: int) -> list[ShardSpec[FitShard]]:
+    """At most `count` shards, each of which reads its own episodes.
+
+    A round waits for its slowest shard, and most merges concern one robot or one kind of motion.
+    So equal totals are not enough: every shard gets its share of every dataset.
+    """
+    windowing = planned.plan.windowing
+    costs = [load.seen * (load.atoms + load.values / _VALUES_PER_ATOM) for load in loads]
+    total = sum(cost * load.chunks for cost, load in zip(costs, loads, strict=True))
+    dealt: list[list[_Piece]] = [[] for _ in range(count)]
+    work, pieces = [0.0] * count, 0
+    for (dataset, used, weight), cost, load in zip(planned.inputs, costs, loads, strict=True):
+        each = max(_FEWEST_PER_SHARD, round(_SEGMENTS_PER_SHARD * cost * load.chunks / total))
+        size = math.ceil(int(dataset.lengths.sum()) / (count * each))
+        segments = dataset.segments(min(size, MOST_SEGMENT_FRAMES))
+        sizes = [windowing.count(segment.lengths) for segment in segments]
+        # The largest segment goes to the shard with least of this dataset, and then least of all.
+        takers = sorted((0, work[shard], shard) for shard in range(count))
+        for place in sorted(range(len(segments)), key=lambda place: -sizes[place]):
+            own, _, shard = takers[0]
+            dealt[shard].append(_Piece(pieces + place, segments[place], used, weight))
+            work[shard] += cost * sizes[place]
+            heapq.heapreplace(takers, (own + sizes[place], work[shard], shard))
+        pieces += len(segments)
+    return [
+        ShardSpec(
+            partial(EpisodeShard, partial(_read, own), windowing),
+            files_of(piece.segment for piece in own),
+        )
+        for own in map(sorted, filter(None, dealt))
+    ]
+
+
+def skipped_in(notes: Sequence[tuple[int, Skipped]]) -> list[Skipped]:
+    """What the shards' readers left out, in the order of the data."""
+    return [skipped for _, skipped in sorted(notes, key=lambda note: note[0])]
+
+
+def _read(pieces: Sequence[_Piece]) -> tuple[list[Recording], list[tuple[int, Skipped]]]:
+    recordings: list[Recording] = []
+    notes: list[tuple[int, Skipped]] = []
+    for number, segment, used, weight in pieces:
+        _native.check_interrupt()
+        episodes = segment.read()
+        recordings.append(recording_of(episodes, used, weight))
+        notes += [(number, skipped) for skipped in episodes.skipped]
+    return recordings, notes

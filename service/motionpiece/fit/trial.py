@@ -1,0 +1,90 @@
+"""Trying a fit on a few chunks of each dataset, to measure what its chunks will cost."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from motionpiece.cells.shards import local_shards
+from motionpiece.datasets.sampling import Sample
+from motionpiece.errors import MotionPieceError
+from motionpiece.fit.copies import copies_wanted, training_rates
+from motionpiece.fit.driver import design, survey, training_plan
+from motionpiece.fit.episode_shard import EpisodeShard
+from motionpiece.fit.options import FitPlan
+from motionpiece.fit.planning import Input, Planned
+from motionpiece.fit.shard import FitShard
+from motionpiece.quantize.chunks import Recording
+
+_MOST_CHUNKS, _FEWEST_CHUNKS, _MOST_VALUES = 256, 16, 200_000  # of each dataset
+_MOST_ATOMS_PER_VALUE = 48  # a far value's digits
+_ATOMS_PER_TOKEN = 6  # at most, in the fits that a search for a token budget tries
+
+
+@dataclass(frozen=True)
+class Load:
+    """What one dataset brings to a fit."""
+
+    chunks: int
+    seen: float  # how many times the trainer gets each, copies included
+    values: int  # in a chunk
+    atoms: float  # in a chunk, E included
+
+
+def excerpt(source: Input, sample: Sample, plan: FitPlan) -> Recording:
+    """Chunks from all over the sample, each as an episode of its own."""
+    windowing, width = plan.windowing, len(source.used)
+    whole = Recording(sample.actions, sample.starts, source.used)
+    first, valid = replace(windowing, stride=1).find(whole)
+    wanted = np.clip(_MOST_VALUES // (plan.horizon * width), _FEWEST_CHUNKS, _MOST_CHUNKS)
+    if source.dataset.chunk_frames:
+        first, valid = windowing.find(whole)
+    chosen = np.linspace(0, len(first) - 1, min(wanted, len(first))).astype(int)
+    actions = windowing.cut(whole, first[chosen], valid[chosen]).reshape(-1, width)
+    state = actions if source.dataset.selection.state else None  # a robot is near its actions
+    return Recording(actions, np.arange(len(chosen) + 1) * plan.horizon, source.used, state)
+
+
+def loads_of(planned: Planned, atoms: Sequence[float] | None = None) -> list[Load]:
+    """Without measured `atoms`, each chunk is taken to have the most that it can."""
+    plan, inputs = planned.plan, planned.inputs
+    chunks = [plan.windowing.count(source.dataset.lengths) for source in inputs]
+    values = [plan.horizon * len(source.used) for source in inputs]
+    copies = copies_wanted(sum(chunks), int(np.dot(chunks, values)))
+    by_weight = dict.fromkeys((source.weight for source in inputs), 0)
+    for source, count in zip(inputs, chunks, strict=True):
+        by_weight[source.weight] += count
+    rates = training_rates(by_weight)
+    seen = [rates.get(source.weight, 1.0) * (copies + 1) for source in inputs]
+    most = [float(count * _MOST_ATOMS_PER_VALUE) for count in values]
+    return list(map(Load, chunks, seen, values, atoms or most))
+
+
+def measure_atoms(planned: Planned, excerpts: Sequence[Recording]) -> list[float]:
+    """The atoms in a chunk of each dataset."""
+    plan, loads = planned.plan.at_stride(planned.plan.horizon), loads_of(planned)
+    # The fit itself reports whatever is wrong, from all the data. An atom a value stands in.
+    atoms = [float(load.values) for load in loads]
+    copies = min(round(max(load.seen for load in loads)) - 1, 3)
+    makers = [partial(_shard, recording, plan) for recording in excerpts]
+    with local_shards(makers, 1) as shards, warnings.catch_warnings(), suppress(MotionPieceError):
+        warnings.simplefilter("ignore")
+        contents = shards.run(FitShard.read, plan.names.names)
+        statistics, _ = survey(shards, contents, plan, max(copies, 0))
+        columns = design(shards, plan, statistics)
+        shards.run(
+            FitShard.quantize, plan.version.basis, columns, training_plan(plan, columns), False
+        )
+        for index, counts in enumerate(shards.run(EpisodeShard.length_counts)):
+            atoms[index] = float(counts @ np.arange(len(counts)) / max(1, counts.sum()))
+    budget = _ATOMS_PER_TOKEN * (plan.request.max_tokens or 0)
+    return [max(found, min(budget, load.atoms)) for found, load in zip(atoms, loads, strict=True)]
+
+
+def _shard(recording: Recording, plan: FitPlan) -> EpisodeShard:
+    return EpisodeShard(lambda: ([recording], []), plan.windowing)
