@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from motionpiece.cli import console, options, summary
+from motionpiece.cli.stored import describe_stored
 from motionpiece.quantize.rules import DEFAULT_TOLERANCE
 
 if TYPE_CHECKING:
@@ -21,13 +22,22 @@ _REASONS = {"noise": " (above its noise)", "idle": " (idle: as the limb that mov
 @options.selection_options
 @options.json_option
 def inspect(datasets: tuple[str, ...], selection: Selection, as_json: bool) -> None:
-    """Show what datasets hold, and a fit command to start from."""
+    """Show what datasets hold, and a fit command to start from.
+
+    It also describes a tokenizer's file, and a folder that encode or decode wrote.
+    """
     from motionpiece.datasets import describe, open_datasets, suggest_fit
 
-    found = [describe(dataset) for dataset in open_datasets(datasets, selection)]
+    ours = {where: describe_stored(where) for where in datasets}
+    stored = [one for one in ours.values() if one is not None]
+    others = [where for where in datasets if ours[where] is None]
+    found = [describe(dataset) for dataset in open_datasets(others, selection)] if others else []
     if as_json:
-        console.print_json([{**asdict(d), "fit": suggest_fit(d)} for d in found])
+        described = [{"type": "dataset", **asdict(d), "fit": suggest_fit(d)} for d in found]
+        console.print_json([*(one.to_json() for one in stored), *described])
         return
+    for one in stored:
+        console.show([*one.rows(), ()])
     for description in found:
         _show(description)
         console.show([(), ("To start from (kinds and tolerances are guesses, so check them):",)])

@@ -15,6 +15,7 @@ from motionpiece.cli import (
     inspect,
     loss,
     submit,
+    sweep,
     verify,
 )
 
@@ -28,6 +29,7 @@ def command_line() -> None:
 for _command in (
     demo.demo,
     inspect.inspect,
+    sweep.sweep,
     fit.fit,
     encode.encode,
     encode.decode,

@@ -11,7 +11,7 @@ import numpy as np
 
 from motionpiece.datasets import Dataset, Skipped
 from motionpiece.datasets.for_jobs import stride_for
-from motionpiece.datasets.robots import layouts_of
+from motionpiece.fit.planning import Planned
 from motionpiece.errors import DatasetError
 from motionpiece.fit.from_arrays import EpisodeList
 from motionpiece.fit.options import FitPlan
@@ -46,12 +46,13 @@ class Sample:
     skipped: list[Skipped]
 
     @classmethod
-    def of(cls, datasets: Sequence[Dataset], plan: FitPlan, weights: Sequence[float]) -> Sample:
+    def of(cls, planned: Planned) -> Sample:
+        datasets, plan = planned.datasets, planned.plan
         training: list[Episode] = []
         held_out: list[Episode] = []
         skipped: list[Skipped] = []
-        for dataset, layout, weight in zip(datasets, layouts_of(datasets), weights, strict=True):
-            episodes = _read(dataset, plan.names.match(layout), weight, skipped)
+        for dataset, used, weight in zip(datasets, planned.used, planned.weights, strict=True):
+            episodes = _read(dataset, used, weight, skipped)
             own, held = _split(episodes, dataset)
             training += own
             held_out += held

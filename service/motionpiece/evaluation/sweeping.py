@@ -17,7 +17,8 @@ from motionpiece.evaluation import fast
 from motionpiece.evaluation.costs import shares_atoms, tokens_alone, tokens_by_column
 from motionpiece.evaluation.sweep_sample import Chunks, Sample
 from motionpiece.evaluation.tally import Tally
-from motionpiece.fit.from_datasets import plan_datasets, screen
+from motionpiece.fit.planning import plan_datasets
+from motionpiece.fit.screening import screen
 from motionpiece.fit.options import FitRequest
 from motionpiece.progress import Observer, ignore
 from motionpiece.quantize.alphabet import TooFineError
@@ -86,9 +87,9 @@ def sweep(
         warnings.warn(message, MotionPieceWarning, stacklevel=2)
 
     observe("reading", 0, 0)
-    datasets, plan, weights = plan_datasets(wheres, request, selection)
-    screen(datasets, plan, resuming=False)
-    sample = Sample.of(datasets, plan, weights)
+    planned = plan_datasets(wheres, request, selection)
+    screen(planned)
+    sample = Sample.of(planned)
     fitted = _fit_all(sample, sorted(set(scales)), threads, observe)
     scale, tokenizer = next(iter(fitted.items()))
     training, everything = sample.chunks(sample.training), sample.chunks(sample.held_out)
@@ -97,8 +98,8 @@ def sweep(
     points = [held.measure(*one) for one in fitted.items()]
     rivals = _Fast(training, held).curve(points, request.vocab_size, observe) if with_fast else []
     return Sweep(
-        datasets=[dataset.name for dataset in datasets],
-        horizon=plan.horizon,
+        datasets=[dataset.name for dataset in planned.datasets],
+        horizon=tokenizer.horizon,
         basis=tokenizer.basis,
         stride=sample.plan.request.stride,
         training_chunks=_count(training),

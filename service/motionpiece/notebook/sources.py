@@ -6,6 +6,8 @@ import os
 import sys
 from typing import Any
 
+import numpy as np
+
 from motionpiece.errors import MotionPieceError
 from motionpiece.storage import Location
 
@@ -23,6 +25,8 @@ def is_ray(given: Any) -> bool:
 
 
 def is_dataset(given: Any) -> bool:
+    if isinstance(given, np.ndarray):  # as each of many thousand episodes is
+        return False
     return is_path(given) or is_lerobot(given) or is_ray(given)
 
 
