@@ -4,8 +4,7 @@ import base64
 import hashlib
 import json
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -43,9 +42,13 @@ class Hub(BaseHTTPRequestHandler):
             return self.answer(200, {"files": files})
         for line in map(json.loads, body.splitlines()):
             if line["key"] == "file":
-                repos[name][branch][line["value"]["path"]] = base64.b64decode(line["value"]["content"])
+                repos[name][branch][line["value"]["path"]] = base64.b64decode(
+                    line["value"]["content"]
+                )
         commit = digest(repos[name][branch])
-        self.answer(200, {"commitUrl": f"{self.server.url}/{name}/commit/{commit}", "commitOid": commit})
+        self.answer(
+            200, {"commitUrl": f"{self.server.url}/{name}/commit/{commit}", "commitOid": commit}
+        )
 
     def do_GET(self):
         found = re.match(r"(?:/api/models)?/(.+?/.+?)/(tree|resolve)/(\w+)/?([^?]*)", self.path)
@@ -55,7 +58,9 @@ class Hub(BaseHTTPRequestHandler):
             return self.answer(404, {}, {"X-Error-Code": "RepoNotFound"})
         files = self.server.repos[name][branch]
         if verb == "tree":
-            return self.answer(200, [{"type": "file", "path": p, "size": 1, "oid": "0"} for p in files])
+            return self.answer(
+                200, [{"type": "file", "path": p, "size": 1, "oid": "0"} for p in files]
+            )
         headers = {"X-Repo-Commit": digest(files)}
         if path not in files:
             return self.answer(404, {}, {**headers, "X-Error-Code": "EntryNotFound"})
@@ -101,10 +106,14 @@ def test_what_is_pushed_comes_back_by_name_branch_and_from_the_cache(hub, first,
     assert first.push_to_hub("arm", token="secret").startswith(f"{hub.url}/me/arm/commit/")
     assert b'from_pretrained("me/arm")' in hub.repos["me/arm"]["main"]["README.md"]
     second.push_to_hub("me/arm", token="secret", revision="next")
-    assert Tokenizer.from_pretrained("me/arm", trust_remote_code=True).fingerprint == first.fingerprint
+    assert (
+        Tokenizer.from_pretrained("me/arm", trust_remote_code=True).fingerprint == first.fingerprint
+    )
     assert Tokenizer.from_pretrained("me/arm", revision="next").fingerprint == second.fingerprint
     hub.repos.clear()
-    assert Tokenizer.from_pretrained("me/arm", local_files_only=True).fingerprint == first.fingerprint
+    assert (
+        Tokenizer.from_pretrained("me/arm", local_files_only=True).fingerprint == first.fingerprint
+    )
 
 
 def test_a_models_own_files_stay(hub, first):

@@ -11,10 +11,10 @@ import numpy as np
 
 from motionpiece.datasets import Dataset, Skipped
 from motionpiece.datasets.for_jobs import stride_for
-from motionpiece.fit.planning import Planned
 from motionpiece.errors import DatasetError
 from motionpiece.fit.from_arrays import EpisodeList
 from motionpiece.fit.options import FitPlan
+from motionpiece.fit.planning import Planned
 from motionpiece.quantize.arrays import Floats, Used
 from motionpiece.quantize.chunks import Recording
 from motionpiece.tokenizer.tokenizer import Tokenizer
@@ -47,11 +47,11 @@ class Sample:
 
     @classmethod
     def of(cls, planned: Planned) -> Sample:
-        datasets, plan = planned.datasets, planned.plan
+        plan = planned.plan
         training: list[Episode] = []
         held_out: list[Episode] = []
         skipped: list[Skipped] = []
-        for dataset, used, weight in zip(datasets, planned.used, planned.weights, strict=True):
+        for dataset, used, weight in planned.inputs:
             episodes = _read(dataset, used, weight, skipped)
             own, held = _split(episodes, dataset)
             training += own
@@ -59,9 +59,7 @@ class Sample:
         frames = sum(len(one.actions) for one in training)
         values = sum(one.actions.size for one in training) * plan.horizon
         stride = max(plan.request.stride, -(-frames // _MOST_CHUNKS), -(-values // _MOST_VALUES))
-        stride = stride_for(datasets, stride, plan.horizon)
-        request, windowing = (replace(one, stride=stride) for one in (plan.request, plan.windowing))
-        return cls(replace(plan, request=request, windowing=windowing), training, held_out, skipped)
+        return cls(plan.at_stride(stride), training, held_out, skipped)
 
     def fit(self, scale: float, threads: int) -> Tokenizer:
         """With every tolerance multiplied by `scale`."""

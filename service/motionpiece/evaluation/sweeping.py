@@ -17,9 +17,9 @@ from motionpiece.evaluation import fast
 from motionpiece.evaluation.costs import shares_atoms, tokens_alone, tokens_by_column
 from motionpiece.evaluation.sweep_sample import Chunks, Sample
 from motionpiece.evaluation.tally import Tally
+from motionpiece.fit.options import FitRequest
 from motionpiece.fit.planning import plan_datasets
 from motionpiece.fit.screening import screen
-from motionpiece.fit.options import FitRequest
 from motionpiece.progress import Observer, ignore
 from motionpiece.quantize.alphabet import TooFineError
 from motionpiece.quantize.arrays import Floats, Used
@@ -98,7 +98,7 @@ def sweep(
     points = [held.measure(*one) for one in fitted.items()]
     rivals = _Fast(training, held).curve(points, request.vocab_size, observe) if with_fast else []
     return Sweep(
-        datasets=[dataset.name for dataset in planned.datasets],
+        datasets=[one.dataset.name for one in planned.inputs],
         horizon=tokenizer.horizon,
         basis=tokenizer.basis,
         stride=sample.plan.request.stride,
