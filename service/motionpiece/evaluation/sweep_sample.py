@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from motionpiece.datasets import Dataset, Skipped
-from motionpiece.datasets.for_jobs import stride_for
 from motionpiece.errors import DatasetError
 from motionpiece.fit.from_arrays import EpisodeList
 from motionpiece.fit.options import FitPlan

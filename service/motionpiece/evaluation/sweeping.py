@@ -17,9 +17,9 @@ from motionpiece.evaluation import fast
 from motionpiece.evaluation.costs import shares_atoms, tokens_alone, tokens_by_column
 from motionpiece.evaluation.sweep_sample import Chunks, Sample
 from motionpiece.evaluation.tally import Tally
+from motionpiece.fit.from_datasets import screen
 from motionpiece.fit.options import FitRequest
 from motionpiece.fit.planning import plan_datasets
-from motionpiece.fit.screening import screen
 from motionpiece.progress import Observer, ignore
 from motionpiece.quantize.alphabet import TooFineError
 from motionpiece.quantize.arrays import Floats, Used
