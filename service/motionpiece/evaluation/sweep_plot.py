@@ -69,7 +69,7 @@ def _curves(axes: Any, found: Sweep, measure: str, label: str) -> None:
             beside = {"xytext": (-4, -12), "textcoords": "offset points", "ha": "right"}
             axes.annotate(f"{point.scale:g}x", place, color=colour, fontsize=8, **beside)
     axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter("{x:.3g}")
+    axes.xaxis.set_major_formatter(lambda x, _: f"{x:g}" if x >= 1 else f"1/{1 / x:g}")
     axes.set_xlabel(f"{label}, in tolerances at 1x")
     axes.margins(x=0.1)
     axes.grid(alpha=0.3)
