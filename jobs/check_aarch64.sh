@@ -21,12 +21,10 @@ version="$(readlink "$system/usr/bin/python3" | sed s/python//)"
     numpy pybind11 pytest pytest-timeout
 
 rm -rf "$site/motionpiece" && cp -r service/motionpiece "$site"
-ls native/codec/*.cpp native/train/*.cpp native/quantize/*.cpp native/kinds/*.cpp \
-    native/*_basis/*.cpp native/bindings/*.cpp | sed 's/.*/#include "&"/' |
-    aarch64-linux-gnu-g++ -std=c++17 -O3 -ffp-contract=off -shared -fPIC -fvisibility=hidden -pthread \
-        -DMOTIONPIECE_SOURCE_DIGEST='"aarch64"' -I. -Inative -I"$site/pybind11/include" \
-        -I"$system/usr/include/python$version" -idirafter "$system/usr/include" \
-        -x c++ - -o "$site/motionpiece/_native.so"
+aarch64-linux-gnu-g++ -std=c++17 -O3 -ffp-contract=off -shared -fPIC -fvisibility=hidden -pthread \
+    -DMOTIONPIECE_SOURCE_DIGEST='"aarch64"' -Inative -I"$site/pybind11/include" \
+    -I"$system/usr/include/python$version" -idirafter "$system/usr/include" \
+    $(ls native/*/*.cpp | grep -Ev '/(c|fuzz)/') -o "$site/motionpiece/_native.so"
 
 PYTHONPATH="$site" qemu-aarch64 -L "$system" "$system/usr/bin/python3" -m pytest -q --noconftest \
     -o timeout=0 tests/formats/test_golden_tokenizers.py -k 'not folder'

@@ -1,0 +1,114 @@
+"""Writes docs/api.md from the docstrings.
+
+python jobs/write_reference.py
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import inspect
+import re
+import textwrap
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+PAGE = Path(__file__).parents[1] / "docs" / "api.md"
+MODULES = ("", ".adapters", ".datasets", ".pipeline", ".evaluation", ".loss", ".probe", ".cells")
+_INTRODUCTION = """# Python reference
+
+Generated from the docstrings by `python jobs/write_reference.py`. In shapes, B is a batch, H the
+horizon, T an episode's frames and D the columns.
+"""
+_SECTION = re.compile(r"^(Args|Attributes|Returns|Raises):\n((?: {4}.*\n?)+)", re.MULTILINE)
+
+
+class _Text(str):
+    """A default that a signature shows without quotes."""
+
+    __repr__ = str.__str__
+
+
+def parameters(function: Any) -> str:
+    """The signature without `self` and without types."""
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # An exception's constructor has none.
+        return ""
+    shown = [
+        parameter.replace(annotation=parameter.empty, default=_default(parameter))
+        for parameter in signature.parameters.values()
+        if parameter.name != "self"
+    ]
+    return str(signature.replace(parameters=shown, return_annotation=signature.empty))
+
+
+def _default(parameter: inspect.Parameter) -> Any:
+    plain = isinstance(parameter.default, (str, int, float, tuple, type(None)))
+    return parameter.default if plain or parameter.default is parameter.empty else _Text("...")
+
+
+def prose(thing: Any) -> str:
+    """The docstring, with its sections as Markdown."""
+
+    def section(found: re.Match[str]) -> str:
+        items = re.split(r"\n(?=\S)", textwrap.dedent(found[2]).strip())
+        if found[1] == "Returns":
+            return f"**Returns** {' '.join(found[2].split())}\n"
+        lines = (re.sub(r"^([\w*, ]+):", r"- `\1`:", " ".join(item.split())) for item in items)
+        return "**Raises**\n\n" * (found[1] == "Raises") + "\n".join(lines) + "\n"
+
+    text = inspect.cleandoc(thing.__doc__ or "")
+    made_up = inspect.isclass(thing) and text.startswith(f"{thing.__name__}(")
+    return "" if made_up else _SECTION.sub(section, text).strip()
+
+
+def members(owner: type) -> Iterator[str]:
+    """The members that have a docstring. Other properties and the fields are only named."""
+    named = (
+        [field.name for field in dataclasses.fields(owner)]
+        if dataclasses.is_dataclass(owner)
+        else []
+    )
+    described = []
+    for name, member in vars(owner).items():
+        is_property = isinstance(member, (property, cached_property))
+        is_method = inspect.isfunction(member) or isinstance(member, (classmethod, staticmethod))
+        if name.startswith("_") or not (is_property or is_method):
+            continue
+        if text := prose(member):
+            call = "" if is_property else parameters(getattr(owner, name))
+            described.append(f"**`{owner.__name__}.{name}{call}`**\n\n{text}")
+        elif is_property:
+            named.append(name)
+    if named := [name for name in named if not name.startswith("_")]:
+        yield f"Attributes: {', '.join(f'`{name}`' for name in named)}."
+    yield from described
+
+
+def blocks() -> Iterator[str]:
+    yield _INTRODUCTION.strip()
+    for suffix in MODULES:
+        module = importlib.import_module(f"motionpiece{suffix}")
+        yield f"## `{module.__name__}`"
+        yield prose(module)
+        for name in module.__all__:
+            thing = getattr(module, name)
+            if not callable(thing) or thing.__name__ != name:  # A constant, or a second name.
+                continue
+            yield f"### `{name}`"
+            if call := parameters(thing):
+                yield f"`{name}{call}`"
+            yield prose(thing)
+            if inspect.isclass(thing):
+                yield from members(thing)
+
+
+def page() -> str:
+    return "\n\n".join(filter(None, blocks())) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
