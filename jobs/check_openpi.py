@@ -35,7 +35,7 @@ from motionpiece.adapters.openpi import TEXT_SAFE_IDS
 from motionpiece.datasets import Selection, open_dataset
 
 GEMMA = "google/siglip2-base-patch16-224"
-MANUAL = Path(__file__).parents[1] / "docs/policies.md"
+MANUAL = Path(__file__).parents[1] / "docs/hosts.md"
 BUDGET, STRIDE, GRIPPERS = 1024, 7, (6, 13)
 
 

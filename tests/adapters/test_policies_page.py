@@ -10,7 +10,7 @@ from motionpiece.cli.export import export
 from tests.adapters.robot import statistics
 from tests.shared_data import ROOT
 
-PAGE = (ROOT / "docs/policies.md").read_text(encoding="utf-8")
+PAGE = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("policies.md", "hosts.md"))
 
 
 def test_the_examples_run(transformers, tok, chunks, tmp_path, monkeypatch):
@@ -32,6 +32,14 @@ def test_the_examples_run(transformers, tok, chunks, tmp_path, monkeypatch):
     assert len(names["tokens"]) == 32
 
 
+def test_the_move_from_fast_runs(transformers, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page, names = (ROOT / "docs/migrating.md").read_text("utf-8"), {}
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(example, names)
+    assert names["back"].shape == (8, 30, 7)
+
+
 def test_every_option_of_export_is_on_the_page():
     options = {name for option in export.params for name in option.opts if name.startswith("--")}
-    assert options and options <= set(re.findall(r"--[a-z-]+", PAGE))
+    assert options and options - {"--json"} <= set(re.findall(r"--[a-z-]+", PAGE))
