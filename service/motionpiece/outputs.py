@@ -134,7 +134,7 @@ class Guard:
         if data and not self._overwrite:
             raise StorageError(
                 f"{target} exists and is not a MotionPiece {kind.name}; "
-                "write elsewhere, or pass --overwrite to replace it"
+                "write elsewhere, or pass --overwrite (overwrite=True) to replace it"
             )
 
     def _refuse_if_input(self, target: Location) -> None:

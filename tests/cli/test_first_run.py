@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -6,9 +7,9 @@ from tests.shared_data import ROOT
 
 
 def test_the_demo_runs_and_then_the_readmes_example(run_cli, tmp_path):
-    shown = run_cli("demo", cwd=tmp_path).stdout
-    assert "in 2 shards" in shown
-    assert "round trip ok" in shown
+    demo = run_cli("demo", "--json", cwd=tmp_path)
+    assert json.loads(demo.stdout)["fit"]["shards"] == 2
+    assert "round trip ok" in demo.stderr
     assert "<svg" in (tmp_path / "motionpiece-demo" / "report.html").read_text()
 
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)

@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from motionpiece import Tokenizer, outputs, shell
+from motionpiece import outputs, shell
 from motionpiece.cli import console, options, summary
 from motionpiece.cli.fit import fit_json, fit_rows
 from motionpiece.storage import Location
@@ -38,7 +38,13 @@ def _run(folder: Location, overwrite: bool) -> dict[str, Any]:
     from motionpiece.cluster import InProcess, open_executor
     from motionpiece.datasets import Selection
     from motionpiece.evaluation import evaluate, write_report
-    from motionpiece.pipeline import FitRequest, decode_folder, encode_datasets, fit_datasets
+    from motionpiece.pipeline import (
+        FitRequest,
+        decode_folder,
+        encode_datasets,
+        fit_datasets,
+        verify_folder,
+    )
 
     guard, dataset = outputs.Guard(overwrite=overwrite), folder / "pick-and-place"
     saved = guard.file(folder / "tokenizer.json", outputs.TOKENIZER)
@@ -76,9 +82,10 @@ def _run(folder: Location, overwrite: bool) -> dict[str, Any]:
 
     _heading("4. Decoding the stored tokens, and comparing with the dataset")
     decode_folder(encoded, tokenizer, decoded, InProcess(), overwrite=overwrite)
-    share = _largest_share_of_tolerance(tokenizer, dataset, decoded)
-    if share > 1:
-        raise click.ClickException(f"the round trip failed: an error is {share:.1%} of tolerance")
+    verdict = verify_folder(decoded, InProcess(), [dataset], tokenizer=tokenizer)
+    if verdict.problems or not verdict.largest_errors:
+        raise click.ClickException(f"the round trip failed: {'; '.join(verdict.problems)}")
+    share = max(verdict.largest_errors / tokenizer.tolerance)
     click.echo(f"round trip ok: the largest error is {share:.1%} of its column's tolerance")
 
     _heading("5. Evaluating, with a short run of the probe")
@@ -126,25 +133,3 @@ def _simulate(dataset: Location, guard: outputs.Guard) -> None:
 
 def _heading(text: str) -> None:
     click.secho(f"\n{shell.printable(text)}", bold=True)
-
-
-def _largest_share_of_tolerance(
-    tokenizer: Tokenizer, dataset: Location, decoded: Location
-) -> float:
-    import numpy as np
-    import pyarrow as pa
-
-    from motionpiece.datasets import open_dataset
-    from motionpiece.datasets.for_jobs import recording_of
-    from motionpiece.datasets.robots import columns_of
-    from motionpiece.pipeline.parts import read_table
-    from motionpiece.pipeline.records import read_manifest
-
-    source, windowing = open_dataset(dataset), tokenizer.windowing()
-    (segment,) = source.segments(source.frame_count)
-    recording = recording_of(segment.read(), columns_of(tokenizer, source))
-    chunks = windowing.cut(recording, *windowing.find(recording))
-    tables = [read_table(decoded, part) for part in read_manifest(decoded).parts]
-    stored = pa.concat_tables(tables)["action"].combine_chunks()
-    back = stored.flatten().flatten().to_numpy().reshape(chunks.shape)
-    return float(np.max(tokenizer.error(chunks, back) / tokenizer.tolerance))

@@ -8,9 +8,12 @@ from typing import Any
 
 import click
 
-from motionpiece.cli import console, encode, evaluate, fit, options
+from motionpiece.cli import console, encode, evaluate, fit, loss, options, verify
 
-_JOBS = {job.name: job for job in (fit.fit, encode.encode, encode.decode, evaluate.evaluate)}
+_JOBS = {
+    job.name: job
+    for job in (fit.fit, encode.encode, encode.decode, verify.verify, evaluate.evaluate, loss.loss)
+}
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -22,7 +25,7 @@ _JOBS = {job.name: job for job in (fit.fit, encode.encode, encode.decode, evalua
 def submit(
     address: str, no_wait: bool, as_json: bool, name: str, arguments: tuple[str, ...]
 ) -> None:
-    """Run fit, encode, decode or evaluate as a job on a Ray cluster.
+    """Run fit, encode, decode, verify, evaluate or loss as a job on a Ray cluster.
 
     It follows the job's log and exits with its status; Ctrl-C stops the job. Paths are those of
     the cluster, so give absolute paths or URIs.

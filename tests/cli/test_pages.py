@@ -1,0 +1,21 @@
+import re
+import shutil
+
+from motionpiece.cli import command_line
+from tests.shared_data import ROOT
+
+MIGRATING = (ROOT / "docs/migrating.md").read_text(encoding="utf-8")
+
+
+def test_the_table_of_commands_is_whole():
+    page = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"^\| `([a-z]+)", page, re.MULTILINE)) == set(command_line.commands)
+
+
+def test_the_move_from_format_1_runs(call, here):
+    shutil.copy(ROOT / "tests/formats/version-1/tokenizer.json", here)
+    shutil.copy(ROOT / "tests/formats/version-1/simulated.parquet", "DATASET")
+    for words in re.findall(r"^motionpiece (.*)", MIGRATING, re.MULTILINE):
+        status, _, err = call(words + " --horizon 6 --vocab-size 300" * words.startswith("fit"))
+        assert status == 0, err
+    assert (here / "encoded-cosine/_manifest.json").exists()
