@@ -48,6 +48,12 @@ def test_a_tolerance_follows_the_motion_or_the_noise_in_any_unit(tmp_path):
     assert [one.tolerance for one in columns] == pytest.approx([0.04, 0.15, 40, 0.072], rel=0.15)
 
 
+@pytest.mark.parametrize("rest", [0, 2])
+def test_a_joint_that_only_jitters_gets_a_tolerance_above_that(tmp_path, rest):
+    (column,) = described(tmp_path, noisy([np.full((500, 1), rest)] * 4, 0.001)).columns
+    assert (column.noise, column.tolerance) == pytest.approx((0.001, 0.003), rel=0.2)
+
+
 def test_an_idle_limb_follows_the_one_that_moves_but_not_one_in_other_units(tmp_path):
     episodes = waves([200] * 3, 12)
     idle = [e * np.repeat([0.01, 1], 6) + 0.8 for e in episodes]

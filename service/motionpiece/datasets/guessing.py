@@ -30,6 +30,7 @@ _DELTA_NAME = re.compile(r"(?<![a-z])(delta|vel|velocity|d[xyz]|droll|dpitch|dya
 # than a missing one.
 _CHANGE_OF_DELTA, _CHANGE_BESIDE_DELTAS = 1 / 3, 1 / 10
 _MOST_EPISODES = 500
+# One value of a delta can be off by twice the tolerance, and the kind may be a wrong guess.
 _SHARE_OF_STEPS = 0.1
 _SUMMED_FRAMES = 300  # The sum of a delta that runs for hours says nothing of one task.
 # Of the distance between a column's extremes. Beside a wild outlier a fit refuses a finer number.
@@ -226,10 +227,11 @@ def _with_tolerances(
     for place, column in enumerate(columns):
         if column.kind not in ("position", "angle", "delta") or not episodes:
             continue
-        # One value of a delta can be off by twice the tolerance, and the kind may be a wrong guess.
-        steps = (column.q99 - column.q01) * (column.kind == "delta") or math.inf
-        paths = _paths(column, [episode[:, place] for episode in episodes])
-        suggestion = noise.suggest(paths, _SHARE_OF_STEPS * steps)
+        values = [episode[:, place] for episode in episodes]
+        # A joint that idles at zero looks like a delta, and the sum of its noise like motion.
+        summed = column.kind == "delta" and not noise.is_white(values)
+        steps = (column.q99 - column.q01) * summed or math.inf
+        suggestion = noise.suggest(_paths(values, summed, column.period), _SHARE_OF_STEPS * steps)
         share = _FINEST_SUM if column.kind == "delta" else _FINEST
         finest = share * (column.maximum - column.minimum) + _FINEST_OF_VALUE * abs(column.maximum)
         if suggestion and suggestion.tolerance > finest:
@@ -241,11 +243,11 @@ def _with_tolerances(
     return tuple(columns)
 
 
-def _paths(column: ColumnSummary, episodes: list[Floats]) -> list[Floats]:
-    if column.kind == "delta":
+def _paths(episodes: list[Floats], summed: bool, period: float | None) -> list[Floats]:
+    if summed:
         return [
             values[first : first + _SUMMED_FRAMES].cumsum()
             for values in episodes
             for first in range(0, len(values), _SUMMED_FRAMES)
         ]
-    return list(map(Angle(column.period).path, episodes)) if column.period else episodes
+    return list(map(Angle(period).path, episodes)) if period else episodes

@@ -13,6 +13,7 @@ from motionpiece.quantize.arrays import Floats
 from motionpiece.quantize.kinds.discrete import MOST_LEVELS
 
 _HIGHEST_ORDER, _FEWEST_DIFFERENCES = 6, 30
+_FEWEST_STEPS, _UNRELATED = 500, 0.1  # the correlation of neighbouring frames
 _MEDIAN_OF_NORMAL = 0.6745  # of its magnitude
 _NOISES = 3  # standard deviations in a tolerance
 _SHARE_OF_TRAVEL = 0.02
@@ -49,6 +50,13 @@ def _roughness(paths: Sequence[Floats], order: int, lag: int) -> float:
     differences = [np.diff(path[first::lag], order) for path in paths for first in range(lag)]
     typical = float(np.median(np.abs(np.concatenate(differences))))
     return typical / _MEDIAN_OF_NORMAL / math.sqrt(math.comb(2 * order, order))
+
+
+def is_white(episodes: Sequence[Floats]) -> bool:
+    """Whether enough frames show that one says nothing about the next."""
+    steps = np.concatenate([np.diff(values) for values in episodes])
+    spread = np.concatenate(episodes).var()
+    return len(steps) >= _FEWEST_STEPS and bool(steps.var() > 2 * (1 - _UNRELATED) * spread)
 
 
 def suggest(paths: Sequence[Floats], most: float = math.inf) -> Suggestion | None:
