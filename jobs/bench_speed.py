@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import multiprocessing
 import re
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
 from benchlib import peers
-from benchlib.corpus import BASES, Split, StepCells, load_split
+from benchlib.corpus import BASES, TOLERANCE, Array, Split, StepCells, load_split
 
 from motionpiece import Tokenizer, cells, fill_masks
+from motionpiece.adapters import MotionPieceProcessor, Normalization
 from motionpiece.cells.shards import local_shards
 from motionpiece.cells.trainer import CellShard, TrainingPlan, cell_shards, learn_merges
 from motionpiece.cli import main
@@ -34,7 +37,7 @@ def race(name: str, ours: Work, other: Work, repeats: int, items: int = 0) -> No
             work()
             seconds[repeat, side] = time.perf_counter() - started
     (mine, theirs), fastest = seconds.mean(axis=0), seconds.min(axis=0)
-    shown = [f"{s / items * 1e6:.1f} µs" if items else f"{s:.2f} s" for s in (mine, theirs)]
+    shown = [f"{s / items * 1e6:.2f} µs" if items else f"{s:.2f} s" for s in (mine, theirs)]
     ratios = f"{theirs / mine:.2f}x | {fastest[1] / fastest[0]:.2f}x"
     print(f"| {name} | {shown[0]} | {shown[1]} | {ratios} |", flush=True)
 
@@ -91,27 +94,55 @@ def race_lossless(corpus: StepCells) -> str:
     )
 
 
-def race_fast(split: Split, basis: str) -> str:
-    ours, fast, chunks = (
-        split.fit(basis),
-        peers.Fast(split, scale=10),
-        split.held.astype(np.float32),
-    )
-    name = f"`Tokenizer.encode`, {basis}, against FAST"
+def race_batches(name: str, ours: Tokenizer, fast: peers.Fast, chunks: Array) -> None:
+    encode, other = partial(ours.encode, chunks), partial(fast.encode, chunks)
+    race(f"`Tokenizer.encode`, {name}, against FAST", encode, other, 15, len(chunks))
+    decode, other_decode = partial(ours.decode, encode()), partial(fast.decode_batch, other())
+    race(f"`Tokenizer.decode`, {name}, against FAST", decode, other_decode, 25, len(chunks))
+
+
+def race_processors(name: str, ours: Tokenizer, fast: peers.FastProcessor, chunks: Array) -> None:
+    """One chunk a call, as hosts make them. The processor has a normalization to undo."""
+    width = ours.action_dim
+    with tempfile.TemporaryDirectory() as folder:
+        normalization = Normalization((0.1,) * width, (0.9,) * width)
+        MotionPieceProcessor(ours, normalization).save_pretrained(folder)
+        processor = MotionPieceProcessor.from_pretrained(folder)
+    normalized = normalization.normalize(chunks).astype(np.float32)
+
+    def each(call: Callable[[Any], Any], inputs: Iterable[Any]) -> Callable[[], list[Any]]:
+        listed = list(inputs)
+        return lambda: [call(given) for given in listed]
+
+    encode, other = each(processor, normalized[:, None]), each(fast, chunks[:, None])
+    against = f"{name}, against FAST's processor"
+    race(f"The processor, encoding, {against}", encode, other, 7, len(chunks))
+    rows, other_rows = encode(), other()
+    decode, other_decode = each(processor.decode, rows), each(fast.decode, other_rows)
+    race(f"The processor, decoding, {against}", decode, other_decode, 9, len(chunks))
     race(
-        f"{name}, in a batch",
-        partial(ours.encode, chunks),
-        partial(fast.encode, chunks),
-        15,
-        len(chunks),
-    )
-    race(
-        f"{name}, one chunk a call",
-        lambda: [ours.encode(chunk) for chunk in chunks],
-        lambda: [fast.encode(chunk[None]) for chunk in chunks],
+        f"`Tokenizer.decode`, {against}",
+        partial(ours.decode, [row for (row,) in rows]),
+        partial(fast.decode, [row for (row,) in other_rows]),
         9,
         len(chunks),
     )
+
+
+def race_fast(split: Split) -> list[str]:
+    fit_fast, chunks = partial(peers.Fast, split, scale=10), split.held.astype(np.float32)
+    fitted = {basis: split.fit(basis) for basis in BASES}
+    pretrained = Tokenizer.pretrained(split.horizon, chunks.shape[2], TOLERANCE)
+    fast, processor = fit_fast(), peers.FastProcessor(split, scale=10)
+    for name, ours in {**fitted, "pretrained": pretrained}.items():
+        race_batches(name, ours, fast, chunks)
+        race_processors(name, ours, processor, chunks)
+    for basis in BASES:
+        race(f"`Tokenizer.fit`, {basis}, against FAST's", partial(split.fit, basis), fit_fast, 3)
+    return [time_masks(ours, chunks) for ours in fitted.values()]
+
+
+def time_masks(ours: Tokenizer, chunks: Array) -> str:
     streams = []
     for row in ours.encode(chunks):
         stream = ours.stream(max_tokens=256)
@@ -122,7 +153,7 @@ def race_fast(split: Split, basis: str) -> str:
     started = time.perf_counter()
     fill_masks(streams, masks)
     each = (time.perf_counter() - started) / len(streams) * 1e6
-    return f"`fill_masks` takes {each:.2f} µs a row at {ours.vocab_size:,} ids, {basis}"
+    return f"`fill_masks` takes {each:.2f} µs a row at {ours.vocab_size:,} ids, {ours.basis}"
 
 
 def race_threads(frames: int) -> None:
@@ -157,7 +188,7 @@ def bench(lossless: str, actions: str, frames: int) -> None:
     print("| | MotionPiece | Peer | Ratio | Of the fastest turns |\n|---|--:|--:|--:|--:|")
     notes = [
         race_lossless(StepCells.of(load_split(lossless, 1))),
-        *(race_fast(load_split(actions, 3), basis) for basis in BASES),
+        *race_fast(load_split(actions, 3)),
     ]
     race_threads(frames)
     print("", *notes, sep="\n")

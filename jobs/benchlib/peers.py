@@ -24,6 +24,8 @@ class Fast:
     rounded, flattened with frequency outermost, and then BPE."""
 
     def __init__(self, split: Split, scale: float, vocab_size: int = 2048) -> None:
+        from tokenizers import decoders
+
         self.scale, self.shape = scale, split.train.shape[1:]
         train, held = self._coefficients(split.train), self._coefficients(split.held)
         self.lowest = int(min(train.min(), held.min()))
@@ -31,6 +33,7 @@ class Fast:
         self._held_values = np.unique(held)
         alphabet = as_text(self._held_values[:, None] - self.lowest)
         self.bpe = train_text_bpe(as_text(train - self.lowest), vocab_size, alphabet)
+        self.bpe.decoder = decoders.Fuse()
         self.vocab_size = self.bpe.get_vocab_size()
 
     def _coefficients(self, chunks: Array) -> Array:
@@ -55,6 +58,47 @@ class Fast:
             return None
         coefficients = np.reshape((values + [0] * size)[:size], self.shape)
         return np.asarray(idct(coefficients / self.scale, axis=0, norm="ortho"))
+
+    def decode_batch(self, rows: Sequence[Sequence[int]]) -> Array:
+        """The quickest way that we found, which is several times as quick as FAST's own."""
+        text = "".join(self.bpe.decode_batch(rows, skip_special_tokens=False))
+        characters = np.frombuffer(text.encode("utf-32-le"), "<i4").reshape(-1, *self.shape)
+        coefficients = (characters + (self.lowest - _FIRST_CHARACTER)) / self.scale
+        return np.asarray(idct(coefficients, axis=1, norm="ortho", overwrite_x=True))
+
+
+class FastProcessor:
+    """The steps of FAST's released processor, refitted to a dataset: byte-level BPE behind
+    transformers' tokenizer class, and a Python loop over the chunks."""
+
+    def __init__(self, split: Split, scale: float, vocab_size: int = 2048) -> None:
+        from tokenizers import ByteLevelBPETokenizer
+        from transformers import PreTrainedTokenizerFast
+
+        self.scale, self.shape = scale, split.train.shape[1:]
+        train = self._coefficients(split.train)
+        self.lowest = int(min(train.min(), self._coefficients(split.held).min()))
+        bpe = ByteLevelBPETokenizer()
+        bpe.train_from_iterator(map(self._text, train), vocab_size, show_progress=False)
+        self.bpe: Any = PreTrainedTokenizerFast(
+            tokenizer_object=bpe._tokenizer, clean_up_tokenization_spaces=False
+        )
+
+    def _coefficients(self, chunks: Array) -> Array:
+        return np.asarray(np.around(dct(chunks, axis=1, norm="ortho") * self.scale))
+
+    def _text(self, coefficients: Array) -> str:
+        return "".join(map(chr, (coefficients.ravel() - self.lowest).astype(int)))
+
+    def __call__(self, chunks: Array) -> list[list[int]]:
+        return [self.bpe(self._text(each))["input_ids"] for each in self._coefficients(chunks)]
+
+    def decode(self, rows: Sequence[Sequence[int]]) -> Array:
+        chunks = []
+        for row in rows:
+            coefficients = np.array(list(map(ord, self.bpe.decode(row)))) + self.lowest
+            chunks.append(idct(coefficients.reshape(self.shape) / self.scale, axis=0, norm="ortho"))
+        return np.stack(chunks)
 
 
 def fast_errors(chunks: Array, scale: float) -> Array:

@@ -156,6 +156,20 @@ MOTIONPIECE_INLINE V with_sign_of(const V& sizes, const V& signs) {
   return V(Flags<V>(sizes) | (Flags<V>(signs) & Flags<V>(-V{})));
 }
 
+// For doubles from 0 to 2^52. Adding that drops a fraction.
+template <typename V>
+MOTIONPIECE_INLINE V rounded_down(const V& values) {
+  const V nearest = values + 0x1p52 - 0x1p52;
+  return nearest - only_where(nearest > values, V{} + 1);
+}
+
+// For whole doubles within ±2^51, which after this addition differ only in their low bits.
+template <typename V>
+MOTIONPIECE_INLINE Flags<V> to_integers(const V& wholes) {
+  using Bits = Vector<uint64_t, sizeof(V)>;
+  return Flags<V>(Bits(wholes + 0x1.8p52) - Bits(V{} + 0x1.8p52));
+}
+
 // 0, 1, 2 and so on.
 template <typename V>
 MOTIONPIECE_INLINE V lane_numbers() {

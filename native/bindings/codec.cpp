@@ -1,6 +1,4 @@
-#include <limits>
-
-#include "bindings/convert.h"
+#include "bindings/ids.h"
 #include "codec/stream.h"
 
 namespace motionpiece::bindings {
@@ -51,31 +49,13 @@ std::vector<std::array<int, 3>> spell(const CellCodec& codec, int64_t token) {
   return atoms;
 }
 
-// An integer too large for 64 bits is no token either way, so it becomes the largest that fits.
-int64_t id_of(py::handle item) {
-  int overflow = 0;
-  const int64_t id = PyLong_AsLongLongAndOverflow(item.ptr(), &overflow);  // by __index__
-  if (id == -1 && PyErr_Occurred()) throw py::error_already_set();
-  return overflow ? overflow * std::numeric_limits<int64_t>::max() : id;
-}
-
 // Rows of any integers as flat arrays.
 py::tuple flatten(const py::iterable& rows) {
   std::vector<int64_t> tokens, offsets{0};
   for (const py::handle row : rows) {
     if (offsets.size() % 1024 == 0) check_interrupt();
-    // A list is read in place for as long as it holds plain integers, which run no Python code.
-    const size_t first = tokens.size();
-    py::ssize_t read = 0;
-    const bool list = PyList_CheckExact(row.ptr());
-    for (; list && read < PyList_GET_SIZE(row.ptr()) &&
-           PyLong_CheckExact(PyList_GET_ITEM(row.ptr(), read));
-         ++read)
-      tokens.push_back(id_of(PyList_GET_ITEM(row.ptr(), read)));
-    if (!list || read < PyList_GET_SIZE(row.ptr())) {
-      tokens.resize(first);
+    if (!append_plain_ids(row, tokens))
       for (const py::handle item : row) tokens.push_back(id_of(item));
-    }
     offsets.push_back(int64_t(tokens.size()));
   }
   return py::make_tuple(to_array(std::move(tokens)), to_array(std::move(offsets)));

@@ -6,6 +6,12 @@ namespace motionpiece::bindings {
 
 py::list to_lists(const TokenRows& rows) {
   static PyObject* ids[kMaxVocabulary];  // guarded by the GIL, and kept for good
+  struct PausedCollector {  // it would go through the new lists again and again, in vain
+    ~PausedCollector() {
+      if (was_on) PyGC_Enable();
+    }
+    const bool was_on = PyGC_Disable();
+  } paused;
   py::list lists(rows.offsets.size() - 1);
   for (size_t row = 0; row + 1 < rows.offsets.size(); ++row) {
     if (row % 1024 == 1023) check_interrupt();

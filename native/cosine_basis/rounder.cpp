@@ -35,13 +35,6 @@ MOTIONPIECE_INLINE void sum_columns(int width, Rows rows, Term term, Use use) {
   if (kMany > kFew && first < width) sum_block<V, kFew>(first, rows, term, use);
 }
 
-// The nearest whole numbers, with halves away from 0. Adding 2^52 drops a fraction.
-template <typename V>
-MOTIONPIECE_INLINE V nearest_whole(const V& values) {
-  const V raised = magnitude(values) + 0.5, near = raised + 0x1p52 - 0x1p52;
-  return with_sign_of(near - only_where(near > raised, V{} + 1), values);
-}
-
 // The work on one column, in registers of so many bytes.
 template <int kBytes>
 class Search {
@@ -90,7 +83,7 @@ class Search {
           [&](int k, const Doubles& exact) MOTIONPIECE_KERNEL {
             const Doubles units = exact * scale;
             said += exact * exact;
-            store(nearest_whole(units), values + (k += first));
+            store(with_sign_of(rounded_down(magnitude(units) + 0.5), units), values + (k += first));
             used[k / 64] |= bits_of(magnitude(units) >= dead_zone) << k % 64;
           });
     };

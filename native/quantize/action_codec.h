@@ -11,6 +11,8 @@ namespace motionpiece {
 // Batches of actions to tokens and back. Safe to share between threads.
 class ActionCodec {
  public:
+  class Reader;
+
   ActionCodec(std::shared_ptr<const Quantizer> quantizer, std::shared_ptr<const CellCodec> codec,
               std::vector<RotationGroup> rotations = {});
 
@@ -55,8 +57,6 @@ class ActionCodec {
     size_t stride;
     std::vector<size_t> places;
   };
-
-  class Reader;
 
   std::vector<PlacedRotation> place_rotations(const std::vector<ColumnUse>& uses) const;
 

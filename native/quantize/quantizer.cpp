@@ -1,6 +1,16 @@
 #include "quantize/quantizer.h"
 
+#include <utility>
+
 namespace motionpiece {
+namespace {
+
+template <typename Value, size_t... kLanes>
+MOTIONPIECE_INLINE auto every(const Value* values, size_t stride, std::index_sequence<kLanes...>) {
+  return Vector<Value, sizeof...(kLanes) * sizeof(Value)>{values[kLanes * stride]...};
+}
+
+}  // namespace
 
 Quantizer::Quantizer(std::vector<Column> columns, int horizon, int tiers, const Slots::Plan& plan)
     : horizon_(horizon),
@@ -68,8 +78,7 @@ bool Quantizer::gather(const Value* values, int frames, size_t stride, const Rea
     Flags<Doubles> within = ~Flags<Doubles>{};
     int t = 0;
     for (; t + kLanes <= frames; t += kLanes) {
-      Doubles vector{};
-      for (int i = 0; i < kLanes; ++i) vector[i] = values[(t + i) * stride];
+      const auto vector = __builtin_convertvector(every<Value>(values + t * stride, stride, std::make_index_sequence<kLanes>()), Doubles);
       within &= (vector >= reach.lowest) & (vector <= reach.highest);
       store(vector, targets + t);
     }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codec/layout.h"
+
 #if defined(__clang__)
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
@@ -26,7 +28,7 @@ int cheapest(Costs costs) { return cheapest(costs[0], costs[1], costs[2], costs[
 }  // namespace
 
 PriceList::PriceList(const TimeColumn& column, const SearchWeights& weights)
-    : weights_(weights), level_finder_(column), changes_(2 * kRows), strided_(2 * kRows) {
+    : weights_(weights), changes_(2 * kRows), strided_(2 * kRows) {
   for (int i = 0; i < 2 * kRows; ++i) {
     const int change = i % kRows - kMiddle;
     const float bits = std::abs(change) > kPricedChanges
@@ -35,11 +37,15 @@ PriceList::PriceList(const TimeColumn& column, const SearchWeights& weights)
     changes_[i] = change ? bits + timing(i >= kRows) : 0;
     if (i >= 6) strided_[i] = Costs{changes_[i], changes_[i - 2], changes_[i - 4], changes_[i - 6]};
   }
+  const double lowest = column.levels.front() - kFar, count = column.levels.back() + kFar - lowest;
+  if (column.discrete || column.from_zero || count > kMostStarts) return;
+  first_start_ = int64_t(lowest);
+  for (int i = 0; i < int(count); ++i) starts_.push_back(work_out_starts(column, first_start_ + i));
 }
 
-Costs PriceList::starts(const TimeColumn& column, int64_t base) const {
+Costs PriceList::work_out_starts(const TimeColumn& column, int64_t base) const {
   Costs costs{};
-  size_t level = level_finder_(column, double(base));
+  size_t level = column.nearest_level(double(base));
   for (int k = 0; k < kCandidates; ++k) {
     const double position = double(base + k);
     level += level + 1 < column.levels.size() &&
@@ -55,13 +61,21 @@ Trellis::Trellis(int horizon) : errors_(horizon), states_(horizon), rows_(horizo
 
 void Trellis::search(const TimeColumn& column, const PriceList& prices, const double* targets,
                      const uint8_t* shared, int horizon, int64_t* path) {
-  constexpr int64_t kLift = int64_t{1} << 32;  // makes truncation round down
+  constexpr double kLift = 0x1p32;  // the format rounds down after adding this
   const float error_weight = prices.weights().error / 4;
-  vectorized([&](auto) MOTIONPIECE_KERNEL {
+  vectorized([&](auto bytes) MOTIONPIECE_KERNEL {
+    using Doubles = Vector<double, bytes>;
+    constexpr int kLanes = kLanesOf<Doubles>;
     Costs* errors = errors_.data();
+    float below[padded(kMaxHorizon)];
+    for (int t = 0; t < horizon; t += kLanes) {
+      const Doubles target = load<Doubles>(targets + t);
+      const Doubles lowest = rounded_down(target + kLift) - (kLift + 1);
+      store(to_integers(lowest), path + t);  // the lowest candidate, for now
+      store(__builtin_convertvector(lowest - target, Vector<float, bytes / 2>), below + t);
+    }
     for (int t = 0; t < horizon; ++t) {
-      path[t] = int64_t(targets[t] + double(kLift)) - kLift - 1;  // the lowest candidate, for now
-      const Costs miss = Costs{0, 1, 2, 3} + float(double(path[t]) - targets[t]);
+      const Costs miss = Costs{0, 1, 2, 3} + below[t];
       errors[t] = miss * miss * error_weight;
     }
     column.scheme == Scheme::kLines ? search_lines(column, prices, shared, horizon, path)

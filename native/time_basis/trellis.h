@@ -38,18 +38,25 @@ class PriceList {
   const Costs* strided() const { return strided_.data(); }  // [i] is changes i, i-2, i-4 and i-6
 
   // Stating each of the four positions from `base` outright.
-  Costs starts(const TimeColumn& column, int64_t base) const;
+  Costs starts(const TimeColumn& column, int64_t base) const {
+    const uint64_t index = uint64_t(base - first_start_);
+    return index < starts_.size() ? starts_[index] : work_out_starts(column, base);
+  }
 
   const SearchWeights& weights() const { return weights_; }
   float timing(bool shared) const { return shared ? weights_.shared_timing : weights_.timing; }
 
  private:
   static constexpr int kFar = kPricedChanges + 7, kMiddle = kFar + 6, kRows = 2 * kMiddle + 1;
+  static constexpr int kMostStarts = 1024;
+
+  Costs work_out_starts(const TimeColumn& column, int64_t base) const;
 
   SearchWeights weights_;
-  LevelFinder level_finder_;
   std::vector<float> changes_;
   std::vector<Costs> strided_;
+  std::vector<Costs> starts_;  // for the bases among the levels, from `first_start_` on
+  int64_t first_start_ = 0;
 };
 
 // Finds, by Viterbi's algorithm, the cheapest path of grid points that stays within tolerance.
@@ -58,7 +65,7 @@ class Trellis {
  public:
   explicit Trellis(int horizon);
 
-  // `targets` are in grid steps. `shared` flags the frames where an earlier column changes.
+  // `targets` are in grid steps; they and `path` are padded. `shared` flags the frames where an earlier column changes.
   void search(const TimeColumn& column, const PriceList& prices, const double* targets,
               const uint8_t* shared, int horizon, int64_t* path);
 

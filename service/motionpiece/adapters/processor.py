@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from motionpiece import documents
+from motionpiece import _native, documents
 from motionpiece.adapters import bounds
 from motionpiece.adapters.coefficients import MIN_TOKEN, CoefficientText
 from motionpiece.adapters.normalization import Normalization
@@ -21,6 +21,7 @@ from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.quantize.arrays import float_array
 from motionpiece.storage import Location
+from motionpiece.tokenizer import hub
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.padding import Padded, unpad_rows
 from motionpiece.tokenizer.repair import RowStatus
@@ -28,8 +29,7 @@ from motionpiece.tokenizer.tokenizer import Actions, Tokenizer, Where
 
 FORMAT, VERSIONS = "motionpiece_processor", (1, 2)
 CONFIG_FILE = "processor_config.json"
-# Not tokenizer.json, which would overwrite a text tokenizer saved in the same folder.
-TOKENIZER_FILE = "motionpiece_tokenizer.json"
+TOKENIZER_FILE = hub.FILE
 MAX_WIDTH = 4096
 
 _MODULE = "processing_motionpiece"
@@ -103,6 +103,10 @@ class MotionPieceProcessor:
 
         self._unpadded = self.normalization.resized(len(self._used))
         self._padding = self.normalization.normalize(np.zeros(self.action_dim))[len(self._used) :]
+        # Hosts call once a chunk, and NumPy is several times quicker on arrays of one shape.
+        ones = np.ones((1, self.time_horizon, len(self._used)))
+        centred = dataclasses.replace(self._unpadded, centre=(0.0,) * len(self._used))
+        self._centre, self._spread = ones * self._unpadded.centre, centred.restore(ones)
 
         self.end_token = bool(end_token)
         self.vocab_size += self.end_token
@@ -113,6 +117,10 @@ class MotionPieceProcessor:
                 tokenizer, whole("max_ids", max_ids, fewest) - self.end_token
             )
         self.max_ids = self.encoder.vocab_size + self.end_token
+        self._reader = self.encoder if self.end_token else tokenizer
+        end = self.encoder.vocab_size if self.end_token else None
+        self._quick = _native.QuickDecoder(self._reader._model.native, self._used, end)
+        self._chosen = None if self._used == tuple(range(tokenizer.action_dim)) else self._used
         self.limits = self._float32_limits = None
         if limits is not None:
             self.limits = bounds.resolved(limits, [column.name for column in self.columns])
@@ -134,8 +142,10 @@ class MotionPieceProcessor:
                     f"column {column} holds values, but the tokenizer has {width} columns and "
                     "takes the rest for padding"
                 )
-        actions = self._unpadded.restore(chunks[..., :width])
-        return self.encoder.encode(actions, columns=self._used, end=self.end_token)
+            chunks = chunks[..., :width]
+        actions = chunks * self._spread
+        actions += self._centre
+        return self.encoder.encode(actions, columns=self._chosen, end=self.end_token)
 
     def decode(
         self,
@@ -153,10 +163,25 @@ class MotionPieceProcessor:
         """
         width = self.action_dim if action_dim is None else action_dim
         self._check_shape(self.time_horizon if time_horizon is None else time_horizon, width)
-        return self._decode(tokens, self.limits, repair, cut_off)[..., :width]
+        chunks = self._decode(tokens, self.limits, repair, cut_off)
+        return chunks if width == self.action_dim else chunks[..., :width]
 
     def _decode(
         self, tokens: Any, limits: Limits | None, repair: bool = True, cut_off: ArrayLike = False
+    ) -> Actions:
+        chunks = self._quick.decode(tokens) if limits is None and cut_off is False else None
+        if chunks is None:
+            chunks = self._decode_any(tokens, limits, repair, cut_off)
+        chunks -= self._centre
+        chunks /= self._spread
+        if not len(self._padding):
+            return chunks
+        padded = np.empty((*chunks.shape[:2], self.action_dim))
+        padded[..., : len(self._used)], padded[..., len(self._used) :] = chunks, self._padding
+        return padded
+
+    def _decode_any(
+        self, tokens: Any, limits: Limits | None, repair: bool, cut_off: ArrayLike
     ) -> Actions:
         tokens = unpad_rows(*tokens) if isinstance(tokens, Padded) else tokens
         rows = tokens.tolist() if hasattr(tokens, "tolist") else tokens
@@ -165,8 +190,7 @@ class MotionPieceProcessor:
             rows = [rows]
         # Hosts pass no state. A relative column needs none: zero is the robot's present pose.
         resting = [0.0 if column.relative else column.median for column in self.columns]
-        reader = self.encoder if self.end_token else self.action_tokenizer
-        actions, statuses = reader.decode(
+        actions, statuses = self._reader.decode(
             rows,
             repair,
             columns=self._used,
@@ -179,8 +203,7 @@ class MotionPieceProcessor:
         for row, status in enumerate(statuses):
             if not status.ok:
                 _warn_of_repair(row, status)
-        padded = np.pad(actions, ((0, 0), (0, 0), (0, self.action_dim - len(self._used))))
-        return self.normalization.normalize(padded)
+        return actions
 
     def _decode_for_lerobot(self, tokens: Any) -> Actions:
         chunks = self._decode(tokens, self._float32_limits)
@@ -234,9 +257,9 @@ class MotionPieceProcessor:
         """From a folder or a Hub repository. Needs transformers."""
         from transformers.utils import cached_file
 
-        hub = {name: options[name] for name in _HUB_OPTIONS if name in options}
+        where = {name: options[name] for name in _HUB_OPTIONS if name in options}
         config_file, tokenizer_file = (
-            Location.of(cached_file(name_or_path, name, **hub))
+            Location.of(cached_file(name_or_path, name, **where))
             for name in (CONFIG_FILE, TOKENIZER_FILE)
         )
         with documents.reading(config_file, FORMAT, VERSIONS) as config:
