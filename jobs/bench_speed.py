@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import re
 import tempfile
@@ -30,6 +31,7 @@ Work = Callable[[], object]
 
 def race(name: str, ours: Work, other: Work, repeats: int, items: int = 0) -> None:
     """Takes turns, and compares the total times and also the fastest turn of each."""
+    gc.freeze()  # Each side pays for collecting its own objects, and not the libraries'.
     seconds = np.empty((repeats, 2))
     for repeat in range(repeats):
         for side, work in enumerate((ours, other)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.fft import dct, idct
@@ -63,7 +64,7 @@ class Fast:
         """The quickest way that we found, which is several times as quick as FAST's own."""
         text = "".join(self.bpe.decode_batch(rows, skip_special_tokens=False))
         characters = np.frombuffer(text.encode("utf-32-le"), "<i4").reshape(-1, *self.shape)
-        coefficients = (characters + (self.lowest - _FIRST_CHARACTER)) / self.scale
+        coefficients = (characters + (self.lowest - FIRST_CHARACTER)) / self.scale
         return np.asarray(idct(coefficients, axis=1, norm="ortho", overwrite_x=True))
 
 

@@ -76,6 +76,7 @@ void fill_masks(const std::vector<const Stream*>& streams, Array<int32_t> masks)
 }  // namespace
 
 void bind_codec(py::module_& module) {
+  module.attr("USES_AVX2") = uses_avx2();
   py::class_<Layout>(module, "Layout")
       .def(py::init<std::vector<int64_t>, std::vector<int64_t>>())
       .def_property_readonly("atom_count", &Layout::atom_count);

@@ -61,7 +61,7 @@ py::tuple trace(const Quantizer& quantizer, const Array<double>& array, const Co
       const auto record = [&](const ColumnUse& use) {
         errors[use.input] += quantizer.squared_error(batch.frames, *scratch);
         std::copy_n(scratch->path.begin(), quantizer.tiers(),
-                  out + (use.input * batch.chunks + chunk) * quantizer.tiers());
+                    out + (use.input * batch.chunks + chunk) * quantizer.tiers());
       };
       quantizer.quantize(batch.chunk(chunk), batch.frames, batch.uses, chunk, *scratch, record);
     }
@@ -142,7 +142,8 @@ class QuickDecoder {
     Array<double> values({count, horizon_, width_});
     for (size_t row = 0; row < count; ++row) {
       ids_.clear();
-      if (row >= py::len(rows) || !append_plain_ids(PyList_GET_ITEM(rows.ptr(), row), ids_)) return py::none();
+      if (row >= py::len(rows) || !append_plain_ids(PyList_GET_ITEM(rows.ptr(), row), ids_))
+        return py::none();
       if (end_token_ && (ids_.empty() || ids_.back() != *end_token_)) return py::none();
       const Outcome outcome = reader_.read({ids_.data(), ids_.size() - end_token_.has_value()});
       reader_.restore(values.mutable_data() + row * horizon_ * width_);
@@ -214,7 +215,8 @@ void bind_quantizing(py::module_& module) {
   bind_encode<float>(codec);
 
   py::class_<QuickDecoder>(module, "QuickDecoder")
-      .def(py::init<const ActionCodec&, const Columns&, std::optional<int64_t>>(), py::keep_alive<1, 2>())
+      .def(py::init<const ActionCodec&, const Columns&, std::optional<int64_t>>(),
+           py::keep_alive<1, 2>())
       .def("decode", &QuickDecoder::decode);
 }
 

@@ -78,7 +78,8 @@ bool Quantizer::gather(const Value* values, int frames, size_t stride, const Rea
     Flags<Doubles> within = ~Flags<Doubles>{};
     int t = 0;
     for (; t + kLanes <= frames; t += kLanes) {
-      const auto vector = __builtin_convertvector(every<Value>(values + t * stride, stride, std::make_index_sequence<kLanes>()), Doubles);
+      const auto vector = __builtin_convertvector(
+          every<Value>(values + t * stride, stride, std::make_index_sequence<kLanes>()), Doubles);
       within &= (vector >= reach.lowest) & (vector <= reach.highest);
       store(vector, targets + t);
     }

@@ -51,7 +51,8 @@ class Quantizer {
 
   // Room for quantizing one chunk after another. A basis may add its own.
   struct Scratch {
-    Scratch(int horizon, int tiers) : targets(padded(horizon)), path(padded(tiers)), levels(horizon) {}
+    Scratch(int horizon, int tiers)
+        : targets(padded(horizon)), path(padded(tiers)), levels(horizon) {}
     virtual ~Scratch() = default;
     virtual void begin_chunk() {}
 

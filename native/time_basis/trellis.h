@@ -65,7 +65,8 @@ class Trellis {
  public:
   explicit Trellis(int horizon);
 
-  // `targets` are in grid steps; they and `path` are padded. `shared` flags the frames where an earlier column changes.
+  // `targets` are in grid steps; they and `path` are padded. `shared` flags the frames where an
+  // earlier column changes.
   void search(const TimeColumn& column, const PriceList& prices, const double* targets,
               const uint8_t* shared, int horizon, int64_t* path);
 

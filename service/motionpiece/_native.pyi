@@ -16,6 +16,7 @@ MAX_MAGNITUDE_STEPS: float
 PRICED_CHANGES: int
 SIGNAL_PER_RADIAN: float
 SOURCE_DIGEST: str
+USES_AVX2: bool
 
 class InputError(MotionPieceError): ...
 

@@ -154,3 +154,14 @@ def test_refuses_other_shapes_and_values_in_the_padding(tok, chunks, tmp_path):
         padded[3, 2, 6] = value
         with pytest.raises(MotionPieceError, match="column 6 holds values"):
             processor(padded)
+
+
+@pytest.mark.parametrize("end_token", [False, True])
+def test_lists_decode_as_other_rows_do_even_after_a_damaged_one(tok, chunks, end_token):
+    normalization = Normalization((0.5,) * 7, (2.0,) * 7, flipped=(1,))
+    processor = MotionPieceProcessor(tok, normalization, NAMES[::-1], end_token=end_token)
+    given = normalization.normalize(np.pad(chunks[:4, :, ::-1], ((0, 0), (0, 0), (0, 2))))
+    for row in processor(given):
+        with pytest.warns(MotionPieceWarning):
+            processor.decode([[*row[:-1], -1, row[-1]]])
+        assert np.array_equal(processor.decode([row]), processor.decode([tuple(row)]))
