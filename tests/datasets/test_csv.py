@@ -73,6 +73,8 @@ def test_a_faulty_line_is_named_and_costs_its_episode(saved, text, cause):
         ("x,y\n1,2\nx,y\n3,4\n", "line 3 repeats the header"),
         (CLEAN.replace("x,y", "x,x"), "two columns are named 'x'"),
         (CLEAN.replace("episode", "z"), "timestamp goes back in row 2"),
+        (CLEAN.replace("time,", ""), "line 1 is too short for rows of 4"),
+        ("x\n0,5\n1,5\n", "line 1 is too short for rows of 2"),
         (HEADER, "no rows of numbers"),
     ],
 )

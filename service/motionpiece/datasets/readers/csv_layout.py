@@ -15,6 +15,7 @@ _OTHER_VALUES = {"true", "false", "nan", "inf", "-inf"}
 _LIST = re.compile(r"\[[\d\s,.eE+-]*\d[\d\s,.eE+-]*\]|\([\d\s.eE+-]+,[\d\s,.eE+-]*\)")
 _DECIMAL_COMMA = re.compile(r"[-+\u2212]?\d+,\d+(?:[eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2},\d{3}")
+_NO_NUMBERS = "it has no rows of numbers"
 _SEPARATORS = ("\t", ";", ",", "|", " ")  # The first of equally good ones is taken.
 
 Row = tuple[int, list[str]]  # The number of a line, and its cells.
@@ -42,15 +43,15 @@ def is_comment(cells: Sequence[str]) -> bool:
     return cells[0].startswith(("# ", "//", "```")) or (cells[0][:1] == "#" and len(cells) == 1)
 
 
-def find_layout(lines: Sequence[str]) -> Layout | None:
-    """None if the lines hold no numbers."""
+def find_layout(lines: Sequence[str]) -> Layout:
+    """A ValueError says why there is no table."""
     # The wrong separator leaves few cells that are numbers, or cuts numbers in two and so leaves
     # cells such as "5;12".
     separator = max(_SEPARATORS, key=lambda one: _merit(lines[-20:], one))
     rows = list(rows_of(lines, separator))
     filled = [sum(map(_is_value, cells)) for _, cells in rows]
     if not any(filled):
-        return None
+        raise ValueError(_NO_NUMBERS)
     usual = Counter(count for count in reversed(filled) if count).most_common(1)[0][0]
     start = next(
         place
@@ -60,9 +61,17 @@ def find_layout(lines: Sequence[str]) -> Layout | None:
     start += _numbers_the_columns(rows[start][1]) and start == 0 and len(rows) > 1
     sample = [cells for _, cells in rows[start:] if not is_comment(cells)]
     if not sample:
-        return None
+        raise ValueError(_NO_NUMBERS)
     width = Counter(map(_width, sample)).most_common(1)[0][0]
     header = _header([cells for _, cells in rows[:start]], width)
+    if header is None and start and not filled[start - 1]:
+        line, cells = rows[start - 1]
+        if (
+            not is_comment(cells)
+            and not cells[0].startswith("sep=")
+            and _width(cells) >= min(2, width - 1)
+        ):
+            raise ValueError(f"the header in line {line} is too short for rows of {width} cells")
     columns = [*zip_longest(*sample, fillvalue=""), *[()] * len(header or ())]
     kinds = list(map(_kind, columns[: max(width, len(header or ()))]))
     numbers = (cell for row in sample for cell, k in zip(row, kinds, strict=False) if k == "number")

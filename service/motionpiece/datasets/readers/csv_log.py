@@ -46,9 +46,11 @@ class CsvReader:
 
     def __init__(self, file: StoredFile) -> None:
         self._file, self.size, self.signature = file, file.size, file.signature()
-        layout = find_layout(list(islice(self._lines(), _SAMPLE_LINES)))
-        if layout is None:
-            raise BadFileError(file.location, "it has no rows of numbers")
+        lines = list(islice(self._lines(), _SAMPLE_LINES))
+        try:
+            layout = find_layout(lines)
+        except ValueError as error:
+            raise BadFileError(file.location, str(error)) from None
         self._layout, kinds = layout, layout.kinds
         self._labels = _labels(layout.header or list(map(str, range(len(kinds)))))
         columns = [(label, place) for place, label in enumerate(self._labels) if label]
