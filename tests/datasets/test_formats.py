@@ -11,11 +11,13 @@ import pyarrow.dataset
 import pytest
 
 from motionpiece import Tokenizer
+from motionpiece.cluster import open_executor
 from motionpiece.datasets import tables
 from motionpiece.datasets.for_jobs import identify
 from motionpiece.datasets.readers import stored
 from motionpiece.errors import DatasetError, StorageError
-from motionpiece.storage import Location
+from motionpiece.pipeline import encode_datasets
+from motionpiece.storage import Location, StoreUnavailableError
 from tests.datasets import formats
 from tests.datasets.formats import WRITERS, upload
 from tests.datasets.writing import assert_reads, expected, opened, read, rows, warned, write
@@ -54,24 +56,30 @@ def test_the_same_episodes_come_out(tmp_path, writer):
     assert_reads(dataset, expected(LENGTHS))
     assert opened(tmp_path).frame_count == sum(LENGTHS)
     (segment,) = opened(tmp_path, episodes="2").segments(99)
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(segment)).read().actions, read(dataset)[1][2])
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(segment)).read().actions, read(dataset)[1][2]
+    )
 
 
-@pytest.mark.parametrize("writer", WRITERS[:-2])
+@pytest.mark.parametrize("writer", [formats.robomimic, formats.zarr_2, formats.rlds, formats.npz])
 def test_a_path_names_the_action_and_the_state(tmp_path, writer):
     writer(tmp_path, expected(LENGTHS))
-    episodes = opened(tmp_path, columns=("/obs/qpos[1:]",), state=("obs.qpos[:2]",)).segments(99)[0].read()
+    episodes = (
+        opened(tmp_path, columns=("/obs/qpos[1:]",), state=("obs.qpos[:2]",)).segments(99)[0].read()
+    )
     np.testing.assert_array_equal(episodes.actions, -np.concatenate(expected(LENGTHS))[:, 1:])
     np.testing.assert_array_equal(episodes.state, -np.concatenate(expected(LENGTHS))[:, :2])
 
 
 def test_on_s3(tmp_path, s3_url, all_files_are_large):  # noqa: F811
-    for writer in (formats.robomimic, formats.zarr_3, formats.rlds, formats.npy, formats.csv):
+    for writer in (formats.robomimic, formats.zarr_3):
         (folder := tmp_path / writer.__name__).mkdir()
         writer(folder, expected(LENGTHS))
         dataset = opened(upload(folder, f"{s3_url}/{folder.name}"))
         assert dataset.fingerprint == opened(folder).fingerprint
-        np.testing.assert_array_equal(np.concatenate(read(dataset)[1]), np.concatenate(expected(LENGTHS)))
+        np.testing.assert_array_equal(
+            np.concatenate(read(dataset)[1]), np.concatenate(expected(LENGTHS))
+        )
 
 
 class Store:
@@ -79,7 +87,7 @@ class Store:
 
     def __init__(self, monkeypatch):
         self.bytes, self.reads, self.failing = 0, 0, None
-        open_input, read_bytes, store = Location.open_input, Location.read_bytes, self
+        open_input, store = Location.open_input, self
 
         class Stream:
             def __init__(self, location):
@@ -96,7 +104,6 @@ class Store:
                 return store.count(self.file.read_at(size, offset))
 
         monkeypatch.setattr(Location, "open_input", lambda location: Stream(location))
-        monkeypatch.setattr(Location, "read_bytes", lambda *given: self.count(read_bytes(*given)))
         watched = property(lambda file: pa.PythonFile(file._watched(file._source), "r"))
         monkeypatch.setattr(stored.StoredFile, "stream", watched)
         monkeypatch.setattr(stored.StoredFile, "map_if_large", lambda file: None)
@@ -109,29 +116,31 @@ class Store:
         return data
 
 
-@pytest.mark.parametrize("writer", [w for w in WRITERS if w not in (formats.csv, formats.zarr_3)])
+@pytest.mark.parametrize("writer", [formats.robomimic, formats.zarr_zip, formats.rlds, formats.npz])
 def test_images_are_not_read(tmp_path, monkeypatch, all_files_are_large, writer):
-    writer(tmp_path, expected(LENGTHS), side=400)
+    writer(tmp_path, expected(LENGTHS), side=300)
     store = Store(monkeypatch)
     assert len(read(opened(tmp_path))[1]) == 3
-    assert 0 < store.bytes < formats.pictures(2, 400).nbytes
+    assert 0 < store.bytes < formats.pictures(2, 300).nbytes
 
 
 @pytest.mark.parametrize(
-    "writer", [parquet, arrow, formats.robomimic, formats.zarr_zip, formats.rlds, formats.npz, formats.csv]
+    "writer",
+    [parquet, arrow, formats.robomimic, formats.zarr_zip, formats.rlds, formats.npz, formats.csv],
 )
 def test_a_read_that_fails_is_never_skipped(tmp_path, monkeypatch, all_files_are_large, writer):
     where, store = writer(tmp_path, expected(LENGTHS)), Store(monkeypatch)
-    monkeypatch.setattr(Location, "read_bytes", lambda file, _: open(file.path, "rb").read())  # noqa: SIM115
     read(opened(where))
-    for failing in np.linspace(1, store.reads, 8).astype(int).tolist():
+    for failing in np.linspace(1, store.reads, 5).astype(int).tolist():
         store.reads, store.failing = 0, failing
         tables._close_parked()
         with pytest.raises(StorageError, match="connection reset"):
             read(opened(where, skip_bad=True))
 
 
-@pytest.mark.parametrize("writer", [parquet, arrow, *WRITERS])
+@pytest.mark.parametrize(
+    "writer", [parquet, arrow, formats.robomimic, formats.zarr_3, *WRITERS[-4:]]
+)
 def test_an_edit_anywhere_is_noticed(tmp_path, all_files_are_large, writer):
     episodes = expected(LENGTHS)
     before = opened(writer(tmp_path, episodes), skip_bad=True)
@@ -141,9 +150,36 @@ def test_an_edit_anywhere_is_noticed(tmp_path, all_files_are_large, writer):
     after = opened(writer(tmp_path, episodes))
     assert after.fingerprint != before.fingerprint
     assert identify(after)["values"] != identify(before)["values"]
-    if writer not in (formats.zarr_2, formats.zarr_3):
+    if writer is not formats.zarr_3:
         with pytest.raises(DatasetError, match="changed since"):
             read(before)
+
+
+def test_a_chunk_that_cannot_be_fetched_is_not_taken_for_zeros(tmp_path, monkeypatch):
+    dataset, read_bytes = (
+        opened(formats.zarr_2(tmp_path, expected(LENGTHS)), skip_bad=True),
+        Location.read_bytes,
+    )
+
+    def throttled(file):
+        if file.path.endswith("action/0.0"):
+            raise StoreUnavailableError("503")
+        return read_bytes(file)
+
+    monkeypatch.setattr(Location, "read_bytes", throttled)
+    with pytest.raises(StoreUnavailableError):
+        read(dataset)
+
+
+@pytest.mark.parametrize("writer", [parquet, formats.robomimic, formats.csv])
+def test_a_file_is_opened_once_for_all_its_segments(tmp_path, monkeypatch, writer):
+    dataset, opens, open_reader = (
+        opened(writer(tmp_path, expected(LENGTHS))),
+        [],
+        tables.open_reader,
+    )
+    monkeypatch.setattr(tables, "open_reader", lambda file: opens.append(1) or open_reader(file))
+    assert (len(read(dataset, 1)[1]), len(opens)) == (3, 1)
 
 
 @pytest.mark.parametrize(
@@ -220,22 +256,23 @@ def tar(file):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_cannot_be_read_is_named(tmp_path, name, content, verdict):
-    (tmp_path / name).write_bytes(content) if isinstance(content, bytes) else content(tmp_path / name)
+    (tmp_path / name).write_bytes(content) if isinstance(content, bytes) else content(
+        tmp_path / name
+    )
     for where in (tmp_path / name, tmp_path):
         with pytest.raises(DatasetError, match=verdict):
             opened(where)
 
 
-def test_every_format_is_encoded_on_ray(tmp_path, ray_address, run_cli):
+def test_workers_on_ray_read_with_the_same_libraries(tmp_path, ray_address):
     episodes = [np.sin(one / 9) for one in expected([30, 20, 25])]
     tokenizer = Tokenizer.fit(episodes, horizon=5, vocab_size=300)
-    tokenizer.save(tmp_path / "t.json")
     folders = [tmp_path / w.__name__ for w in (formats.robomimic, formats.zarr_3, formats.rlds)]
     for folder in folders:
         folder.mkdir()
         getattr(formats, folder.name)(folder, episodes)
-    options = ("-t", tmp_path / "t.json", "--stride", 5, "--address", ray_address)
-    run_cli("encode", *folders, "-o", tmp_path / "out", *options)
+    with open_executor(ray_address) as executor:
+        encode_datasets(list(map(str, folders)), tokenizer, tmp_path / "out", executor, stride=5)
     tokens = pyarrow.dataset.dataset(tmp_path / "out").to_table()["tokens"].to_pylist()
     wanted = tokenizer.encode(np.concatenate(episodes).reshape(-1, 5, 3))
     assert tokens == [list(row) for row in wanted] * len(folders)

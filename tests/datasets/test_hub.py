@@ -2,8 +2,7 @@
 
 import json
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import numpy as np
@@ -22,6 +21,7 @@ from tests.datasets.writing import (
     write,
     write_lerobot,
 )
+from tests.hub import serving
 
 REPO = "hf://datasets/lab/pick"
 
@@ -78,31 +78,13 @@ class Hub(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
-    server.root, server.fetched, server.forbidden = tmp_path / "repo", [], []
-    server.tags, server.refusals = {}, []
-    endpoint = f"http://127.0.0.1:{server.server_port}"
-    monkeypatch.setenv("HF_ENDPOINT", endpoint)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    # The library reads its settings on import, which another test may already have done.
-    constants = pytest.importorskip("huggingface_hub.constants")
-    monkeypatch.setattr(constants, "ENDPOINT", endpoint)
-    template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
-    for module in (constants, pytest.importorskip("huggingface_hub.file_download")):
-        monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-    write_lerobot(server.root, [5, 60])
-    (server.root / "videos").mkdir()
-    (server.root / "videos/episode_000000.mp4").write_bytes(b"video")
-    thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-    thread.start()
-    yield server
-    server.shutdown()
-    thread.join()
-    server.server_close()
+    with serving(Hub, monkeypatch) as server:
+        server.root, server.fetched, server.forbidden = tmp_path / "repo", [], []
+        server.tags, server.refusals = {}, []
+        write_lerobot(server.root, [5, 60])
+        (server.root / "videos").mkdir()
+        (server.root / "videos/episode_000000.mp4").write_bytes(b"video")
+        yield server
 
 
 def test_a_hub_dataset_is_read_without_video_or_inline_images(hub):

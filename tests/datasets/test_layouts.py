@@ -123,6 +123,8 @@ def test_umi_keeps_parts_beside_images_of_an_unknown_codec(tmp_path):
     stated = json.loads((camera := store / "data/camera/.zarray").read_text())
     camera.write_text(json.dumps({**stated, "compressor": {"id": "imagecodecs_jpegxl"}}))
     assert_reads(opened(store), EPISODES)
+    with pytest.raises(DatasetError, match="no column 'camera'"):
+        opened(store, columns=("camera",))
 
 
 def test_a_damaged_zarr_chunk_costs_only_its_episodes(tmp_path):
