@@ -1,4 +1,4 @@
-"""Strong and weak scaling of fit and encode on a Ray cluster, with a projection to more workers.
+"""Strong and weak scaling of fit and encode on a Ray cluster.
 
 The corpus is simulated, and written under OUTPUT, which every node must be able to reach. Run it
 directly with --address, or as `ray job submit --working-dir jobs -- python bench_scale.py ...`.
@@ -17,7 +17,7 @@ from typing import Any
 
 import click
 import numpy as np
-from benchlib.projection import FitModel, FitTimes
+from benchlib.fit_times import FitTimes
 from matplotlib.figure import Figure
 
 from motionpiece import Tokenizer
@@ -30,7 +30,6 @@ from motionpiece.pipeline import FitRequest, encode_datasets, fit_datasets
 from motionpiece.storage import Location
 
 COLUMNS, HORIZON = 8, 15
-PROJECTED_FRAMES, PROJECTED_WORKERS = 10**9, 64
 Results = dict[str, Any]
 Case = tuple[int, int]  # frames, workers
 
@@ -49,16 +48,18 @@ class Bench:
             simulate.write_varied_metadata(where, files)
         return where
 
-    def fit(self, frames: int, shards: int, executor: Executor) -> tuple[FitTimes, Tokenizer]:
+    def fit(self, frames: int, shards: int) -> tuple[FitTimes, Tokenizer]:
         corpus, request = self.corpus(frames), self.request
         started = time.perf_counter()
-        result = fit_datasets([corpus], self.scratch / "t.json", request, executor, shards=shards)
+        result = fit_datasets(
+            [corpus], self.scratch / "t.json", request, self.executor, shards=shards
+        )
         seconds, tokenizer = time.perf_counter() - started, result.tokenizer
         times = FitTimes.of(result.rounds, result.shards, frames, seconds, tokenizer.fingerprint)
         return times, tokenizer
 
     def run(self, frames: int, workers: int) -> Results:
-        times, tokenizer = self.fit(frames, workers, self.executor)
+        times, tokenizer = self.fit(frames, workers)
         corpus, out = self.corpus(frames), self.scratch / f"encoded-{frames}-{workers}"
         everyone, self.executor.workers = self.executor.workers, workers
         # This also starts the worker processes, so that start-up is not in the encode's time.
@@ -126,44 +127,6 @@ def require_one_tokenizer(fingerprints: set[str]) -> None:
         raise click.ClickException("the number of shards changed the tokenizer")
 
 
-def project(bench: Bench, frames: int, strong: dict[int, Results]) -> Results:
-    """Measures the stages with 1 to 64 shards in this process, and checks them on the real runs."""
-    times = [bench.fit(frames, 2**power, InProcess())[0] for power in range(7)]
-    require_one_tokenizer({fit.fingerprint for fit in times})
-    model = FitModel(times, {actors: bench.round_trip(actors) for actors in (1, 2, 4, 8)})
-    print(
-        "\n| Shards | Slowest shards, s | Over the mean | Driver, s | MB sent |\n"
-        + "|--:" * 5
-        + "|"
-    )
-    for fit in times:
-        print(
-            f"| {fit.shards} | {fit.loading + fit.slowest_shards:.2f} | {fit.imbalance:.2f}x "
-            f"| {fit.driver:.2f} | {fit.bytes_sent / 1e6:.0f} |"
-        )
-    print("\nempty round, ms:", {n: round(s * 1e3, 1) for n, s in model.round_trips.items()})
-    for workers, run in strong.items():
-        modelled = model.total(run["fit"]["frames"], workers)
-        print(
-            f"{workers} workers: modelled {modelled:.1f} s, measured {run['fit']['seconds']:.1f} s"
-        )
-    seconds = model.seconds(PROJECTED_FRAMES, PROJECTED_WORKERS)
-    efficiency = model.efficiency(PROJECTED_FRAMES, PROJECTED_WORKERS)
-    cautious = model.efficiency(PROJECTED_FRAMES, PROJECTED_WORKERS, evening_out=False)
-    shown = ", ".join(f"{name} {value:.0f} s" for name, value in seconds.items())
-    print(
-        f"PROJECTION, not a measurement: {PROJECTED_FRAMES:,} frames on {PROJECTED_WORKERS} "
-        f"workers take {sum(seconds.values()):.0f} s ({shown}), {efficiency:.0%} efficient; "
-        f"{cautious:.0%} if large shards stay as uneven as small ones"
-    )
-    return {
-        **asdict(model),
-        "projected_seconds": seconds,
-        "projected_efficiency": efficiency,
-        "cautious_efficiency": cautious,
-    }
-
-
 def plot(strong: dict[int, Results], weak: dict[int, Results]) -> bytes:
     figure = Figure(figsize=(8, 3.2), layout="constrained")
     left, right = figure.subplots(1, 2)
@@ -196,7 +159,6 @@ def remove(folder: Location) -> None:
 @click.option("--frames", default=12_000_000, show_default=True, help="The largest corpus.")
 @click.option("--fit-stride", default=2, show_default=True)
 @click.option("--basis", type=click.Choice(OPTIONS["basis"].choices), help="[default: as in fit]")
-@click.option("--parts-frames", default=3_000_000, show_default=True, help="0: no projection.")
 @click.option("--repeats", default=1, type=click.IntRange(1), help="More, on a noisy machine.")
 def bench_scale(
     output: str,
@@ -205,7 +167,6 @@ def bench_scale(
     frames: int,
     fit_stride: int,
     basis: str | None,
-    parts_frames: int,
     repeats: int,
 ) -> None:
     folder, counts = Location.of(output), sorted({int(count) for count in workers.split(",")})
@@ -231,10 +192,11 @@ def bench_scale(
                 print(f"\nThe fastest of {repeats}:", *map(table_row, best.values()), sep="\n")
             strong = {count: best[frames, count] for count in counts}
             weak = {count: best[scaled[count], count] for count in counts}
-            projection = project(bench, parts_frames, strong) if parts_frames else None
+            trips = {actors: bench.round_trip(actors) for actors in (1, 2, 4, 8)}
+            print("\nAn empty round, ms:", {n: round(s * 1e3, 1) for n, s in trips.items()})
         finally:
             remove(bench.scratch)
-    results = {"corpus": "simulated", "strong": strong, "weak": weak, "projection": projection}
+    results = {"corpus": "simulated", "strong": strong, "weak": weak, "round_trips": trips}
     (folder / "scaling.json").write_bytes(json.dumps(results).encode())
     (folder / "scaling.png").write_bytes(plot(strong, weak))
 

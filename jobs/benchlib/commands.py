@@ -24,7 +24,7 @@ class Cost(NamedTuple):
 
 def run(*arguments: object) -> Cost:
     started, together = time.perf_counter(), 0.0
-    process = subprocess.Popen(_command(arguments), stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(_command(arguments), stdout=sys.stderr)
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         if len(family := _family(process.pid)) > 1:
             together = max(together, sum(map(_resident_share, family)))

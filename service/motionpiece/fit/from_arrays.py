@@ -17,6 +17,7 @@ from motionpiece.fit.driver import fit_model
 from motionpiece.fit.episode_shard import EpisodeShard
 from motionpiece.fit.fitted import FitState, Fitted
 from motionpiece.fit.options import FitPlan, FitRequest
+from motionpiece.progress import Observer, ignore
 from motionpiece.quantize.arrays import Indices, float_array
 from motionpiece.quantize.chunks import Recording
 from motionpiece.tokenizer.robots import Robot
@@ -87,12 +88,12 @@ class EpisodeList:
         warn_of_episodes(self.actions, self.robots, plan)
         return plan
 
-    def fit(self, plan: FitPlan, shards: int, threads: int) -> Fitted:
+    def fit(self, plan: FitPlan, shards: int, threads: int, observe: Observer = ignore) -> Fitted:
         ranges = balanced_ranges([len(episode) for episode in self.actions], max(shards, threads))
         sources = [partial(self._read, episodes, plan) for episodes in ranges]
         makers = [partial(EpisodeShard, source, plan.windowing) for source in sources]
         with local_shards(makers, threads) as group:
-            return fit_model(group, plan, FitState())
+            return fit_model(group, plan, FitState(), observe)
 
     def _read(self, episodes: range, plan: FitPlan) -> tuple[list[Recording], list[Any]]:
         recordings = []

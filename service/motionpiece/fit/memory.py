@@ -103,9 +103,12 @@ def require_memory(
     factors = (2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 1024)
     fitting = next((stride * f for f in factors if needed_at(stride * f) <= memory), None)
     remedies = [f"--stride {fitting}"] if fitting else []
-    remedies.append(f"{math.ceil(needed / memory * workers)} workers like these {workers}")
+    if (spare := memory / workers - _PER_PROCESS - _PER_RAY_PROCESS) > 0:
+        remedies.append(
+            f"{max(workers + 1, math.ceil(needed / spare))} workers like these {workers}"
+        )
     raise MotionPieceError(
         f"this fit needs about {math.ceil(needed / 1e7) / 100:.2f} GB of memory and "
-        f"{memory / 1e9:.2f} GB is there; use {' or '.join(remedies)} "
+        f"{memory / 1e9:.2f} GB is there; use {' or '.join(remedies) or 'more memory'} "
         "(--memory-gb overrides what is there)"
     )

@@ -1,0 +1,123 @@
+"""A simulation of a fit on many workers: real shards run in turn, each timed in every round.
+
+The critical path is the driver's CPU time plus that of each round's slowest shard. It leaves out
+start-up, Ray's round trips and the network. Each DATASET is a robot of its own.
+"""
+
+from __future__ import annotations
+
+import tempfile
+import time
+import warnings
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from benchlib.corpus import BASES, read_episodes
+
+from motionpiece.cells.shards import RoundLog, Shard, Shards
+from motionpiece.cli import main
+from motionpiece.cluster import InProcess, ShardSpec
+from motionpiece.cluster.executor import ToRepeat
+from motionpiece.datasets import Selection
+from motionpiece.fit.from_datasets import FitResult
+from motionpiece.fit.options import DEFAULT_BASIS
+from motionpiece.pipeline import FitRequest, fit_datasets
+
+_GAIN = 0.2
+
+
+class InTurn(Shards[Shard]):
+    def __init__(self, shards: Sequence[Shard]) -> None:
+        self._shards, self.log = shards, RoundLog()
+
+    def call(self, method: str, *args: Any) -> list[Any]:
+        started, timed = time.perf_counter(), []
+        for shard in self._shards:
+            before = time.thread_time()
+            timed.append((getattr(shard, method)(*args), time.thread_time() - before))
+        return self.log.record(method, started, timed)
+
+
+class Simulated(InProcess):
+    def shards(
+        self, specs: Sequence[ShardSpec[Shard]], to_repeat: ToRepeat
+    ) -> AbstractContextManager[Shards[Shard]]:
+        return nullcontext(InTurn([spec.make() for spec in specs]))
+
+
+def enlarged(where: str, times: int, scratch: Path) -> Path:
+    """The episodes, and then variants of them: each column's motion is up to 20% more or less."""
+    name, episodes = read_episodes(where)
+    (folder := scratch / name).mkdir()
+    random, width = np.random.default_rng(0), episodes[0].shape[1]
+    ids = np.repeat(np.arange(len(episodes)), [len(episode) for episode in episodes])
+    for turn in range(times):
+        gains = random.uniform(-_GAIN, _GAIN, (len(episodes), width)) * bool(turn)
+        varied = [e + (e - e.mean(axis=0)) * g for e, g in zip(episodes, gains, strict=True)]
+        actions = pa.FixedSizeListArray.from_arrays(
+            np.concatenate(varied, dtype="f4").ravel(), width
+        )
+        table = pa.table({"action": actions, "episode_index": ids + turn * len(episodes)})
+        pq.write_table(table, folder / f"{turn:05}.parquet", row_group_size=4096)
+    return folder
+
+
+def simulate(
+    folders: Sequence[Path], request: FitRequest, shards: int
+) -> tuple[FitResult, float, float, float]:
+    """Also the seconds of all shards, of each round's slowest, and of the driver."""
+    robots = Selection(robots=tuple(f"{f.name}=robot{n}" for n, f in enumerate(folders)))
+    started, output = time.thread_time(), folders[0].with_name("t.json")
+    result = fit_datasets(
+        map(str, folders), output, request, Simulated(), selection=robots, shards=shards
+    )
+    work = sum(entry.total_seconds for entry in result.rounds)
+    slowest = sum(entry.slowest_seconds for entry in result.rounds)
+    return result, work, slowest, time.thread_time() - started - work
+
+
+@click.command(help=__doc__)
+@click.argument("datasets", nargs=-1, required=True, metavar="DATASET...")
+@click.option("--shards", default=64, show_default=True)
+@click.option("--times", default=[1], multiple=True, help="Enlarge the data so many times.")
+@click.option("--horizon", default=16, show_default=True)
+@click.option("--vocab-size", default=4096, show_default=True)
+@click.option("--basis", type=click.Choice(BASES), default=DEFAULT_BASIS, show_default=True)
+def bench(
+    datasets: tuple[str, ...],
+    shards: int,
+    times: tuple[int, ...],
+    horizon: int,
+    vocab_size: int,
+    basis: str,
+) -> None:
+    warnings.simplefilter("ignore")
+    request = FitRequest(horizon, vocab_size=vocab_size, basis=basis)
+    print(
+        "| Chunks | Rounds | One shard, s | Mean shard, s | Slowest shards, s | Driver, s "
+        "| MB sent | Balance | Efficiency |\n" + "|--:" * 9 + "|"
+    )
+    for factor in times:
+        with tempfile.TemporaryDirectory() as scratch:
+            folders = [enlarged(where, factor, Path(scratch)) for where in datasets]
+            one, alone, _, its_driver = simulate(folders, request, 1)
+            many, work, slowest, driver = simulate(folders, request, shards)
+        if one.tokenizer.fingerprint != many.tokenizer.fingerprint:
+            raise click.ClickException("the number of shards changed the tokenizer")
+        sent, mean = sum(entry.reply_bytes for entry in many.rounds) / 1e6, work / many.shards
+        print(
+            f"| {many.fitted.lengths.total:,} | {len(many.rounds)} | {alone + its_driver:.1f} "
+            f"| {mean:.2f} | {slowest:.2f} | {driver:.2f} | {sent:.0f} | {mean / slowest:.0%} "
+            f"| {(alone + its_driver) / many.shards / (slowest + driver):.0%} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main(command=bench)
