@@ -20,7 +20,7 @@ class PairCounts {
              double share);
 
   // How many pairs it keeps, unless more than that compete for one round.
-  static size_t most_pairs(size_t vocabulary_size) { return (1 << 16) + 48 * vocabulary_size; }
+  static size_t most_pairs(size_t vocabulary_size) { return (1 << 16) + 128 * vocabulary_size; }
 
   // Adds merges without counts, as when resuming. A census must follow.
   void adopt(const std::vector<Merge>& merges);

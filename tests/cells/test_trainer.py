@@ -93,9 +93,9 @@ def test_a_census_in_pages_gives_the_same_merges(corpus, monkeypatch):
 
 
 def test_a_wide_corpus_with_more_pairs_than_the_driver_keeps_gets_its_best_merge():
-    cells = np.random.default_rng(0).geometric(0.1, (4000, 1, 64)).clip(1, 30)
+    cells = np.random.default_rng(0).geometric(0.1, (1500, 1, 64)).clip(1, 30)
     atoms = (cells[:, 0] - 1 + 30 * np.arange(64)).astype(int)
-    present = np.zeros((4000, 30 * 64), np.float32)
+    present = np.zeros((1500, 30 * 64), np.float32)
     np.put_along_axis(present, atoms, 1, axis=1)
     together = np.triu(present.T @ present, 1)
     assert (together >= 2).sum() > _native.PairCounts.most_pairs(1922)

@@ -21,7 +21,7 @@ from motionpiece.fit.sharding import MOST_SEGMENT_FRAMES
 from motionpiece.fit.trial import Load, loads_of
 
 # In bytes.
-_PER_PROCESS = 215e6  # Python with NumPy and Arrow, and what reading leaves behind
+_PER_PROCESS = 180e6  # Python with NumPy and Arrow, and what reading leaves behind
 _PER_RAY_PROCESS = 60e6  # more
 _PER_FILE, _PER_EPISODE = 8000, 500  # in the index and the segments
 _PER_ADDRESS = 20  # a frame's file, row and number, which an error names
@@ -47,14 +47,14 @@ def fit_bytes(planned: Planned, loads: Sequence[Load], processes: Processes) -> 
         frames += count * (stored + _PER_ADDRESS + 8 * bool(dataset.recipe.resampling))
         sorted_copy += count * row
         at_once = max(min(count / shards, MOST_SEGMENT_FRAMES), dataset.lengths.max())
-        reading = max(reading, 2 * at_once * stored)
+        reading = max(reading, 3 * at_once * stored)
         chunks_by_robot[used] += load.chunks
     sample = sum(
         min(count, sample_size(plan.horizon * len(used))) * plan.horizon * len(used)
         for used, count in chunks_by_robot.items()
     )
 
-    measuring = frames + max(sorted_copy, reading * shards) + sample * _PER_SAMPLE_VALUE
+    measuring = frames + sorted_copy + reading * shards + sample * _PER_SAMPLE_VALUE
     merging = 0.0 if plan.pretrained else _trainer_bytes(loads, plan.request.vocab_size, processes)
     # Frames are dropped as they become atoms, unless they are needed again. What the sample's
     # trials freed is too scattered for the trainer to use it all.
