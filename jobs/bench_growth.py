@@ -55,13 +55,17 @@ class Job:
             return commands.run("fit", *arguments), commands.estimated_gigabytes(*arguments)
 
 
+SIDES = [field.name for field in fields(Job)]
+
+
 @click.command(help=__doc__)
 @click.option("--basis", "bases", type=click.Choice(BASES), multiple=True, default=BASES)
-def bench(bases: tuple[str, ...]) -> None:
+@click.option("--side", "sides", type=click.Choice(SIDES), multiple=True, default=SIDES)
+def bench(bases: tuple[str, ...], sides: tuple[str, ...]) -> None:
     print("| Basis | Job | CPU, s | Growth | Peak, GB | Estimate, GB | Over the peak |")
     print("|---|---|--:|--:|--:|--:|--:|")
     jobs = {"as above": Job()}
-    for side in (field.name for field in fields(Job)):
+    for side in sides:
         jobs[f"10x the {side}"] = replace(Job(), **{side: 10 * getattr(Job, side)})
     ratios = []
     for basis in bases:

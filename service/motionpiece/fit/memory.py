@@ -26,7 +26,7 @@ _PER_RAY_PROCESS = 60e6  # more
 _PER_FILE, _PER_EPISODE = 8000, 500  # in the index and the segments
 _PER_ADDRESS = 20  # a frame's file, row and number, which an error names
 _PER_SAMPLE_VALUE = 44  # while a basis is tried on the sample
-_PER_ATOM, _PER_CHUNK = 4.6, 32  # in the trainer, with the lists of where each token is
+_PER_ATOM, _PER_CHUNK = 5, 28  # in the trainer, with the lists of where each token is
 _PER_TOKEN, _PER_PAIR, _PER_REPORTED_PAIR = 900, 110, 3  # in the tables of counts
 
 
@@ -59,7 +59,7 @@ def fit_bytes(planned: Planned, loads: Sequence[Load], processes: Processes) -> 
     # Frames are dropped as they become atoms, unless they are needed again. What the sample's
     # trials freed is too scattered for the trainer to use it all.
     kept = plan.request.max_tokens or plan.request.vocabulary or any(x.seen != 1 for x in loads)
-    merging += frames * (1 if kept else 0.5) + sample * _PER_SAMPLE_VALUE / 2
+    merging += frames * (1 if kept else 0.3) + sample * _PER_SAMPLE_VALUE / 2
     running = _PER_PROCESS + processes.on_ray * (
         shards * _PER_PROCESS + (shards + 1) * _PER_RAY_PROCESS
     )

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from motionpiece import _native
 from motionpiece.cluster import ShardSpec
 from motionpiece.datasets import Segment, Skipped
@@ -78,4 +80,5 @@ def _read(pieces: Sequence[_Piece]) -> tuple[list[Recording], list[tuple[int, Sk
         episodes = segment.read()
         recordings.append(recording_of(episodes, used, weight))
         notes += [(number, skipped) for skipped in episodes.skipped]
+    pa.default_memory_pool().release_unused()  # Nothing else is read.
     return recordings, notes
