@@ -221,7 +221,8 @@ def _unique_names(listings: Sequence[Listing]) -> list[str]:
         depth = 1
         while depth < len(path) and sum(other[-depth:] == path[-depth:] for other in paths) > 1:
             depth += 1
-        names.append("/".join(path[-depth:]))
+        # Names go into Arrow columns, and a path need not be UTF-8.
+        names.append("/".join(path[-depth:]).encode(errors="backslashreplace").decode())
     return names
 
 
