@@ -35,9 +35,9 @@ import signal, sys
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
-address, cpus, agent_port = sys.argv[1:]
+address, cpus, gpus, agent_port = sys.argv[1:]
 settings = RayParams(
-    gcs_address=address, node_ip_address="127.0.0.1", num_cpus=int(cpus), num_gpus=0,
+    gcs_address=address, node_ip_address="127.0.0.1", num_cpus=int(cpus), num_gpus=int(gpus),
     object_store_memory={_STORE_BYTES}, include_log_monitor=False, node_manager_port=0,
     min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=int(agent_port),
 )
@@ -134,8 +134,8 @@ class LocalCluster:
     def workers(self) -> list[Node]:
         return self.nodes[1:]
 
-    def add_worker(self, cpus: int = 1, **environment: str) -> Node:
-        settings = (self.address, str(cpus), str(free_port()))
+    def add_worker(self, cpus: int = 1, gpus: int = 0, **environment: str) -> Node:
+        settings = (self.address, str(cpus), str(gpus), str(free_port()))
         return self._start(sys.executable, "-c", _WORKER, *settings, **environment)
 
     def processes(self, prefix: str) -> list[Any]:

@@ -12,7 +12,6 @@
 from __future__ import annotations
 
 import builtins
-import errno
 import functools
 import os
 import posixpath
@@ -27,6 +26,8 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from motionpiece.errors import StorageError
+from motionpiece.stores import Hub, filesystem_for
+from motionpiece.stores import is_passing as is_passing
 
 # pyarrow's own parser connects to the store, and cannot give a URI back without its secrets.
 # A secret key may hold a raw "/", so the login reaches to the "@", unless the ":" begins a port.
@@ -37,17 +38,10 @@ _URI = re.compile(
 )
 _TEMPORARY = re.compile(r"\..*\.[0-9a-f]{32}\.tmp", re.DOTALL)
 _PUBLIC_OPTIONS = ("region", "scheme", "endpoint_override")
-_PASSING_ERRNOS = {errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOTCONN}
 
 
 class StoreUnavailableError(StorageError):
     """The store throttled, failed or hung up, even after retries. The file may well be sound."""
-
-
-def is_passing(error: BaseException) -> bool:
-    """Whether an error tells of the state of the store or the network, and not of the file."""
-    lost = isinstance(error, (ConnectionError, TimeoutError))
-    return lost or getattr(error, "errno", None) in _PASSING_ERRNOS
 
 
 def is_temporary(name: str) -> bool:
@@ -185,7 +179,10 @@ class Location:
             if not self.is_local:
                 with self.open_input() as remote:
                     self._check_size(remote.size(), limit)
-                    return bytes(remote.read(remote.size()))
+                    whole = bytes(remote.read(remote.size()))
+                    if len(whole) < remote.size():
+                        raise ConnectionError(f"got {len(whole):,} of {remote.size():,} bytes")
+                    return whole
             with open(self.path, "rb") as file:
                 self._check_size(os.fstat(file.fileno()).st_size, limit)
                 # Pipes and devices state no size, so the limit is also checked on the way.
@@ -208,13 +205,8 @@ class Location:
 
     def open_input(self) -> Any:
         """The file as a random-access `pyarrow.NativeFile`."""
-        import pyarrow as pa
-
         with self._failing_to("read"):
             filesystem, path = self._filesystem()
-            if self.scheme == "hf":
-                # Reading ahead would fetch the images that lie between the wanted columns.
-                return pa.PythonFile(filesystem.handler.fs.open(path, cache_type="none"), "r")
             return filesystem.open_input_file(path)
 
     def _check_size(self, size: int, limit: int | None) -> None:
@@ -290,7 +282,7 @@ class Location:
                 yield self._filesystem()
             except OSError as error:
                 if self.is_local and error.errno:  # pyarrow's own text repeats the verb and path.
-                    raise OSError(os.strerror(error.errno)) from None
+                    raise OSError(error.errno, os.strerror(error.errno)) from None
                 raise
 
     @contextmanager
@@ -319,17 +311,10 @@ def _quoted_login(login: str) -> str:
 @functools.lru_cache(maxsize=16)
 def _connect(store: Location, settings: tuple[object, ...]) -> tuple[Any, str]:
     """A client for a store, and what its paths begin with (on S3, the bucket)."""
-    from pyarrow import fs
-
     if store.scheme == "hf":
-        try:
-            from huggingface_hub import HfFileSystem
-        except ImportError:
-            raise OSError("hf:// needs the hub extra: pip install 'motionpiece[hub]'") from None
-        hub = HfFileSystem(endpoint=os.environ.get("HF_ENDPOINT"))
-        return fs.PyFileSystem(fs.FSSpecHandler(hub)), f"{store.host}/"
+        return Hub(), f"{store.host}/"
     login = f"{_quoted_login(store.login)}@" if store.login else ""
     query = f"?{store.query}" if store.query else ""
     # Asking for a made-up file "x" shows what pyarrow puts before a path on this kind of store.
-    filesystem, path = fs.FileSystem.from_uri(f"{store.scheme}://{login}{store.host}/x{query}")
+    filesystem, path = filesystem_for(f"{store.scheme}://{login}{store.host}/x{query}")
     return filesystem, path.removesuffix("x")

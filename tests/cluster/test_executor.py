@@ -11,7 +11,8 @@ import ray
 
 import motionpiece
 from motionpiece.cluster import open_executor
-from motionpiece.errors import ClusterError
+from motionpiece.cluster.on_ray import OnRay
+from motionpiece.errors import ClusterError, MotionPieceWarning
 from motionpiece.storage import Location
 from tests.local_cluster import free_port, wait_until
 from tests.s3 import s3_url  # noqa: F401
@@ -83,3 +84,26 @@ def test_wrong_addresses_are_refused_at_once(jobs, run_cli, tmp_path):
     nobody, fit = f"127.0.0.1:{free_port()}", jobs.fit_arguments(tmp_path / "t.json")
     assert "cannot reach Ray" in run_cli(*fit, "--address", nobody, ok=False).stderr
     assert "motionpiece submit" in run_cli(*fit, "--address", f"http://{nobody}", ok=False).stderr
+
+
+def test_only_gpus_that_work_are_counted_and_their_worker_lives_on(cluster, executor, tmp_path):
+    """Ray is told of GPUs that are not there, and a start-up file lets one node's pass."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys, types\n"
+        "sys.modules['motionpiece.loss.cuda_backend'] = types.SimpleNamespace(why_unusable=str)\n"
+    )
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    nodes = [
+        cluster.add_worker(gpus=1, PYTHONPATH=path),
+        cluster.add_worker(gpus=2, CUDA_VISIBLE_DEVICES="98,99"),
+    ]
+    try:
+        wait_until(lambda: ray.cluster_resources().get("GPU") == 3)
+        on_ray = OnRay(check_nodes=False)
+        with pytest.warns(MotionPieceWarning, match="GPUs of node .* are not used"):
+            assert on_ray.gpus == 1
+        (worker,) = set(on_ray.map(lambda _: os.getpid(), range(3), gpu=True))
+        assert cluster.node_of(worker) is nodes[0]
+    finally:
+        for node in nodes:
+            cluster.remove(node)

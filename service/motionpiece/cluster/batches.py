@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import logging
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -32,7 +32,7 @@ def map_batches(
     task: Callable[[Item], Result],
     items: Sequence[Item],
     label: Callable[[Item], str],
-    gpu: bool,
+    placement: Mapping[str, Any],
     workers: int,
 ) -> Iterator[Result]:
     if not items:
@@ -67,8 +67,8 @@ def map_batches(
         run,
         batch_size=1,
         batch_format="pyarrow",
-        num_gpus=1 if gpu else None,
         compute=ray.data.TaskPoolStrategy(size=min(workers, len(rows))),
+        **placement,
     )
     batches: Any = results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
     try:

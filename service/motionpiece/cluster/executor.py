@@ -27,8 +27,11 @@ class ShardSpec(Generic[Shard]):
 
 class Executor(Protocol):
     workers: int
-    gpus: int
     memory: int  # bytes, on all workers together
+
+    @property
+    def gpus(self) -> int:
+        """Those that a task with `gpu=True` can use."""
 
     def map(
         self,

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, suppress
+from functools import cached_property
 from typing import Any
 
 import ray
@@ -14,8 +16,10 @@ from motionpiece.cells.shards import Shard, Shards
 from motionpiece.cluster.actors import ActorShards, worker_nodes
 from motionpiece.cluster.build import build_id
 from motionpiece.cluster.executor import Item, Result, ShardSpec, ToRepeat
-from motionpiece.errors import ClusterError
+from motionpiece.errors import ClusterError, MotionPieceWarning
+from motionpiece.loss.device import why_no_gpu
 
+Node = dict[str, Any]
 _WAIT_FOR_WORKERS, _WAIT_FOR_ANSWERS = 30, 120  # seconds
 
 
@@ -26,12 +30,28 @@ class OnRay:
             if time.monotonic() > deadline:
                 raise ClusterError("the cluster has no node with a CPU; start a worker")
             time.sleep(0.5)
-        self.workers, self.gpus, self.memory = (
-            int(sum(node["Resources"].get(kind, 0) for node in nodes))
-            for kind in ("CPU", "GPU", "memory")
-        )
+        self.workers, self.memory = _total(nodes, "CPU"), _total(nodes, "memory")
+        self._gpu_nodes = [node for node in nodes if _total([node], "GPU")]
         if check_nodes:
             _check_builds(nodes)
+
+    @property
+    def gpus(self) -> int:
+        """Those on which a kernel runs. Ray also counts those of nodes that have no CuPy."""
+        return _total([n for n in self._gpu_nodes if n["NodeID"] not in self._unusable], "GPU")
+
+    @cached_property
+    def _unusable(self) -> set[str]:
+        """The ids of the nodes whose GPUs are of no use. Only a job that wants a GPU asks."""
+        reasons = dict.fromkeys((node["NodeID"] for node in self._gpu_nodes), "it did not answer")
+        # A task sees a GPU only if it holds some share of one.
+        for node, reason in _ask(self._gpu_nodes, why_no_gpu, "they are busy", num_gpus=0.001):
+            reasons[node["NodeID"]] = reason or ""
+        for node in self._gpu_nodes:
+            if reason := reasons[node["NodeID"]]:
+                message = f"the GPUs of {_name(node)} are not used: {reason}"
+                warnings.warn(message, MotionPieceWarning, stacklevel=2)
+        return {node_id for node_id, reason in reasons.items() if reason}
 
     def map(
         self,
@@ -42,9 +62,15 @@ class OnRay:
     ) -> Iterator[Result]:
         from motionpiece.cluster.batches import map_batches  # Ray Data is slow to import
 
-        if gpu and not self.gpus:
-            raise ClusterError("the cluster has no GPU")
-        return map_batches(task, items, label, gpu, self.gpus if gpu else self.workers)
+        if not gpu:
+            return map_batches(task, items, label, {}, self.workers)
+        if not self.gpus:
+            raise ClusterError("the cluster has no GPU that can be used")
+        # Ray would end a GPU worker after each call, and the next would compile its kernels anew.
+        placement: dict[str, Any] = {"num_gpus": 1, "max_calls": 0}
+        if self._unusable:
+            placement["label_selector"] = {"ray.io/node-id": f"!in({','.join(self._unusable)})"}
+        return map_batches(task, items, label, placement, self.gpus)
 
     def shards(
         self, specs: Sequence[ShardSpec[Shard]], to_repeat: ToRepeat
@@ -52,7 +78,7 @@ class OnRay:
         return closing(ActorShards(specs, to_repeat))
 
 
-def _check_builds(nodes: Sequence[dict[str, Any]]) -> None:
+def _check_builds(nodes: Sequence[Node]) -> None:
     # A nested function travels by value, so it runs where the package is missing.
     def installed_build() -> str:
         try:
@@ -62,17 +88,32 @@ def _check_builds(nodes: Sequence[dict[str, Any]]) -> None:
         except Exception as error:
             return f"cannot import motionpiece ({error})"
 
-    ask = ray.remote(num_cpus=0)(installed_build)
-    pinned = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
-    answers = [ask.options(scheduling_strategy=strategy).remote() for strategy in pinned]
-    ready, _ = ray.wait(answers, num_returns=len(answers), timeout=_WAIT_FOR_ANSWERS)
-    for node, answer in zip(nodes, answers, strict=True):
-        try:
-            found = ray.get(answer) if answer in ready else "does not start a worker"
-        except ray.exceptions.RayError:
-            continue  # The node has just left. Workers check their build again when they start.
+    for node, found in _ask(nodes, installed_build, "does not start a worker"):
         if found != f"has motionpiece {build_id()}":
             raise ClusterError(
-                f"node {node['NodeManagerAddress']} ({node['NodeID'][:8]}) {found}, but the driver "
-                f"has {build_id()}; install the same build on every node"
+                f"{_name(node)} {found}, but the driver has {build_id()}; "
+                "install the same build on every node"
             )
+
+
+def _ask(
+    nodes: Sequence[Node], question: Callable[[], str | None], if_silent: str, **resources: float
+) -> Iterator[tuple[Node, str | None]]:
+    """Each node's answer. One that has just left is passed over."""
+    ask = ray.remote(num_cpus=0, **resources)(question)
+    pinned = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
+    answers = [ask.options(scheduling_strategy=strategy).remote() for strategy in pinned]
+    ready, late = ray.wait(answers, num_returns=len(answers), timeout=_WAIT_FOR_ANSWERS)
+    for answer in late:
+        ray.cancel(answer)
+    for node, answer in zip(nodes, answers, strict=True):
+        with suppress(ray.exceptions.RayError):
+            yield node, ray.get(answer) if answer in ready else if_silent
+
+
+def _name(node: Node) -> str:
+    return f"node {node['NodeManagerAddress']} ({node['NodeID'][:8]})"
+
+
+def _total(nodes: Sequence[Node], resource: str) -> int:
+    return int(sum(node["Resources"].get(resource, 0) for node in nodes))

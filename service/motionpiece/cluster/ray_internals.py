@@ -6,6 +6,11 @@ made where it is used, so that one that has moved does not break the others.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from motionpiece.shell import printable
+
 
 def binds_loopback_only() -> bool:
     """Whether a Ray started by this process will listen on 127.0.0.1 alone.
@@ -17,6 +22,19 @@ def binds_loopback_only() -> bool:
     from ray._private import ray_constants
 
     return not ray_constants.ENABLE_RAY_CLUSTER
+
+
+@contextmanager
+def printable_job_name() -> Iterator[None]:
+    """`ray.init` names the job after the command line, and fails if that is not UTF-8."""
+    from ray._private import utils
+
+    original = utils.get_entrypoint_name
+    utils.get_entrypoint_name = lambda: printable(original())  # type: ignore[no-untyped-call]
+    try:
+        yield
+    finally:
+        utils.get_entrypoint_name = original
 
 
 class HeadCounters:

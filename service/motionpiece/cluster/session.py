@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from motionpiece.cluster.quiet import LOCAL, head_environment
-from motionpiece.cluster.ray_internals import binds_loopback_only
+from motionpiece.cluster.ray_internals import binds_loopback_only, printable_job_name
 from motionpiece.errors import ClusterError
 from motionpiece.storage import one_line
 
@@ -45,7 +45,8 @@ def connected(address: str) -> Iterator[None]:
 
         if not ray.is_initialized():
             stack.callback(ray.shutdown)
-            _start(real_home) if address == LOCAL else _join(address)
+            with printable_job_name():
+                _start(real_home) if address == LOCAL else _join(address)
         # The private home was only for starting the head. Storage credentials are in the real one.
         os.environ["HOME"] = real_home
         yield

@@ -43,6 +43,7 @@ class JobsApi:
         # a request to stop the job reaches the driver itself.
         line = shlex.join(["exec", "python", "-m", "motionpiece", *arguments])
         with self._failing_to("submit"):
+            line.encode()  # Ray passes on only UTF-8, and would fail the job with a traceback.
             return self._client.submit_job(entrypoint=line)
 
     def follow(self, job: str, write: Callable[[str], None]) -> Outcome:

@@ -1,0 +1,1 @@
+"""What the chaos job and the multi-node check share."""
