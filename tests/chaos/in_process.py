@@ -21,11 +21,11 @@ from pathlib import Path
 import click
 import pytest
 
-from tests.chaos.cases import Case, Tally, run_here
 from motionpiece.cluster import InProcess
 from motionpiece.fit import checkpoint
 from motionpiece.pipeline import verify_folder
 from motionpiece.storage import Location
+from tests.chaos.cases import Case, Tally, run_here
 from tests.flaky_store import FAULTS, FlakyStore
 from tests.s3 import behind_a_flaky_proxy, s3_bucket
 

@@ -16,9 +16,9 @@ from typing import Any
 
 import click
 
-from tests.chaos.cases import Case, Tally
 from motionpiece.cluster.quiet import QUIET
 from motionpiece.storage import Location
+from tests.chaos.cases import Case, Tally
 from tests.local_cluster import LocalCluster, kill, kill_family, wait_until
 
 _VICTIMS = {"worker": 70, "driver": 18, "node": 12}  # by weight

@@ -51,9 +51,10 @@ def test_fit_with_awkward_arguments_and_too_many_shards(submit, jobs, run_cli, t
     output = tmp_path / 'it\'s a "$HOME" `id` $(id); * \\ é.json'
     elsewhere = f"http://127.0.0.1:{free_port()}"
     environment = {**os.environ, "RAY_ADDRESS": elsewhere, "RAY_API_SERVER_ADDRESS": elsewhere}
-    result = run_cli(*submit, "--", *jobs.fit_arguments(output), "--shards=50", env=environment)
-    assert "the cluster has 2 CPUs" in result.stdout
-    assert "in 2 shards" in result.stdout and "tokens per chunk" in result.stdout
+    fit = [*jobs.fit_arguments(output), "--shards=50"]
+    result = run_cli(*submit, "--json", "--", *fit, env=environment)
+    assert "the cluster has 2 CPUs" in result.stderr
+    assert json.loads(result.stdout)["result"]["shards"] == 2
     jobs.check_tokenizer(output)
 
 

@@ -97,10 +97,10 @@ def _check_builds(nodes: Sequence[Node]) -> None:
 
 
 def _ask(
-    nodes: Sequence[Node], question: Callable[[], str | None], if_silent: str, **resources: float
+    nodes: Sequence[Node], question: Callable[[], str | None], if_silent: str, num_gpus: float = 0
 ) -> Iterator[tuple[Node, str | None]]:
     """Each node's answer. One that has just left is passed over."""
-    ask = ray.remote(num_cpus=0, **resources)(question)
+    ask = ray.remote(num_cpus=0, num_gpus=num_gpus)(question)
     pinned = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
     answers = [ask.options(scheduling_strategy=strategy).remote() for strategy in pinned]
     ready, late = ray.wait(answers, num_returns=len(answers), timeout=_WAIT_FOR_ANSWERS)
