@@ -6,7 +6,7 @@ namespace motionpiece {
 namespace {
 
 // Unlike std::max, this never loses a NaN.
-double larger(double a, double b) { return (b > a) | (b != b) ? b : a; }
+double larger(double a, double b) { return ((b > a) | (b != b)) ? b : a; }
 
 }  // namespace
 
