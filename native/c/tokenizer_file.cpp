@@ -31,7 +31,7 @@ template <typename Number, size_t kCount>
 std::array<Number, kCount> exactly(const Json& list) {
   const std::vector<Number> values = numbers<Number>(list);
   if (values.size() != kCount) fail("a list has ", values.size(), " numbers, not ", kCount);
-  std::array<Number, kCount> fixed;
+  std::array<Number, kCount> fixed{};
   std::copy(values.begin(), values.end(), fixed.begin());
   return fixed;
 }

@@ -83,8 +83,6 @@ inline void exercise(Bytes& bytes, const TokenizerFile& file, bool trusted) {
     REQUIRE(accepts([&] { stream.push(token); }));
   }
   Row row(stream.tokens());
-  codec.decode(Row(std::vector<int64_t>()).view(), uses, back.data(),
-               std::vector<int64_t>(3 + uses.size()).data(), 1);
   REQUIRE(accepts([&] { codec.decode(row.view(), uses, values.data(), nullptr, 1); }));
   REQUIRE(!trusted || all_finite(values));
 

@@ -23,6 +23,15 @@ void fuzz_cells(Bytes& bytes) {
   REQUIRE(accepts([&] { codec->decode(row.view(), horizon, {active}, back.data(), 1); }));
   REQUIRE(back == cells);
 
+  // Chunks that are merged together get the tokens that each gets alone.
+  const int chunks = bytes.below(4) == 3 ? 2 + bytes.below(10) : 0;
+  const std::vector<int32_t> batch = make_cells(bytes, layout, chunks * horizon);
+  std::vector<int32_t> in_turn;
+  for (int n = 0; n < chunks; ++n)
+    for (const int32_t token : codec->encode(&batch[n * cells.size()], 1, horizon, 1).tokens)
+      in_turn.push_back(token);
+  REQUIRE(codec->encode(batch.data(), chunks, horizon, 1).tokens == in_turn);
+
   for (int edits = 0; edits < 8 && !row.ids.empty(); ++edits) {
     row.ids[bytes.below(int(row.ids.size()))] = bytes.mostly_below(codec->vocabulary().size() + 1);
     active[bytes.below(layout.slot_count())] = bytes.below(8) != 7;
