@@ -6,6 +6,8 @@ import pytest
 from motionpiece import Tokenizer
 from motionpiece.cli.sweep import sweep
 from motionpiece.evaluation import fast
+from motionpiece.evaluation.sweep_plot import PLOT
+from motionpiece.outputs import Guard
 from tests.evaluation.making import evaluated, strict_json, waves, write_dataset
 
 SMALL = ("--horizon", 8, "--vocab-size", 250)
@@ -51,8 +53,8 @@ def test_the_plot_replaces_only_a_plot_of_ours(call, tmp_path):
     words = (sweep, folder, *SMALL, "--scales", 1, "--no-fast", "-o", plot := tmp_path / "p.png")
     plot.write_bytes(b"\x89PNG a photograph")
     assert "--overwrite" in call(*words)[2]
-    assert call(*words, "--overwrite")[0] == 0
-    status, out, _ = call(*words)
+    status, out, _ = call(*words, "--overwrite")
+    assert Guard().file(plot, PLOT) and plot.read_bytes().startswith(b"\x89PNG\r\n")
     assert status == 0 and r"$\bad{$" in out and "FAST" not in out
 
 

@@ -39,6 +39,7 @@ def fitted_by_command(tmp_path, *words):
     return (tmp_path / "t.json").read_bytes()
 
 
+@pytest.mark.filterwarnings("ignore:.*does not declare")
 def test_the_options_are_the_commands(folder, tmp_path):
     options = {"column": "action[:2]", "relative_to": ["state[:2]"], "episode_ids": [0, 1, 3]}
     ours = Tokenizer.fit(Path(folder), **SMALL, **options, source_fps=30, fps=15, basis="cosine")

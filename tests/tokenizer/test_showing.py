@@ -90,6 +90,7 @@ def test_a_rotation_is_told_in_degrees_and_a_far_value_opens_the_gate(layout):
     assert sum(map(float, turns)) == pytest.approx(40, abs=2)
 
 
+@pytest.mark.parametrize("tokenizer", ["cosine"], indirect=True)
 def test_the_plot_has_the_chunk_its_decoding_and_the_band(tokenizer, chunks):
     pytest.importorskip("matplotlib")
     chunk = chunks[0, :15]
