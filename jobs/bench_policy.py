@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
+from policybench.chart import chart
 from policybench.results import Result, Run, keep_result, read_results
 from policybench.runs import AIDS, Places, carry_out, takes_aid
 from policybench.table import tables
@@ -62,6 +63,7 @@ def carried_out(runs: Sequence[Run], places: Places, address: str | None) -> Ite
 @click.option("--networks", type=_PATH, help="Keep the trained policies here, for aids to reuse.")
 @click.option("--address", help="The Ray cluster to run on. [default: one run after another]")
 @click.option("--no-runs", is_flag=True, help="Only print the tables of what has finished.")
+@click.option("--plot", type=_PATH, help="Also draw the cosine basis beside FAST, into this file.")
 def bench(
     results: Path,
     tasks: Sequence[str],
@@ -74,6 +76,7 @@ def bench(
     networks: Path | None,
     address: str | None,
     no_runs: bool,
+    plot: Path | None,
 ) -> None:
     wanted = [Run(t, k, s, aid or "", steps) for t, k, s in itertools.product(tasks, tokens, seeds)]
     wanted = [run for run in wanted if takes_aid(run)]
@@ -86,7 +89,10 @@ def bench(
             keep_result(results, result)
             finished[result.run] = result
             click.echo(f"{result.run}: {result.scores}", err=True)
-    print(tables([finished[run] for run in wanted if run in finished]))
+    shown = [finished[run] for run in wanted if run in finished]
+    print(tables(shown))
+    if plot:
+        chart(shown).savefig(plot, dpi=110)
 
 
 if __name__ == "__main__":

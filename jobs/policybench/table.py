@@ -14,7 +14,8 @@ Figures = dict[str, dict[str, dict[int, float]]]
 BETTER_FAST = "the better fast"
 
 
-def tables(results: Sequence[Result]) -> str:
+def gathered(results: Sequence[Result]) -> tuple[Figures, Figures, Figures]:
+    """Closed-loop scores, open-loop errors and jolts."""
     closed: Figures = defaultdict(lambda: defaultdict(dict))
     opened: Figures = defaultdict(lambda: defaultdict(dict))
     jolts: Figures = defaultdict(lambda: defaultdict(dict))
@@ -23,6 +24,17 @@ def tables(results: Sequence[Result]) -> str:
         for scene, score in result.scores.items():
             figures = jolts if scene == "jolt" else opened if ":" in run.task else closed
             figures[f"{run.task} {scene}".strip()][_column(run.tokens, run.aid)][run.seed] = score
+    return closed, opened, jolts
+
+
+def mean_and_error(by_seed: dict[int, float]) -> tuple[float, float]:
+    values = list(by_seed.values())
+    error = np.std(values, ddof=1) / np.sqrt(len(values)) if len(values) > 1 else np.nan
+    return float(np.mean(values)), float(error)
+
+
+def tables(results: Sequence[Result]) -> str:
+    closed, opened, jolts = gathered(results)
     return "\n\n".join(
         [
             *(_table("Closed loop, score", closed, max, np.mean) if closed else []),
@@ -69,5 +81,5 @@ def _cell(by_seed: dict[int, float]) -> str:
     values = list(by_seed.values())
     if len(values) < 2:
         return f"{values[0]:.3f} (1 seed)" if values else ""
-    error = np.std(values, ddof=1) / np.sqrt(len(values))
-    return f"{np.mean(values):.3f} ± {error:.3f}" + (" (2 seeds)" if len(values) == 2 else "")
+    mean, error = mean_and_error(by_seed)
+    return f"{mean:.3f} ± {error:.3f}" + (" (2 seeds)" if len(values) == 2 else "")
