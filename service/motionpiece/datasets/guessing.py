@@ -34,7 +34,8 @@ _MOST_EPISODES = 500
 _SHARE_OF_STEPS = 0.1
 _SUMMED_FRAMES = 300  # The sum of a delta that runs for hours says nothing of one task.
 # Of the distance between a column's extremes. Beside a wild outlier a fit refuses a finer number.
-_FINEST, _FINEST_SUM, _FINEST_OF_VALUE = 1e-7, 1e-4, 1e-10
+_FINEST, _FINEST_SUM = 1e-7, 1e-4
+_FINEST_OF_VALUE, _SMALLEST = 1e-10, 1e-140  # the same far from zero, and near it
 
 
 @dataclass(frozen=True)
@@ -234,7 +235,7 @@ def _with_tolerances(
         suggestion = noise.suggest(_paths(values, summed, column.period), _SHARE_OF_STEPS * steps)
         share = _FINEST_SUM if column.kind == "delta" else _FINEST
         finest = share * (column.maximum - column.minimum) + _FINEST_OF_VALUE * abs(column.maximum)
-        if suggestion and suggestion.tolerance > finest:
+        if suggestion and suggestion.tolerance > max(finest, _SMALLEST):
             found[place] = suggestion
     for place, one in noise.with_idle_limbs(found, [column.name for column in columns]).items():
         columns[place] = replace(
