@@ -73,7 +73,8 @@ def scalar_chunks(rng: Random, tokenizer: Tokenizer, count: int) -> Array:
     on_lines = np.round(offsets / half_step) * half_step
     values = column.median + np.where(rng.random((count, 1)) < 0.3, on_lines, offsets)
     values = np.nextafter(values, values + rng.integers(-1, 2, values.shape))
-    inside = np.clip(values, column.lowest + column.step, column.highest - column.step)
+    margin = min(column.step, (column.highest - column.lowest) / 4)  # for rounding to float32
+    inside = np.clip(values, column.lowest + margin, column.highest - margin)
     far = (rng.random((count, 1)) < 0.2) & (tokenizer.basis != "time")
     return np.expand_dims(np.where(far, values, inside), 2)
 
