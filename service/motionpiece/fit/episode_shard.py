@@ -19,7 +19,7 @@ from motionpiece.fit.copies import chunk_seeds, episode_seeds, times_seen, varie
 from motionpiece.fit.orientation import rotation_moments
 from motionpiece.fit.shard import Contents
 from motionpiece.fit.statistics import SortedColumns
-from motionpiece.quantize.arrays import Floats, Indices, Used
+from motionpiece.quantize.arrays import Floats, Used
 from motionpiece.quantize.bases.basis import Basis, SampleChunks
 from motionpiece.quantize.chunks import Recording, Windowing
 from motionpiece.quantize.column import Column, Outline
@@ -88,10 +88,10 @@ class EpisodeShard(NativeShard):
             for used, parts in found.items()
         ]
 
-    def distinct_values(self) -> list[tuple[int, NDArray[np.float64]]]:
+    def distinct_values(self) -> list[tuple[int, Floats]]:
         return self._sort().distinct_values()
 
-    def count_at_most(self, probes: Iterable[NDArray[np.float64]]) -> list[Indices]:
+    def count_at_most(self, probes: Iterable[Floats]) -> list[NDArray[np.unsignedinteger[Any]]]:
         return self._sort().count_at_most(probes)
 
     def resting_candidates(self) -> list[NDArray[np.float64]]:

@@ -21,7 +21,7 @@ from motionpiece.fit.sharding import MOST_SEGMENT_FRAMES
 from motionpiece.fit.trial import Load, loads_of
 
 # In bytes.
-_PER_PROCESS = 180e6  # Python with NumPy and Arrow, and what reading leaves behind
+_PER_PROCESS = 170e6  # Python with NumPy and Arrow, and what reading leaves behind
 _PER_RAY_PROCESS = 60e6  # more
 _PER_FILE, _PER_EPISODE = 8000, 500  # in the index and the segments
 _PER_ADDRESS = 20  # a frame's file, row and number, which an error names
@@ -71,8 +71,10 @@ def _trainer_bytes(loads: Sequence[Load], vocab_size: int, processes: Processes)
     atoms = sum(count * load.atoms for count, load in zip(chunks, loads, strict=True))
     # No chunk has more pairs than this, and most have far fewer.
     matches = sum(count * load.atoms**2 / 2 for count, load in zip(chunks, loads, strict=True))
-    pairs = min(matches / 2, _native.PairCounts.most_pairs(vocab_size))
-    reported = min(matches, processes.shards * min(PAIRS_PER_PAGE, vocab_size**2))
+    # A token has a few pairs that matter for each atom of a chunk, and several times as many rare.
+    common = 2.5 * vocab_size * max(load.atoms for load in loads)
+    pairs = min(matches / 2, common, _native.PairCounts.most_pairs(vocab_size))
+    reported = min(matches, processes.shards * min(8 * common, PAIRS_PER_PAGE))
     return (
         atoms * _PER_ATOM
         + sum(chunks) * _PER_CHUNK

@@ -54,11 +54,11 @@ class FitShard(MergeShard, Protocol):
         """
 
     @read_only
-    def distinct_values(self) -> list[tuple[int, NDArray[np.float64]]]:
+    def distinct_values(self) -> list[tuple[int, Floats]]:
         """For each column: its number of values, and its lowest distinct ones and its highest."""
 
     @read_only
-    def count_at_most(self, probes: Iterable[NDArray[np.float64]]) -> list[Indices]:
+    def count_at_most(self, probes: Iterable[Floats]) -> list[NDArray[np.unsignedinteger[Any]]]:
         """For each column, how many of its values are at most each of its probes."""
 
     @read_only

@@ -15,14 +15,13 @@ from numpy.typing import NDArray
 from motionpiece import _native
 from motionpiece.cells.shards import Shards
 from motionpiece.fit.shard import FitShard
-from motionpiece.quantize.arrays import Floats
+from motionpiece.quantize.arrays import Floats, Indices
 from motionpiece.quantize.kinds.discrete import MOST_LEVELS, most_levels
 from motionpiece.quantize.summary import ColumnStatistics
 
 _RESTING_ONE_IN = 32
 _PROBES = 256
 _ARCS = 512
-_SIGN = np.uint64(2**63)
 
 
 class SortedColumns:
@@ -32,11 +31,11 @@ class SortedColumns:
         self._columns: list[Floats] = []
         for parts in arrays:
             _native.check_interrupt()
-            self._columns.append(column := np.concatenate(parts or [np.empty(0)]))
+            self._columns.append(column := np.concatenate(parts or [np.empty(0, np.float32)]))
             column += 0  # -0.0 becomes 0.0, or the order of files would decide which is seen
             column.sort()
 
-    def distinct_values(self) -> list[tuple[int, NDArray[np.float64]]]:
+    def distinct_values(self) -> list[tuple[int, Floats]]:
         """Each column's size, and its lowest distinct values followed by its highest."""
         found = []
         for column in self._columns:
@@ -44,7 +43,7 @@ class SortedColumns:
             while places and len(places) <= MOST_LEVELS and places[-1] < len(column) - 1:
                 after = int(column.searchsorted(column[places[-1]], "right"))
                 places.append(min(after, len(column) - 1))
-            found.append((len(column), np.append(column[places], column[-1:]).astype(float)))
+            found.append((len(column), np.append(column[places], column[-1:])))
         return found
 
     def resting_candidates(self) -> list[NDArray[np.float64]]:
@@ -54,40 +53,53 @@ class SortedColumns:
             for column in self._columns
         ]
 
-    def count_at_most(self, probes: Iterable[NDArray[np.float64]]) -> list[NDArray[np.int64]]:
+    def count_at_most(self, probes: Iterable[Floats]) -> list[NDArray[np.unsignedinteger[Any]]]:
         counts = []
         for column, wanted in zip(self._columns, probes, strict=True):
             # Searching with wider probes would copy the column, so they are rounded down instead.
             with np.errstate(over="ignore"):
                 narrow = wanted.astype(column.dtype)
                 narrow = np.where(narrow > wanted, np.nextafter(narrow, -np.inf), narrow)
-            counts.append(column.searchsorted(narrow, "right"))
+            counts.append(
+                column.searchsorted(narrow, "right").astype(np.min_scalar_type(len(column)))
+            )
         return counts
 
 
-def _to_keys(values: NDArray[np.float64]) -> NDArray[np.uint64]:
-    """Integers in the order of the floats."""
-    bits = values.view(np.uint64)
-    return np.where(bits >= _SIGN, ~bits, bits | _SIGN)
+def _to_keys(values: Floats) -> NDArray[np.uint64]:
+    """Integers in the order of the floats, and as dense as their precision."""
+    bits = values.view(f"u{values.itemsize}")
+    sign = bits.dtype.type(2 ** (8 * values.itemsize - 1))
+    return np.where(bits >= sign, ~bits, bits | sign).astype(np.uint64)
 
 
-def _from_keys(keys: NDArray[np.uint64]) -> NDArray[np.float64]:
-    return np.where(keys >= _SIGN, keys ^ _SIGN, ~keys).view(np.float64)
+def _from_keys(keys: NDArray[np.uint64], dtype: np.dtype[Any]) -> Floats:
+    bits = keys.astype(f"u{dtype.itemsize}")
+    sign = bits.dtype.type(2 ** (8 * dtype.itemsize - 1))
+    return np.where(bits >= sign, bits ^ sign, ~bits).view(dtype)
 
 
-def _select(shards: Shards[FitShard], ranks: NDArray[np.int64], bounds: NDArray[np.float64]) -> Any:
-    """The values of (columns, k) ranks, given each column's (lowest, highest)."""
+def _count_at_most(shards: Shards[FitShard], probes: Iterable[Floats]) -> list[Indices]:
+    by_column = zip(*shards.run(FitShard.count_at_most, probes), strict=True)
+    return [np.sum(parts, axis=0, dtype=np.int64) for parts in by_column]
+
+
+def _select(shards: Shards[FitShard], ranks: NDArray[np.int64], bounds: Floats) -> Any:
+    """The values of (columns, k) ranks, given each column's (lowest, highest).
+
+    It takes a round for each byte of the bounds' type, which must hold every value.
+    """
     low, high = (np.broadcast_to(_to_keys(bounds[:, [end]]), ranks.shape) for end in (0, 1))
     steps = np.arange(1, _PROBES + 1, dtype=np.uint64)
     while (low < high).any():
         span, one = (high - low)[..., None], np.uint64(1)
         width = span // np.uint64(_PROBES) + one
         probes = low[..., None] + np.minimum(steps * width - one, span)
-        counts = np.sum(shards.run(FitShard.count_at_most, _from_keys(probes)), axis=0)
+        counts = np.array(_count_at_most(shards, _from_keys(probes, bounds.dtype)))
         below = (counts <= ranks[..., None]).sum(axis=-1, keepdims=True)
         high = np.take_along_axis(probes, below, -1)[..., 0]
         low = low + (below.astype(np.uint64) * width)[..., 0]
-    return _from_keys(high) + 0.0
+    return _from_keys(high, bounds.dtype).astype(float) + 0.0
 
 
 def gather_statistics(
@@ -104,13 +116,14 @@ def gather_statistics(
     distinct = [np.unique(np.concatenate([seen for _, seen in column])) for column in found]
 
     extremes[sizes == 0] = 0
+    bounds = extremes.astype(np.result_type(*{values.dtype for values in distinct}))
 
     def percentiles(first: NDArray[np.int64]) -> tuple[Any, Any, Any]:
         """Counted from rank `first`, with the ranks before it a period further on."""
         places = (sizes[:, None] - 1) * np.array([0.01, 0.5, 0.99])
         ranks = np.hstack([np.floor(places), np.ceil(places)]).astype(np.int64) + first[:, None]
         turns, ranks = np.divmod(ranks, np.maximum(sizes, 1)[:, None])
-        values = _select(shards, np.where(sizes[:, None], ranks, -1), extremes)
+        values = _select(shards, np.where(sizes[:, None], ranks, -1), bounds)
         lower, upper = np.hsplit(values + turns * np.array(periods)[:, None], 2)
         q01, _, q99 = (lower + (upper - lower) * (places % 1)).T
         return q01, lower[:, 1], q99
@@ -148,7 +161,7 @@ def _ranks_after_gap(
     edges = extremes[:, :1] + np.outer(periods, np.arange(1, _ARCS + 1) / _ARCS)
     edges[:, -1] = np.inf
     first = np.zeros(len(periods), np.int64)
-    for index, below in enumerate(np.sum(shards.run(FitShard.count_at_most, edges), axis=0)):
+    for index, below in enumerate(_count_at_most(shards, edges)):
         if below[-1] and 0 < np.ptp(extremes[index]) <= periods[index] * (1 + 1e-6):
             counts = np.diff(below, prepend=0)
             fuller = np.flatnonzero(counts > counts.min())
@@ -163,10 +176,8 @@ def gather_resting_values(shards: Shards[FitShard]) -> list[NDArray[np.float64]]
     by_column = zip(*shards.run(FitShard.resting_candidates), strict=True)
     candidates = [np.unique(np.concatenate(parts)) for parts in by_column]
     probes = [np.append([values, np.nextafter(values, -np.inf)], np.inf) for values in candidates]
-    replies = zip(*shards.run(FitShard.count_at_most, probes), strict=True)
     resting = []
-    for values, parts in zip(candidates, replies, strict=True):
-        counts = np.sum(parts, axis=0)
+    for values, counts in zip(candidates, _count_at_most(shards, probes), strict=True):
         at_most, below = counts[:-1].reshape(2, -1)
         resting.append(values[(at_most - below) * _RESTING_ONE_IN > counts[-1]])
     return resting
