@@ -43,7 +43,8 @@ struct Chunk {
     Bytes near;
     std::memcpy(&near, roots + from + 1, sizeof near);
     const Bytes found = equal(from + 1, token) & Bytes(near == int8_t(roots[from] + offset));
-    return bool(to_bits(found)) | ((from + 17 < size) & (distance(from, from + 16) <= offset));
+    const bool unseen = int{from + 17 < size} & int{distance(from, from + 16) <= offset};
+    return to_bits(found) | unseen;
   }
 
   // How many of the 16 instances from `first` on are rooted at most `farthest` frames after `root`.

@@ -82,7 +82,7 @@ class Homes {
     });
     for (const uint16_t step : steps_) {
       *next = chunk += step;
-      next += (step != kSkip) & wanted(chunk);
+      next += int{step != kSkip} & int{wanted(chunk)};
     }
     out.resize(next - out.data());
   }

@@ -33,7 +33,7 @@ class Schedule:
         return 1 + learned // self.growth
 
 
-FEWER_ROUNDS = Schedule(growth=16, share=0.7, overlap=0.2)
+FEWER_ROUNDS = Schedule(growth=16)
 ONE_PER_ROUND = Schedule(growth=_native.MAX_VOCABULARY, share=1.0)
 
 

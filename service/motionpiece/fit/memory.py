@@ -27,7 +27,7 @@ _PER_FILE, _PER_EPISODE = 8000, 500  # in the index and the segments
 _PER_ADDRESS = 20  # a frame's file, row and number, which an error names
 _PER_SAMPLE_VALUE = 44  # while a basis is tried on the sample
 _PER_ATOM, _PER_CHUNK = 5, 28  # in the trainer, with the lists of where each token is
-_PER_TOKEN, _PER_PAIR, _PER_REPORTED_PAIR = 900, 110, 3  # in the tables of counts
+_PER_TOKEN, _PER_PAIR, _PER_REPORTED_PAIR = 450, 110, 3  # in the tables of counts
 
 
 class Processes(NamedTuple):
@@ -69,18 +69,18 @@ def fit_bytes(planned: Planned, loads: Sequence[Load], processes: Processes) -> 
 def _trainer_bytes(loads: Sequence[Load], vocab_size: int, processes: Processes) -> float:
     chunks = [load.chunks * load.seen for load in loads]
     atoms = sum(count * load.atoms for count, load in zip(chunks, loads, strict=True))
-    # No chunk has more pairs than this, and most have far fewer.
+    # Most of these matches belong to a few common pairs, or to pairs that are met only once.
     matches = sum(count * load.atoms**2 / 2 for count, load in zip(chunks, loads, strict=True))
     # A token has a few pairs that matter for each atom of a chunk, and several times as many rare.
     common = 2.5 * vocab_size * max(load.atoms for load in loads)
-    pairs = min(matches / 2, common, _native.PairCounts.most_pairs(vocab_size))
-    reported = min(matches, processes.shards * min(8 * common, PAIRS_PER_PAGE))
+    pairs = min(matches / 24, common, _native.PairCounts.most_pairs(vocab_size))
+    reported = min(matches, processes.shards * min(6 * common, PAIRS_PER_PAGE))
     return (
         atoms * _PER_ATOM
         + sum(chunks) * _PER_CHUNK
         + pairs * _PER_PAIR
         + reported * _PER_REPORTED_PAIR * (1 + processes.on_ray)
-        + min(vocab_size, atoms) * _PER_TOKEN * (1 + processes.shards)
+        + min(vocab_size, atoms) * _PER_TOKEN * (2 + processes.shards)
     )
 
 
