@@ -109,6 +109,7 @@ class LocalCluster:
             "AWS_EC2_METADATA_DISABLED": "true",
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}",
             "RAY_worker_niceness": "0",  # or a busy machine starves the workers
+            "RAY_raylet_start_wait_time_s": "120",  # or gives up on a node
             # Notice a dead node in seconds. A slow one still has the usual 10 s for each answer.
             "RAY_health_check_initial_delay_ms": "0",
             "RAY_health_check_period_ms": "500",
@@ -170,7 +171,7 @@ class LocalCluster:
         try:
             wait_until(
                 lambda: "Ray runtime started" in log.read_text() or node.poll() is not None,
-                what="a node",
+                240, "a node",
             )
             assert node.poll() is None, log.read_text()
         except BaseException:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from motionpiece.errors import FormatError, StorageError
+from motionpiece.errors import FormatError
 from motionpiece.storage import Location
 
 MAX_BYTES = 16 * 2**20
@@ -68,13 +68,6 @@ def parsing(
 def reading(location: Location, kind: str, versions: Collection[int]) -> Iterator[Document]:
     with parsing(location.read_bytes(MAX_BYTES), location, kind, versions) as document:
         yield document
-
-
-def require_ours(location: Location, kind: str) -> None:
-    """Refuses to let a file be replaced unless it is empty or, even if damaged, of this kind."""
-    data = location.read_bytes(MAX_BYTES)
-    if data and kind.encode() not in data:
-        raise StorageError(f"{location} is not a {kind} file, so it is not replaced; move it away")
 
 
 def first_difference(stored: Any, wanted: Any, name: str = "") -> str | None:

@@ -179,10 +179,12 @@ class Location:
             if not self.is_local:
                 with self.open_input() as remote:
                     self._check_size(remote.size(), limit)
-                    whole = bytes(remote.read(remote.size()))
-                    if len(whole) < remote.size():
-                        raise ConnectionError(f"got {len(whole):,} of {remote.size():,} bytes")
-                    return whole
+                    # Zeroed first: pyarrow's S3 client parses an error in this same buffer, and can
+                    # crash on what follows one that is not XML.
+                    data = bytearray(remote.size())
+                    if data and (count := remote.readinto(data)) < len(data):
+                        raise ConnectionError(f"got {count:,} of {len(data):,} bytes")
+                    return bytes(data)
             with open(self.path, "rb") as file:
                 self._check_size(os.fstat(file.fileno()).st_size, limit)
                 # Pipes and devices state no size, so the limit is also checked on the way.

@@ -6,6 +6,7 @@ moment of a fault, so that a busy machine does not move it.
 
 from __future__ import annotations
 
+import faulthandler
 import itertools
 import multiprocessing
 import os
@@ -126,6 +127,7 @@ def _drive(
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
     os.environ.update(environment)
+    faulthandler.enable()
     checkpoint._SECONDS_BETWEEN_SAVES = 0.02  # These fits are over before a second save is due.
     if fault:
         signal.signal(signal.SIGPROF, strike)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import motionpiece
-from motionpiece.cluster.ray_internals import HeadCounters
+from motionpiece.cluster.ray_internals import HeadCounters, printable_job_name
 
 MOVED = f"Ray {version('ray')} has moved or changed what cluster/ray_internals.py uses"
 
@@ -45,3 +45,11 @@ def test_counters_on_the_head():
     except (ImportError, AttributeError, TypeError) as error:
         pytest.fail(f"{MOVED}: {error}")
     assert counts == [1, 2, 1, 1, 1, 2, 1, 2], MOVED
+
+
+def test_a_command_line_that_is_not_utf8_still_names_the_job(monkeypatch):
+    from ray._private import utils
+
+    monkeypatch.setattr(utils.psutil.Process, "cmdline", lambda _: ["fit", os.fsdecode(b"a\xff")])
+    with printable_job_name():
+        assert utils.get_entrypoint_name() == r"fit a\udcff", MOVED

@@ -1,0 +1,25 @@
+"""Folders with the second format of the manifest, which holds the tokenizer."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from motionpiece.cluster import InProcess
+from motionpiece.pipeline import decode_folder, encode_datasets, verify_folder
+from tests.pipeline.conftest import read_folder, snapshot
+
+
+@pytest.mark.filterwarnings("ignore:.*ids start again")
+def test_they_verify_decode_and_are_kept(tmp_path):
+    root = shutil.copytree(Path(__file__).with_name("manifest-2"), tmp_path / "stored")
+    before, data = snapshot(root), [root / "robot"]
+    for folder in ("encoded", "decoded"):
+        verdict = verify_folder(root / folder, InProcess(), data)
+        assert (verdict.problems, verdict.chunks) == ([], 20)
+    tokenizer = verdict.tokenizer
+    encode_datasets(data, tokenizer, root / "encoded", InProcess(), stride=4, part_rows=40)
+    for output in (root / "decoded", tmp_path / "again"):
+        decode_folder(root / "encoded", tokenizer, output, InProcess())
+    assert snapshot(root) == before
+    assert read_folder(tmp_path / "again") == read_folder(root / "decoded")
