@@ -171,7 +171,8 @@ class LocalCluster:
         try:
             wait_until(
                 lambda: "Ray runtime started" in log.read_text() or node.poll() is not None,
-                240, "a node",
+                240,
+                "a node",
             )
             assert node.poll() is None, log.read_text()
         except BaseException:

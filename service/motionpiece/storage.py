@@ -26,7 +26,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from motionpiece.errors import StorageError
-from motionpiece.stores import Hub, filesystem_for
+from motionpiece.stores import Hub, filesystem_for, insisting, read_range
 from motionpiece.stores import is_passing as is_passing
 
 # pyarrow's own parser connects to the store, and cannot give a URI back without its secrets.
@@ -148,30 +148,31 @@ class Location:
                 from pyarrow.fs import FileSelector
 
                 filesystem, path = self._filesystem()
-                found = filesystem.get_file_info(FileSelector(path, allow_not_found=True))
+                selector = FileSelector(path, allow_not_found=True)
+                found = insisting(lambda: filesystem.get_file_info(selector))
                 entries = [_remote_entry(info) for info in found if info.path != path]
         return sorted(entries, key=lambda entry: entry.name)
 
     def delete(self) -> None:
         """Remove this file, if it exists."""
         with self._changing("delete") as (filesystem, path), suppress(FileNotFoundError):
-            filesystem.delete_file(path)
+            insisting(lambda: filesystem.delete_file(path))
 
     def delete_if_empty(self) -> None:
         """Remove this folder, unless it holds something."""
         if self.is_dir() and not self.list():
             with self._changing("delete") as (filesystem, path):
                 # `delete_dir` would also delete a file that has arrived since the check.
-                os.rmdir(path) if self.is_local else filesystem.delete_dir(path)
+                os.rmdir(path) if self.is_local else insisting(lambda: filesystem.delete_dir(path))
 
     def move_to(self, target: Location) -> None:
         """Within one store. On an object store this is a copy and a delete, so not atomic."""
         with self._changing("move") as (filesystem, path):
-            filesystem.move(path, target._filesystem()[1])
+            insisting(lambda: filesystem.move(path, target._filesystem()[1]))
 
     def make_dirs(self) -> None:
         with self._changing("create") as (filesystem, path):
-            filesystem.create_dir(path)
+            insisting(lambda: filesystem.create_dir(path))
 
     def read_bytes(self, limit: int | None = None) -> bytes:
         """The whole file. One of more than `limit` bytes is refused before it is read."""
@@ -179,12 +180,7 @@ class Location:
             if not self.is_local:
                 with self.open_input() as remote:
                     self._check_size(remote.size(), limit)
-                    # Zeroed first: pyarrow's S3 client parses an error in this same buffer, and can
-                    # crash on what follows one that is not XML.
-                    data = bytearray(remote.size())
-                    if data and (count := remote.readinto(data)) < len(data):
-                        raise ConnectionError(f"got {count:,} of {len(data):,} bytes")
-                    return bytes(data)
+                    return read_range(remote, 0, remote.size())
             with open(self.path, "rb") as file:
                 self._check_size(os.fstat(file.fileno()).st_size, limit)
                 # Pipes and devices state no size, so the limit is also checked on the way.
@@ -209,7 +205,7 @@ class Location:
         """The file as a random-access `pyarrow.NativeFile`."""
         with self._failing_to("read"):
             filesystem, path = self._filesystem()
-            return filesystem.open_input_file(path)
+            return insisting(lambda: filesystem.open_input_file(path))
 
     def _check_size(self, size: int, limit: int | None) -> None:
         if limit is not None and size > limit:
@@ -241,11 +237,12 @@ class Location:
                 os.close(folder)
 
     def _upload(self, data: bytes | bytearray | memoryview) -> None:
-        with (
-            self._changing("write") as (filesystem, path),
-            filesystem.open_output_stream(path, compression=None) as stream,
-        ):
-            stream.write(data)
+        def upload() -> None:
+            with filesystem.open_output_stream(path, compression=None) as stream:
+                stream.write(data)
+
+        with self._changing("write") as (filesystem, path):
+            insisting(upload)
 
     def _entry(self) -> Entry | None:
         with self._failing_to("read"):
@@ -259,7 +256,7 @@ class Location:
             from pyarrow.fs import FileType
 
             filesystem, path = self._filesystem()
-            info = filesystem.get_file_info(path)
+            info = insisting(lambda: filesystem.get_file_info(path))
             return None if info.type == FileType.NotFound else _remote_entry(info)
 
     def _filesystem(self) -> tuple[Any, str | bytes]:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
-_S3_ATTEMPTS = 11  # The pauses between them double, and add up to 26 s.
+_S3_ATTEMPTS, _S3_FIRST_PAUSE = 11, 0.025  # The pauses double, and add up to 26 s.
 _HUB_FIRST_PAUSE, _HUB_PATIENCE = 0.25, 20.0  # seconds
 _PASSING_ERRNOS = {errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOTCONN}
 # The HTTP libraries differ between releases of huggingface_hub, so their errors are known by name.
@@ -42,14 +42,46 @@ def filesystem_for(uri: str) -> tuple[Any, str]:
     filesystem, path = fs.FileSystem.from_uri(uri)
     # A client's pickle is the only way to its settings, and leaves out some of those for TLS.
     if filesystem.type_name == "s3" and not re.search("[?&]tls_", uri):
-        wanted = os.environ.get("AWS_MAX_ATTEMPTS", "")
-        retries = (int(wanted) if wanted.isdecimal() else _S3_ATTEMPTS) - 1
         settings = filesystem.__reduce__()[1][0] | {
-            "retry_strategy": fs.AwsDefaultS3RetryStrategy(retries),
+            "retry_strategy": fs.AwsDefaultS3RetryStrategy(_s3_retries()),
             "allow_delayed_open": True,  # A small file is then one request, which can be repeated.
         }
         filesystem = fs.S3FileSystem(**settings)
     return filesystem, path
+
+
+def insisting(request: Callable[[], Result]) -> Result:
+    """Retries where pyarrow's strategy does not: it gives up on a 429 or 5xx whose error code is
+    not one of Amazon's, such as another store's TooManyRequests.
+    """
+    for retry in range(_s3_retries()):
+        try:
+            return request()
+        except OSError as error:
+            if not (is_passing(error) and "Unable to parse ExceptionName" in str(error)):
+                raise
+        time.sleep(_S3_FIRST_PAUSE * 2**retry)
+    return request()
+
+
+def read_range(remote: Any, position: int, size: int) -> bytes:
+    """All of these bytes of a `pyarrow.NativeFile`. It moves the file's position."""
+
+    def read() -> bytes:
+        # Zeroed first: pyarrow's S3 client parses an error in this same buffer, and can crash on
+        # what follows one that is not XML.
+        data = bytearray(size)
+        remote.seek(position)
+        if (count := remote.readinto(data)) < size:
+            raise ConnectionError(f"got {count:,} of {size:,} bytes")
+        return bytes(data)
+
+    return insisting(read) if size else b""
+
+
+def _s3_retries() -> int:
+    wanted = os.environ.get("AWS_MAX_ATTEMPTS", "")
+    return max(int(wanted) if wanted.isdecimal() else _S3_ATTEMPTS, 1) - 1
 
 
 class Hub:

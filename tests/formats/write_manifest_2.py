@@ -20,4 +20,6 @@ if __name__ == "__main__":
     encode_datasets(["robot"], tokenizer, "encoded", InProcess(), stride=4, part_rows=40)
     decode_folder("encoded", tokenizer, "decoded", InProcess())
     manifest = Path("encoded/_manifest.json")
-    manifest.write_text(manifest.read_text().replace(json.dumps(str(Path.cwd() / "robot")), '"robot"'))
+    manifest.write_text(
+        manifest.read_text().replace(json.dumps(str(Path.cwd() / "robot")), '"robot"')
+    )

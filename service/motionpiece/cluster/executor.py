@@ -5,14 +5,14 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
 from motionpiece.cells.arguments import thread_count
-from motionpiece.cells.shards import Call, Shard, Shards, local_shards
+from motionpiece.cells.shards import Call, Shard, Shards, local_shards, thread_pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -69,7 +69,7 @@ class InProcess:
             yield from map(task, items)
             return
         waiting = iter(items)
-        with ThreadPoolExecutor(self.workers) as pool:
+        with thread_pool(self.workers) as pool:
             # Only as many are handed out as can run, so an error stops the job soon.
             running = {pool.submit(task, item) for item in itertools.islice(waiting, self.workers)}
             while running:
