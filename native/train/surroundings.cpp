@@ -38,7 +38,7 @@ inline void Surroundings::note_plain(const Chunk& chunk, int first, int farthest
     uint16_t tokens[16];
     std::memcpy(distances, chunk.roots + first, sizeof distances);
     std::memcpy(tokens, chunk.tokens + first, sizeof tokens);
-#pragma GCC unroll 0
+#pragma GCC unroll 1
     for (int i = 0; i < 16; ++i)
       out[i] =
           int32_t(uint32_t{tokens[i]} * width) + uint16_t(kCases * uint8_t(distances[i] - root));
