@@ -6,6 +6,8 @@ import os
 import subprocess
 import sys
 
+import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from motionpiece import Tokenizer, shell
@@ -67,7 +69,7 @@ def test_a_uri_keeps_its_place_and_endpoint_but_not_its_secrets():
 
 @pytest.mark.parametrize(
     ("encoding", "name"),
-    [*zip(["ascii", "utf-8", "cp1252"] * 2, NAMES, strict=False)],
+    [("utf-8", UNDECODABLE), *zip(["ascii", "utf-8", "cp1252"] * 2, NAMES, strict=False)],
 )
 def test_any_name_goes_through_every_command(on_terminal, here, encoding, name):
     folder = here / name.replace("/", "")
@@ -162,3 +164,14 @@ def test_a_tolerance_that_lacks_its_percent_sign_gets_a_warning(call, tolerance,
         0,
         warns,
     )
+
+
+def test_export_has_the_flag_that_a_dataset_asks_for(call, here):
+    table = pq.read_table("data/d.parquet")
+    pq.write_table(table.rename_columns(["pose", "episode_index"]), "poses.parquet")
+    line = "export t.json model --limits-from poses.parquet"
+    assert "--column" in call(line).err
+    assert call(line + " --column pose").status == 0
+    limits = json.loads((here / "model/processor_config.json").read_text())["limits"]
+    assert limits["high"] == pytest.approx(np.max(table["action"].to_pylist(), axis=0))
+    assert call("export t.json model --column pose").status == 2

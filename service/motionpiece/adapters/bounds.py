@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,9 @@ from motionpiece.storage import Location
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
+if TYPE_CHECKING:
+    from motionpiece.datasets import Selection
+
 FLOAT32_ERROR = 2**-22
 """Of a host's normalization or its inverse, as a share of the largest number involved."""
 
@@ -28,6 +31,8 @@ def training_limits(
     tokenizer: Tokenizer,
     data: Where | Iterable[ArrayLike],
     columns: Sequence[str] | None = None,
+    *,
+    selection: Selection | None = None,
 ) -> Limits:
     """Keeps each column between the least and the greatest value that it has in `data`.
 
@@ -38,12 +43,13 @@ def training_limits(
         data: a dataset, or (T, D) episodes.
         columns: the tokenizer's columns in use; by default all. A dataset that has the tokenizer's
             names is matched by them, and other data is taken to be in this order.
+        selection: what to read of a dataset.
     """
     names, named = columns or tokenizer.column_names, True
     if isinstance(data, (str, os.PathLike, Location)):
-        from motionpiece.datasets import describe, open_dataset  # needs pyarrow
+        from motionpiece.datasets import Selection, describe, open_dataset  # needs pyarrow
 
-        dataset = open_dataset(Location.of(data))
+        dataset = open_dataset(Location.of(data), selection or Selection())
         ends = {one.name: (one.minimum, one.maximum) for one in describe(dataset).columns}
         if {*names} < {*ends}:  # the fit took only some of its columns
             ends = {name: ends[name] for name in names}

@@ -67,8 +67,10 @@ def _limit_option(flag: str, text: str) -> Callable[[Any], Any]:
 @click.option(
     "--limits-from",
     metavar="DATASET",
-    help="Keep decoded positions within the range that each has in this dataset.",
+    help="Keep decoded positions within the range that each has in this dataset, which is read "
+    "as the next four options say.",
 )
+@options.reading_options
 @_limit_option("--low", "The least position to decode, in the tokenizer's units. Repeats.")
 @_limit_option("--high", "The greatest position to decode. Repeats.")
 @_limit_option("--max-step", "The largest change from one frame to the next. Repeats.")
@@ -104,6 +106,7 @@ def export(
     end_token: bool,
     overwrite: bool,
     as_json: bool,
+    **reading: Any,
 ) -> None:
     """Write a folder that LeRobot and openpi load in place of FAST.
 
@@ -114,12 +117,22 @@ def export(
 
     if stats is None and (mode or stats_key):
         raise click.UsageError("--normalization and --stats-key need --stats")
+    if limits_from is None and any(reading.values()):
+        raise click.UsageError(
+            "--column, --episode-column, --episodes and --skip-bad are for --limits-from; "
+            "name the host's columns with --use-column"
+        )
     loaded = Tokenizer.load(tokenizer)
     read = tokenizer, stats, Location.of(stats).with_name("info.json") if stats else None
     datasets = [limits_from] if limits_from else []
     check_folder(folder, outputs.Guard(datasets=datasets, files=read, overwrite=overwrite))
     if limits_from is not None:
-        found: Any = adapters.training_limits(loaded, limits_from, columns or None)
+        from motionpiece.datasets import Selection
+
+        selection = Selection(reading.pop("column"), **reading)
+        found: Any = adapters.training_limits(
+            loaded, limits_from, columns or None, selection=selection
+        )
         low, high = _over(found.low, low), _over(found.high, high)
     processor = adapters.export(
         loaded,

@@ -54,26 +54,30 @@ stride_option = click.option(
     show_default=True,
     help="Frames from one chunk to the next.",
 )
+reading_options = _with(
+    click.option(
+        "--column",
+        multiple=True,
+        help="An action column or a slice such as 'action[0:6]'. Repeat it for several.",
+    ),
+    click.option("--episode-column", help="The column that tells episodes apart."),
+    click.option("--episodes", metavar="IDS", help="Only these episodes, as in 0-39,45."),
+    click.option("--skip-bad", is_flag=True, help="Leave out and list bad episodes and files."),
+)
+"""Those of the `selection_options` that an error in a dataset may ask for."""
 
 
 def selection_options(command: Command) -> Command:
     """Adds the options that choose what to read. The command receives them as `selection`."""
 
+    @reading_options
     @_with(
-        click.option(
-            "--column",
-            multiple=True,
-            help="An action column or a slice such as 'action[0:6]'. Repeat it for several.",
-        ),
         click.option(
             "--relative-to",
             multiple=True,
             metavar="COLUMN",
             help="A state column. Each chunk is taken relative to it on its first frame.",
         ),
-        click.option("--episode-column", help="The column that tells episodes apart."),
-        click.option("--episodes", metavar="IDS", help="Only these episodes, as in 0-39,45."),
-        click.option("--skip-bad", is_flag=True, help="Leave out and list bad episodes and files."),
         click.option(
             "--robot",
             multiple=True,
