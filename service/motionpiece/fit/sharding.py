@@ -63,7 +63,7 @@ def shard_specs(planned: Planned, loads: Sequence[Load], count: int) -> list[Sha
             partial(EpisodeShard, partial(_read, own), windowing),
             files_of(piece.segment for piece in own),
         )
-        for own in map(sorted, filter(None, dealt))
+        for own in sorted(map(sorted, filter(None, dealt)))
     ]
 
 
