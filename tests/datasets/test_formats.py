@@ -92,7 +92,7 @@ class Store:
         class Stream:
             def __init__(self, location):
                 self.file = open_input(location)
-                self.size = self.file.size
+                self.size, self.seek = self.file.size, self.file.seek
 
             def __enter__(self):
                 return self
@@ -100,20 +100,20 @@ class Store:
             def __exit__(self, *error):
                 self.file.close()
 
-            def read_at(self, size, offset):
-                return store.count(self.file.read_at(size, offset))
+            def readinto(self, buffer):
+                return store.count(self.file.readinto(buffer))
 
         monkeypatch.setattr(Location, "open_input", lambda location: Stream(location))
         watched = property(lambda file: pa.PythonFile(file._watched(file._source), "r"))
         monkeypatch.setattr(stored.StoredFile, "stream", watched)
         monkeypatch.setattr(stored.StoredFile, "map_if_large", lambda file: None)
 
-    def count(self, data):
+    def count(self, size):
         self.reads += 1
         if self.reads == self.failing:
             raise ConnectionResetError("connection reset")
-        self.bytes += len(data)
-        return data
+        self.bytes += size
+        return size
 
 
 @pytest.mark.parametrize("writer", [formats.robomimic, formats.zarr_zip, formats.rlds, formats.npz])

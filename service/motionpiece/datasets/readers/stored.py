@@ -16,6 +16,7 @@ import pyarrow as pa
 from motionpiece.datasets.readers.protocol import BadFileError
 from motionpiece.errors import MotionPieceError, StorageError
 from motionpiece.storage import Location, StoreUnavailableError, is_passing, one_line
+from motionpiece.stores import read_range
 
 SMALL_FILE_BYTES = 4 << 20  # A file up to this size is fetched in one request and hashed whole.
 _SAMPLES, _SAMPLE_BYTES = 8, 16 << 10
@@ -163,9 +164,7 @@ class _Watched(io.RawIOBase):
         left = max(self._size - self._position, 0)
         size = left if size < 0 else min(size, left)
         try:
-            data: bytes = self._source.read_at(size, self._position) if size else b""
-            if len(data) < size:
-                raise ConnectionError(f"got {len(data):,} of {size:,} bytes")
+            data = read_range(self._source, self._position, size)
         except MemoryError:
             raise
         except Exception as error:
