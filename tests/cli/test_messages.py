@@ -69,7 +69,11 @@ def test_a_uri_keeps_its_place_and_endpoint_but_not_its_secrets():
 
 @pytest.mark.parametrize(
     ("encoding", "name"),
-    [("utf-8", UNDECODABLE), *zip(["ascii", "utf-8", "cp1252"] * 2, NAMES, strict=False)],
+    [
+        ("utf-8", UNDECODABLE + NAMES[3]),
+        ("ascii", NAMES[0] + NAMES[4]),
+        ("cp1252", NAMES[1] + NAMES[2]),
+    ],
 )
 def test_any_name_goes_through_every_command(on_terminal, here, encoding, name):
     folder = here / name.replace("/", "")

@@ -2,7 +2,7 @@
 
 import json
 import os
-import subprocess
+import runpy
 import sys
 
 import pytest
@@ -10,6 +10,7 @@ import pytest
 from motionpiece import MotionPieceError, Tokenizer, outputs
 from motionpiece.adapters import export
 from motionpiece.adapters.processor import FILES
+from motionpiece.cli import main
 from motionpiece.errors import StorageError
 from motionpiece.storage import Location
 from tests.cli.conftest import SMALL_FIT
@@ -154,10 +155,11 @@ def test_the_demo_leaves_a_users_files(call, here, name):
     assert (status, name in err, snapshot(here)) == (1, True, before)
 
 
-def test_the_pipeline_checks_its_last_output_before_its_first_step(here):
+def test_the_pipeline_checks_its_last_output_before_its_first_step(here, capsys):
     (here / "report.html").write_text("<html>mine")
-    line = [sys.executable, ROOT / "jobs/pipeline.py", "data", "-o", ".", *SMALL_FIT]
-    assert "report.html exists" in subprocess.run(line, capture_output=True, text=True).stderr
+    with pytest.raises(SystemExit):
+        main(["data", "-o", ".", *SMALL_FIT], runpy.run_path(ROOT / "jobs/pipeline.py")["pipeline"])
+    assert "report.html exists" in capsys.readouterr().err
     assert not (here / "tokenizer.json").exists()
 
 
