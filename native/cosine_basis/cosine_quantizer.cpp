@@ -110,7 +110,7 @@ void CosineQuantizer::drop_unfinished(int closed_tiers, Reading& reading) const 
   const int first = std::max(closed_tiers - 1, 0) | 1;  // of the first jump with an open tier
   for (size_t index = 0; index < columns_.size(); ++index)
     if (columns_[index].held)
-      std::fill_n(&reading.statements[index * tiers() + first], tiers() - first, Statement{});
+      std::fill_n(&reading.statements[index * tiers()] + first, tiers() - first, Statement{});
 }
 
 void CosineQuantizer::restore_column(size_t index, const Stated& stated, Reading& reading) const {
