@@ -10,7 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 FAULTS = ("429", "503", "cut at once", "cut in the answer")
-_BODIES = {"429": b"Too Many Requests", "503": b"<Error><Code>SlowDown</Code></Error>"}
+_BODIES = {
+    "429": b"<Error><Code>TooManyRequests</Code></Error>",
+    "503": b"<Error><Code>SlowDown</Code></Error>",
+}
 
 
 class FlakyStore(ThreadingHTTPServer):

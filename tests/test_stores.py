@@ -60,6 +60,10 @@ def test_s3_faults_pass_or_stop_even_a_job_that_skips(flaky_s3, tmp_path, monkey
     assert (bucket / "out/part-00000.parquet").read_bytes() == part
     assert min(store.faults[fault] for fault in FAULTS) > 5
 
+    (bucket / "shorter than an error").write_bytes(b"{}")
+    store.choose = in_turn(None, "503", None)
+    assert (bucket / "shorter than an error").read_bytes() == b"{}"
+
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "2")
     for fault, method in [*((fault, "GET") for fault in FAULTS), ("429", "HEAD"), ("503", "HEAD")]:
         store.choose = lambda m, path: fault if m == method and "1.parquet" in path else None  # noqa: B023

@@ -21,6 +21,7 @@ _PASSING_TEXT = re.compile(
     r"AWS Error (SLOW_DOWN|THROTTLING|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|NETWORK_CONNECTION"
     r"|REQUEST_TIMEOUT)|HTTP status (408|429|5\d\d)|Retry policy exhausted"
 )
+_NOT_RETRIED = re.compile("Unable to parse ExceptionName|Failed to flush response stream")
 
 
 def is_passing(error: BaseException) -> bool:
@@ -52,13 +53,14 @@ def filesystem_for(uri: str) -> tuple[Any, str]:
 
 def insisting(request: Callable[[], Result]) -> Result:
     """Retries where pyarrow's strategy does not: it gives up on a 429 or 5xx whose error code is
-    not one of Amazon's, such as another store's TooManyRequests.
+    not one of Amazon's, such as another store's TooManyRequests, or whose text is longer than the
+    range that was asked for.
     """
     for retry in range(_s3_retries()):
         try:
             return request()
         except OSError as error:
-            if not (is_passing(error) and "Unable to parse ExceptionName" in str(error)):
+            if not (is_passing(error) and _NOT_RETRIED.search(str(error))):
                 raise
         time.sleep(_S3_FIRST_PAUSE * 2**retry)
     return request()

@@ -60,13 +60,16 @@ def _start(real_home: str) -> None:
             "Ray was imported before motionpiece could keep it on loopback; import it later, or "
             "start it yourself with ray.init()"
         )
-    ray.init(
-        LOCAL,
-        include_dashboard=False,
-        logging_level=logging.ERROR,
-        log_to_driver=False,
-        runtime_env={"env_vars": {"HOME": real_home}},
-    )
+    try:
+        ray.init(
+            LOCAL,
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+            runtime_env={"env_vars": {"HOME": real_home}},
+        )
+    except Exception as error:  # A node that is slow to start raises a plain Exception.
+        raise ClusterError(f"cannot start Ray on this machine: {one_line(error):.300}") from None
 
 
 def _join(address: str) -> None:
