@@ -127,7 +127,7 @@ def test_with_numpy_alone_it_says_what_to_install(here, missing):
     script = f"import runpy, sys; sys.modules['{missing}'] = None; runpy.run_module('motionpiece')"
     ended = subprocess.run([sys.executable, "-c", script, "inspect", "data"], capture_output=True)
     (line,) = ended.stderr.decode().splitlines()
-    assert missing in line and line.endswith("pip install motionpiece")
+    assert missing in line and line.endswith("pip install .")
 
 
 def interrupt_fit(**request):

@@ -1,6 +1,7 @@
 import re
 import shutil
 
+from jobs import write_reference
 from motionpiece.cli import command_line
 from tests.shared_data import ROOT
 
@@ -19,3 +20,7 @@ def test_the_move_from_format_1_runs(call, here):
         status, _, err = call(words + " --horizon 6 --vocab-size 300" * words.startswith("fit"))
         assert status == 0, err
     assert (here / "encoded-cosine/_manifest.json").exists()
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    assert write_reference.PAGE.read_text(encoding="utf-8") == write_reference.page()

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation as SciPy
 
+from jobs.check_bound import read, written
 from motionpiece import Limits, MotionPieceError, Rotation, Tokenizer
 from motionpiece.errors import FormatError
 from motionpiece.quantize.chunks import Recording
 from tests.motions import file_bytes, mean_tokens, windows
-from tests.rotating import ALL_KINDS, degrees_between, read, rotating_episodes, swaying, written
+from tests.rotating import ALL_KINDS, degrees_between, rotating_episodes, swaying
 
 HORIZON = 10
 EULERS = [

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from jobs.check_bound import read, written
 from motionpiece import MotionPieceError, Rotation, Tokenizer
 from tests.motions import smooth_episodes
-from tests.rotating import degrees_between, read, swaying, written
+from tests.rotating import degrees_between, swaying
 
 HORIZON, FIXED = 20, 5
 

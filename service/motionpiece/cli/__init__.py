@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None, command: click.Command | None =
     except ModuleNotFoundError as error:
         if (library := str(error.name).partition(".")[0]) not in _LIBRARIES:
             raise
-        _fail(f"this needs {library}; install what the commands need: pip install motionpiece")
+        _fail(f"this needs {library}; in MotionPiece's source folder, run: pip install .")
     except MemoryError:
         _fail("out of memory; a larger --stride or fewer --threads need less")
     except KeyboardInterrupt:

@@ -103,6 +103,15 @@ def identify(dataset: Dataset) -> dict[str, Any]:
     }
 
 
+def without_value_hashes(job: dict[str, Any]) -> dict[str, Any]:
+    """The record of a job as release 0.1 made it, which only sampled a large file to know it."""
+    datasets = {
+        name: {key: value for key, value in facts.items() if key != "values"}
+        for name, facts in job["dataset"].items()
+    }
+    return {**job, "dataset": datasets}
+
+
 def recording_of(episodes: Episodes, used: Used, weight: float = 1.0) -> Recording:
     return Recording(
         episodes.actions, episodes.starts, used, episodes.state, weight, episodes.locate

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from motionpiece import documents
 from motionpiece.cells.arguments import whole
+from motionpiece.datasets.for_jobs import without_value_hashes
 from motionpiece.errors import FormatError, MotionPieceError
 from motionpiece.fit.fitted import FitState
 from motionpiece.storage import Location, is_temporary
@@ -91,10 +92,4 @@ class Checkpoint:
 
 def _as_known_to(stored: documents.Document, job: documents.Document) -> documents.Document:
     """Older checkpoints have no hash of the values. The checksum of the corpus covers them."""
-    if '"values":' in json.dumps(stored.get("dataset")):
-        return job
-    datasets = {
-        name: {key: value for key, value in facts.items() if key != "values"}
-        for name, facts in job["dataset"].items()
-    }
-    return {**job, "dataset": datasets}
+    return job if '"values":' in json.dumps(stored.get("dataset")) else without_value_hashes(job)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from motionpiece.cells.arguments import whole
 from motionpiece.cluster import Executor
 from motionpiece.datasets import Dataset, Segment, Selection, Skipped
-from motionpiece.datasets.for_jobs import Wheres, files_of, identify
+from motionpiece.datasets.for_jobs import Wheres, files_of, identify, without_value_hashes
 from motionpiece.documents import Document
 from motionpiece.outputs import Guard
 from motionpiece.pipeline import inputs
@@ -147,12 +147,8 @@ def _fits(rows_of: Mapping[str, Rows], segment: Segment, receipt: Receipt, table
 
 
 def _as_first_recorded(job: Document) -> Document:
-    """Release 0.1 wrote no source columns, and only sampled a large file to recognize it."""
-    datasets = {
-        name: {key: value for key, value in facts.items() if key != "values"}
-        for name, facts in job["dataset"].items()
-    }
-    return {**{key: job[key] for key in job if key != WITH_SOURCE}, "dataset": datasets}
+    """Release 0.1 wrote no source columns."""
+    return without_value_hashes({key: job[key] for key in job if key != WITH_SOURCE})
 
 
 def largest_errors(

@@ -97,7 +97,7 @@ def _hub(failure: str, token: str | bool | None = None) -> Iterator[Any]:
     try:
         from huggingface_hub import HfApi
     except ImportError:
-        raise StorageError(f"{failure}: pip install 'motionpiece[hub]'") from None
+        raise StorageError(f"{failure}; the Hub needs: pip install huggingface_hub") from None
     try:
         yield HfApi(endpoint=os.environ.get("HF_ENDPOINT"), token=token)
     except (MotionPieceError, MemoryError, TypeError):
