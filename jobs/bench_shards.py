@@ -1,7 +1,7 @@
 """A simulation of a fit on many workers: real shards run in turn, each timed in every round.
 
-The critical path is the driver's CPU time plus that of each round's slowest shard. It leaves out
-start-up, Ray's round trips and the network. Each DATASET is a robot of its own.
+The critical path is the CPU time of all the driver's threads, plus that of each round's slowest
+shard. It leaves out start-up, Ray's round trips and the network. Each DATASET is its own robot.
 """
 
 from __future__ import annotations
@@ -39,8 +39,8 @@ class InTurn(Shards[Shard]):
     def call(self, method: str, *args: Any) -> list[Any]:
         started, timed = time.perf_counter(), []
         for shard in self._shards:
-            before = time.thread_time()
-            timed.append((getattr(shard, method)(*args), time.thread_time() - before))
+            before = time.process_time()
+            timed.append((getattr(shard, method)(*args), time.process_time() - before))
         return self.log.record(method, started, timed)
 
 
@@ -73,13 +73,13 @@ def simulate(
 ) -> tuple[FitResult, float, float, float]:
     """Also the seconds of all shards, of each round's slowest, and of the driver."""
     robots = Selection(robots=tuple(f"{f.name}=robot{n}" for n, f in enumerate(folders)))
-    started, output = time.thread_time(), folders[0].with_name("t.json")
+    started, output = time.process_time(), folders[0].with_name("t.json")
     result = fit_datasets(
         map(str, folders), output, request, Simulated(), selection=robots, shards=shards
     )
     work = sum(entry.total_seconds for entry in result.rounds)
     slowest = sum(entry.slowest_seconds for entry in result.rounds)
-    return result, work, slowest, time.thread_time() - started - work
+    return result, work, slowest, time.process_time() - started - work
 
 
 @click.command(help=__doc__)

@@ -48,7 +48,7 @@ class CosineColumn(Column):
         return self.step
 
     def to_native(self) -> _native.CosineColumn:
-        rounding = _native.Rounding(**asdict(self.rounding))
+        rounding = _native.Rounding(**vars(self.rounding))
         return _native.CosineColumn(self._common_native(), self.scheme != COSINE, rounding)
 
     def to_json(self) -> dict[str, Any]:
