@@ -25,5 +25,6 @@ alone runtime pip install --quiet pytest pytest-timeout
 alone runtime pytest -q --noconftest "$root/tests/formats/test_golden_tokenizers.py" -k 'not folder'
 
 alone full pip install --quiet --only-binary :all: "$work"/audited/motionpiece-*.whl
+ln -s "$(command -v bash)" "$work/full/bin"  # Ray starts its workers with it.
 alone full motionpiece demo
 mkdir -p dist && cp "$work"/audited/*.whl dist

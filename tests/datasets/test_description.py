@@ -47,7 +47,7 @@ def test_kinds_ranges_rate_and_the_suggested_command(tmp_path):
     assert description.columns[6].levels == (0, 3)
     assert (description.fps, description.estimated_fps) == (None, pytest.approx(50, abs=0.4))
     assert json.loads(json.dumps(dataclasses.asdict(description)))["longest_episode"] == 600
-    options = "-o tokenizer.json --horizon 50 --delta action.1 --angle action.2"
+    options = "-o tokenizer.json --basis cosine --horizon 50 --delta action.1 --angle action.2"
     options += " --angle action.3=360.0 --tolerance"
     assert shlex.split(suggest_fit(description))[:-1] == [
         *("motionpiece", "fit", str(file)),
@@ -97,7 +97,7 @@ def test_pick_and_place(tmp_path):
     assert (description.layout, description.episodes) == ("LeRobot v2.1", 4)
     assert description.disagreements == description.warnings == ()
     assert [column.kind for column in description.columns] == ["position"] * 6 + ["discrete"]
-    assert "tokenizer.json --relative-to observation.state --tol" in suggest_fit(description)
+    assert "cosine --relative-to observation.state --tol" in suggest_fit(description)
     for episode in read(dataset)[1]:
         assert np.abs(np.diff(episode[:, :6], axis=0)).max() < 0.15
         assert np.count_nonzero(np.diff(episode[:, 6])) == 2

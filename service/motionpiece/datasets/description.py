@@ -102,6 +102,7 @@ def suggest_fit(description: Description) -> str:
     """A `fit` command to start from, quoted for the shell."""
     columns = description.columns
     words = ["motionpiece", "fit", Location.of(description.location), "-o", "tokenizer.json"]
+    words += ["--basis", "cosine"]  # It trains better policies than the default.
     second = max(1, round(description.fps or description.estimated_fps or _HORIZON_WITHOUT_RATE))
     horizon = description.chunk_frames or second
     if description.fps is None or description.chunk_frames or horizon > _native.MAX_HORIZON:
