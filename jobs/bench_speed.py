@@ -16,7 +16,7 @@ from typing import Any
 import click
 import numpy as np
 from benchlib import peers
-from benchlib.corpus import BASES, TOLERANCE, Array, Split, StepCells, load_split
+from benchlib.corpus import BASES, TOLERANCE, Array, Split, StepCells, load_split, normalizing
 
 from motionpiece import Tokenizer, cells, fill_masks
 from motionpiece.adapters import MotionPieceProcessor, Normalization
@@ -158,6 +158,17 @@ def time_masks(ours: Tokenizer, chunks: Array) -> str:
     return f"`fill_masks` takes {each:.2f} µs a row at {ours.vocab_size:,} ids, {ours.basis}"
 
 
+def race_large_fits(frames: int, horizon: int = 30) -> None:
+    """On so many chunks that our fit adds no copies, so both sides learn from the same ones."""
+    episodes = varied_motion(frames, 6)
+    windows = [e[i : i + horizon] for e in episodes for i in range(0, len(e) - horizon + 1, 2)]
+    chunks = normalizing(episodes)(np.stack(windows))
+    split = Split("simulated", chunks, chunks[:1])
+    for basis in BASES:
+        name = f"`Tokenizer.fit`, {basis}, against FAST's, on {len(chunks):,} simulated chunks"
+        race(name, partial(split.fit, basis), partial(peers.Fast, split, scale=10), 3)
+
+
 def race_threads(frames: int) -> None:
     episodes = varied_motion(frames, 6)
     fit = partial(Tokenizer.fit, episodes, 30)
@@ -185,13 +196,14 @@ def race_threads(frames: int) -> None:
     "--cells", "lossless", required=True, metavar="DATASET:HORIZON", help="For the codec."
 )
 @click.option("--actions", required=True, metavar="DATASET:HORIZON", help="For the race with FAST.")
-@click.option("--frames", default=200_000, help="Simulated frames for the race of threads.")
+@click.option("--frames", default=200_000, help="Simulated frames for the last races.")
 def bench(lossless: str, actions: str, frames: int) -> None:
     print("| | MotionPiece | Peer | Ratio | Of the fastest turns |\n|---|--:|--:|--:|--:|")
     notes = [
         race_lossless(StepCells.of(load_split(lossless, 1))),
         *race_fast(load_split(actions, 3)),
     ]
+    race_large_fits(frames)
     race_threads(frames)
     print("", *notes, sep="\n")
 
