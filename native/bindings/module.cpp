@@ -17,4 +17,5 @@ PYBIND11_MODULE(_native, module) {
   bindings::bind_rotations(module);
   bindings::bind_quantizing(module);
   bindings::bind_columns(module);
+  bindings::bind_hosts(module);
 }

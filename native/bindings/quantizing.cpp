@@ -1,7 +1,6 @@
 #include "bindings/convert.h"
-#include "bindings/ids.h"
 #include "codec/stream.h"
-#include "quantize/reader.h"
+#include "quantize/action_codec.h"
 #include "train/shard.h"
 
 namespace motionpiece::bindings {
@@ -125,42 +124,6 @@ py::tuple decode(const ActionCodec& codec, const Array<int64_t>& tokens,
   return py::make_tuple(values, outcomes);
 }
 
-// Decodes a few sound rows, for a caller who comes once a chunk and would otherwise spend most of
-// its time setting up. It holds the GIL, which is what keeps its users apart.
-class QuickDecoder {
- public:
-  QuickDecoder(const ActionCodec& codec, const Columns& columns, std::optional<int64_t> end_token)
-      : reader_(codec, codec.quantizer().use(columns)),
-        horizon_(codec.quantizer().horizon()),
-        width_(columns.size()),
-        end_token_(end_token) {}
-
-  // None unless `rows` is a short list of lists of plain integers, each a whole and legal row.
-  py::object decode(py::handle rows) {
-    const size_t count = PyList_CheckExact(rows.ptr()) ? PyList_GET_SIZE(rows.ptr()) : 0;
-    if (count == 0 || count > kMostRows) return py::none();
-    Array<double> values({count, horizon_, width_});
-    for (size_t row = 0; row < count; ++row) {
-      ids_.clear();
-      if (row >= py::len(rows) || !append_plain_ids(PyList_GET_ITEM(rows.ptr(), row), ids_))
-        return py::none();
-      if (end_token_ && (ids_.empty() || ids_.back() != *end_token_)) return py::none();
-      const Outcome outcome = reader_.read({ids_.data(), ids_.size() - end_token_.has_value()});
-      reader_.restore(values.mutable_data() + row * horizon_ * width_);
-      if (outcome.rejection != Rejection::kNone) return py::none();
-    }
-    return std::move(values);
-  }
-
- private:
-  static constexpr size_t kMostRows = 16;
-
-  ActionCodec::Reader reader_;
-  size_t horizon_, width_;
-  std::optional<int64_t> end_token_;
-  std::vector<int64_t> ids_;
-};
-
 }  // namespace
 
 void bind_quantizing(py::module_& module) {
@@ -213,11 +176,6 @@ void bind_quantizing(py::module_& module) {
       .def("decode", decode);
   bind_encode<double>(codec);
   bind_encode<float>(codec);
-
-  py::class_<QuickDecoder>(module, "QuickDecoder")
-      .def(py::init<const ActionCodec&, const Columns&, std::optional<int64_t>>(),
-           py::keep_alive<1, 2>())
-      .def("decode", &QuickDecoder::decode);
 }
 
 }  // namespace motionpiece::bindings

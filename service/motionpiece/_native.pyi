@@ -266,10 +266,19 @@ class ActionCodec:
         /,
     ) -> NDArray[np.float64]: ...
 
-class QuickDecoder:
+class QuickCodec:
     def __init__(
-        self, codec: ActionCodec, columns: Sequence[int], end_token: int | None, /
+        self,
+        writing: ActionCodec,
+        reading: ActionCodec,
+        columns: Sequence[int],
+        centre: Sequence[float],
+        spread: Sequence[float],
+        padding: Sequence[float],
+        slack: float,
+        end_token: int | None,
     ) -> None: ...
+    def encode(self, chunks: Any, /) -> list[list[int]] | None: ...
     def decode(self, rows: Any, /) -> NDArray[np.float64] | None: ...
 
 def fill_masks(streams: Sequence[Stream], masks: NDArray[np.int32]) -> None: ...

@@ -165,3 +165,37 @@ def test_lists_decode_as_other_rows_do_even_after_a_damaged_one(tok, chunks, end
         with pytest.warns(MotionPieceWarning):
             processor.decode([[*row[:-1], -1, row[-1]]])
         assert np.array_equal(processor.decode([row]), processor.decode([tuple(row)]))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", ">f4"])
+@pytest.mark.parametrize("options", [{}, {"end_token": True, "max_ids": 280}])
+def test_one_chunk_a_call_gives_what_a_batch_does(tok, chunks, dtype, options):
+    normalization = Normalization(np.linspace(-1, 1, 7), np.linspace(0.3, 3, 7), flipped=(1, 6))
+    processor = MotionPieceProcessor(tok, normalization, NAMES[::-1], **options)
+    padded = np.pad(chunks[:40, :, ::-1], ((0, 0), (0, 0), (0, 2)))
+    given = normalization.normalize(padded).astype(dtype)
+    rows = processor(given)
+    assert len(rows) == 40
+    assert [processor(chunk)[0] for chunk in given] == rows
+    assert [processor(chunk[None, :, :5])[0] for chunk in given] == rows
+    assert processor(given[:3]) == rows[:3]
+    assert processor(given[:0]) == []
+    decoded = processor.decode(rows)
+    assert np.array_equal([processor.decode([row])[0] for row in rows], decoded)
+    assert np.array_equal(processor.decode(rows[:3]), decoded[:3])
+
+
+@pytest.mark.parametrize(
+    ("column", "value"), [(6, 0.5), (5, np.nan), (0, np.nan), (1, np.inf), (2, 1e300)]
+)
+def test_one_chunk_a_call_is_refused_as_a_batch_is(tok, chunks, tmp_path, column, value):
+    processor = export(tok, tmp_path, pad_to=7)
+    given = np.pad(chunks[:40], ((0, 0), (0, 0), (0, 2)))
+    given[0, 2, column] = value
+    messages = []
+    for count in (1, 40):
+        with pytest.raises(MotionPieceError) as refusal:
+            processor(given[:count])
+        messages.append(str(refusal.value))
+    assert messages[0] == messages[1]
+    assert processor(given[1]) == processor(given[1:])[:1]

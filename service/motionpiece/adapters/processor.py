@@ -103,10 +103,6 @@ class MotionPieceProcessor:
 
         self._unpadded = self.normalization.resized(len(self._used))
         self._padding = self.normalization.normalize(np.zeros(self.action_dim))[len(self._used) :]
-        # Hosts call once a chunk, and NumPy is several times quicker on arrays of one shape.
-        ones = np.ones((1, self.time_horizon, len(self._used)))
-        centred = dataclasses.replace(self._unpadded, centre=(0.0,) * len(self._used))
-        self._centre, self._spread = ones * self._unpadded.centre, centred.restore(ones)
 
         self.end_token = bool(end_token)
         self.vocab_size += self.end_token
@@ -118,9 +114,16 @@ class MotionPieceProcessor:
             )
         self.max_ids = self.encoder.vocab_size + self.end_token
         self._reader = self.encoder if self.end_token else tokenizer
-        end = self.encoder.vocab_size if self.end_token else None
-        self._quick = _native.QuickDecoder(self._reader._model.native, self._used, end)
-        self._chosen = None if self._used == tuple(range(tokenizer.action_dim)) else self._used
+        self._quick = _native.QuickCodec(
+            writing=self.encoder._model.native,
+            reading=self._reader._model.native,
+            columns=self._used,
+            centre=self._unpadded.centre,
+            spread=self._unpadded._signed_spread().tolist(),
+            padding=self._padding.tolist(),
+            slack=_PADDING_SLACK,
+            end_token=self.encoder.vocab_size if self.end_token else None,
+        )
         self.limits = self._float32_limits = None
         if limits is not None:
             self.limits = bounds.resolved(limits, [column.name for column in self.columns])
@@ -129,7 +132,11 @@ class MotionPieceProcessor:
 
     def __call__(self, action_chunk: Any) -> list[list[int]]:
         """(B, H, D) or (H, D), NumPy or torch, to a list of rows of ids, even for one chunk."""
+        if rows := self._quick.encode(action_chunk):
+            return rows
         given = float_array(action_chunk, "action_chunk")
+        if given is not action_chunk and (rows := self._quick.encode(given)):
+            return rows
         chunks, width = given[None] if given.ndim == 2 else given, len(self._used)
         if chunks.ndim != 3:
             raise MotionPieceError(f"actions must be (B, H, D) or (H, D), not {given.shape}")
@@ -143,9 +150,8 @@ class MotionPieceProcessor:
                     "takes the rest for padding"
                 )
             chunks = chunks[..., :width]
-        actions = chunks * self._spread
-        actions += self._centre
-        return self.encoder.encode(actions, columns=self._chosen, end=self.end_token)
+        actions = self._unpadded.restore(chunks)
+        return self.encoder.encode(actions, columns=self._used, end=self.end_token)
 
     def decode(
         self,
@@ -170,10 +176,9 @@ class MotionPieceProcessor:
         self, tokens: Any, limits: Limits | None, repair: bool = True, cut_off: ArrayLike = False
     ) -> Actions:
         chunks = self._quick.decode(tokens) if limits is None and cut_off is False else None
-        if chunks is None:
-            chunks = self._decode_any(tokens, limits, repair, cut_off)
-        chunks -= self._centre
-        chunks /= self._spread
+        if chunks is not None:
+            return chunks
+        chunks = self._unpadded.normalize(self._decode_any(tokens, limits, repair, cut_off))
         if not len(self._padding):
             return chunks
         padded = np.empty((*chunks.shape[:2], self.action_dim))
