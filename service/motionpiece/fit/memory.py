@@ -20,6 +20,8 @@ from motionpiece.fit.planning import Planned
 from motionpiece.fit.sharding import MOST_SEGMENT_FRAMES
 from motionpiece.fit.trial import Load, loads_of
 
+_UNRETURNED = 1.1  # allows for freed memory that the allocator keeps, between large arrays
+
 # In bytes.
 _PER_PROCESS = 170e6  # Python with NumPy and Arrow, and what reading leaves behind
 _PER_RAY_PROCESS = 60e6  # more
@@ -54,7 +56,7 @@ def fit_bytes(planned: Planned, loads: Sequence[Load], processes: Processes) -> 
         for used, count in chunks_by_robot.items()
     )
 
-    measuring = frames + sorted_copy + reading * shards + sample * _PER_SAMPLE_VALUE
+    measuring = (frames + sorted_copy) * _UNRETURNED + reading * shards + sample * _PER_SAMPLE_VALUE
     merging = 0.0 if plan.pretrained else _trainer_bytes(loads, plan.request.vocab_size, processes)
     # Frames are dropped as they become atoms, unless they are needed again. What the sample's
     # trials freed is too scattered for the trainer to use it all.
