@@ -59,6 +59,7 @@ $(FLOORS)/installed: pyproject.toml $(NATIVE)
 	$(PYTHON) -m venv $(FLOORS)
 	grep -oE '"[A-Za-z][][A-Za-z0-9_,.-]*>=[0-9.]+' pyproject.toml \
 		| sed -E 's/"//; s/\[.*\]//; s/>=/==/' >$(FLOORS)/floors.txt
+	echo 'numcodecs<0.16' >>$(FLOORS)/floors.txt # zarr 2.18.0 needs this, but does not say so
 	$(FLOORS)/bin/python $(PIP_INSTALL) -c $(FLOORS)/floors.txt 'pip>=23.1' \
 		scikit-build-core pybind11 cmake ninja
 	$(FLOORS)/bin/python $(PIP_INSTALL) -c $(FLOORS)/floors.txt --no-build-isolation \

@@ -6,6 +6,7 @@ import posixpath
 from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
@@ -41,7 +42,8 @@ def open_npy(file: StoredFile) -> Reader:
     if file.location.is_local and not file.is_small:
         array = np.load(file.location.path, mmap_mode="r", allow_pickle=False)
     else:
-        array = npy.read_array(file.buffered(), allow_pickle=False)
+        # Older NumPy takes any BufferedReader for a file on disk.
+        array = npy.read_array(pa.PythonFile(file.buffered(), "r"), allow_pickle=False)
     found = {name: array[name] for name in header.dtype.names or ()} or {"action": array}
     headers = {name: Header(values.shape, values.dtype) for name, values in found.items()}
     return open_arrays(file, file.signature(), headers, found.__getitem__)
