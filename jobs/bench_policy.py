@@ -16,7 +16,7 @@ from policybench.runs import AIDS, Places, carry_out, takes_aid
 from policybench.table import tables
 
 from motionpiece.cli import main
-from motionpiece.cluster import InProcess, open_executor
+from motionpiece.execution import InProcess, open_executor
 
 TASKS = (
     "pusht",

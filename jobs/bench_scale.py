@@ -22,9 +22,9 @@ from matplotlib.figure import Figure
 
 from motionpiece import Tokenizer
 from motionpiece.cli import main
-from motionpiece.cluster import Executor, InProcess, ShardSpec, open_executor
 from motionpiece.datasets import Segment, open_dataset, simulate
 from motionpiece.datasets.for_jobs import recording_of
+from motionpiece.execution import Executor, InProcess, ShardSpec, open_executor
 from motionpiece.fit.options import OPTIONS
 from motionpiece.pipeline import FitRequest, encode_datasets, fit_datasets
 from motionpiece.storage import Location

@@ -22,9 +22,9 @@ from benchlib.corpus import BASES, read_episodes
 
 from motionpiece.cells.shards import RoundLog, Shard, Shards
 from motionpiece.cli import main
-from motionpiece.cluster import InProcess, ShardSpec
-from motionpiece.cluster.executor import ToRepeat
 from motionpiece.datasets import Selection
+from motionpiece.execution import InProcess, ShardSpec
+from motionpiece.execution.executor import ToRepeat
 from motionpiece.fit.from_datasets import FitResult
 from motionpiece.fit.options import DEFAULT_BASIS
 from motionpiece.pipeline import FitRequest, fit_datasets

@@ -17,7 +17,7 @@ from motionpiece.cli import console, main
 from motionpiece.cli.encode import encode
 from motionpiece.cli.evaluate import evaluate
 from motionpiece.cli.fit import fit
-from motionpiece.cluster import open_executor
+from motionpiece.execution import open_executor
 from motionpiece.storage import Location
 
 _OPTIONS = [

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from motionpiece.cluster.quiet import QUIET
+from motionpiece.execution.quiet import QUIET
 
 # Ray reads these once, so they are set before any test imports it.
 os.environ.update(QUIET, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))

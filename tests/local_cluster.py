@@ -19,7 +19,7 @@ import ray  # noqa: F401 - it brings psutil
 # isort: split
 import psutil  # type: ignore[import-untyped]
 
-from motionpiece.cluster.quiet import head_environment
+from motionpiece.execution.quiet import head_environment
 
 Found = TypeVar("Found")
 Node = subprocess.Popen[bytes]

@@ -7,9 +7,9 @@ from tests.shared_data import ROOT
 
 PACKAGE = ROOT / "service" / "motionpiece"
 ORDER = """errors progress _native stores storage shell documents cells quantize tokenizer datasets
-outputs loss cluster fit pipeline probe evaluation adapters notebook cli __main__"""
+outputs loss execution fit pipeline probe evaluation adapters notebook cli __main__"""
 FITS_ITSELF = PACKAGE / "tokenizer" / "tokenizer.py"  # `Tokenizer.fit` calls on a later stage
-HOMES = {"ray": "cluster", "cupy": "loss"}
+HOMES = {"ray": "execution", "cupy": "loss"}
 
 
 def imports(file):

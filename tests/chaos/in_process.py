@@ -22,7 +22,7 @@ from pathlib import Path
 import click
 import pytest
 
-from motionpiece.cluster import InProcess
+from motionpiece.execution import InProcess
 from motionpiece.fit import checkpoint
 from motionpiece.pipeline import verify_folder
 from motionpiece.storage import Location

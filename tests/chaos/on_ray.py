@@ -16,7 +16,7 @@ from typing import Any
 
 import click
 
-from motionpiece.cluster.quiet import QUIET
+from motionpiece.execution.quiet import QUIET
 from motionpiece.storage import Location
 from tests.chaos.cases import Case, Tally
 from tests.local_cluster import LocalCluster, kill, kill_family, wait_until

@@ -6,9 +6,9 @@ import pytest
 
 from motionpiece import Tokenizer
 from motionpiece.cli import main
-from motionpiece.cluster import InProcess
 from motionpiece.datasets import open_dataset
 from motionpiece.datasets.simulate import write_pick_and_place
+from motionpiece.execution import InProcess
 from motionpiece.pipeline import encode_datasets
 from tests.motions import smooth_episodes
 from tests.pipeline.conftest import write_episodes

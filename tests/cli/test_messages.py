@@ -12,7 +12,7 @@ import pytest
 
 from motionpiece import Tokenizer, shell
 from motionpiece.cli import main
-from motionpiece.cluster import InProcess
+from motionpiece.execution import InProcess
 from motionpiece.fit.checkpoint import Checkpoint
 from motionpiece.pipeline import FitRequest, fit_datasets
 from motionpiece.storage import Location

@@ -8,7 +8,7 @@ import pytest
 import ray
 
 from motionpiece import Tokenizer
-from motionpiece.cluster import InProcess, open_executor
+from motionpiece.execution import InProcess, open_executor
 from motionpiece.pipeline import FitRequest, encode_datasets, fit_datasets
 from tests.local_cluster import LocalCluster, wait_until
 

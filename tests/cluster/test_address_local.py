@@ -22,7 +22,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs 127.0.0.2
 JOBS = """
 import json, os, sys
 from motionpiece.cli import command_line
-from motionpiece.cluster import open_executor
+from motionpiece.execution import open_executor
 
 fit, encode = json.loads(sys.argv[1])
 command_line.main([*fit, "--address", "local", "--shards", "2"], standalone_mode=False)

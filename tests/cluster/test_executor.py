@@ -10,9 +10,9 @@ import pytest
 import ray
 
 import motionpiece
-from motionpiece.cluster import open_executor
-from motionpiece.cluster.on_ray import OnRay
 from motionpiece.errors import ClusterError, MotionPieceWarning
+from motionpiece.execution import open_executor
+from motionpiece.execution.on_ray import OnRay
 from motionpiece.storage import Location
 from tests.local_cluster import free_port, wait_until
 from tests.s3 import s3_url  # noqa: F401

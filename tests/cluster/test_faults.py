@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 import ray
 
-from motionpiece.cluster.actors import MAX_ATTEMPTS, ActorShards
 from motionpiece.errors import ClusterError, DatasetError
+from motionpiece.execution.actors import MAX_ATTEMPTS, ActorShards
 from tests.cluster import faults
 from tests.cluster.faults import Rigged, noted
 from tests.cluster.stalling_driver import STALLED_PART

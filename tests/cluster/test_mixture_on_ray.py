@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from motionpiece.cluster import InProcess
+from motionpiece.execution import InProcess
 from motionpiece.pipeline import FitRequest, fit_datasets
 from tests.mixtures.making import arm, mixture, write
 

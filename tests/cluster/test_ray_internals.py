@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import motionpiece
-from motionpiece.cluster.ray_internals import HeadCounters, printable_job_name
+from motionpiece.execution.ray_internals import HeadCounters, printable_job_name
 
 MOVED = f"Ray {version('ray')} has moved or changed what cluster/ray_internals.py uses"
 
@@ -25,7 +25,7 @@ def test_no_other_file_uses_them():
 @pytest.mark.parametrize(("setting", "loopback"), [("0", True), ("1", False)])
 def test_the_loopback_flag_follows_its_setting(setting, loopback):
     """Ray is imported, and not started."""
-    code = "from motionpiece.cluster import ray_internals as r; print(r.binds_loopback_only())"
+    code = "from motionpiece.execution import ray_internals as r; print(r.binds_loopback_only())"
     environment = {**os.environ, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": setting}
     found = subprocess.run(
         [sys.executable, "-c", code], env=environment, capture_output=True, text=True

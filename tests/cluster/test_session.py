@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from motionpiece.cluster.session import restoring_environment
+from motionpiece.execution.session import restoring_environment
 
 
 def test_the_environment_is_restored_even_after_an_error(monkeypatch):

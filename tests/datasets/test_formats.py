@@ -11,11 +11,11 @@ import pyarrow.dataset
 import pytest
 
 from motionpiece import Tokenizer
-from motionpiece.cluster import open_executor
 from motionpiece.datasets import tables
 from motionpiece.datasets.for_jobs import identify
 from motionpiece.datasets.readers import stored
 from motionpiece.errors import DatasetError, StorageError
+from motionpiece.execution import open_executor
 from motionpiece.pipeline import encode_datasets
 from motionpiece.storage import Location, StoreUnavailableError
 from tests.datasets import formats

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from motionpiece.cluster import InProcess
 from motionpiece.datasets import Selection
 from motionpiece.evaluation import evaluate
+from motionpiece.execution import InProcess
 
 EVERYTHING = Selection()
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from motionpiece import MotionPieceError, Tokenizer
-from motionpiece.cluster import InProcess
 from motionpiece.datasets import Selection
 from motionpiece.evaluation import evaluating
+from motionpiece.execution import InProcess
 from motionpiece.quantize import chunks as chunking
 from tests.evaluation.making import evaluated, waves, write_dataset
 

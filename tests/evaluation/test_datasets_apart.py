@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from motionpiece import MotionPieceError, Tokenizer
-from motionpiece.cluster import InProcess
 from motionpiece.datasets import Selection
 from motionpiece.evaluation import Evaluation, summary_rows
 from motionpiece.evaluation.report import render_report
+from motionpiece.execution import InProcess
 from motionpiece.pipeline import FitRequest, fit_datasets
 from tests.evaluation.making import evaluated, waves, write_dataset
 from tests.shared_data import shared_path

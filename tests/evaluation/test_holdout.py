@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from motionpiece import MotionPieceError, MotionPieceWarning, Tokenizer
-from motionpiece.cluster import InProcess
 from motionpiece.evaluation import holdout
+from motionpiece.execution import InProcess
 from motionpiece.loss.device import why_no_gpu
 from tests.evaluation.making import evaluated, waves, write_dataset
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from motionpiece import Tokenizer
-from motionpiece.cluster import open_executor
 from motionpiece.evaluation import evaluating, score_logits
+from motionpiece.execution import open_executor
 from tests.evaluation.making import evaluated, waves, write_dataset
 from tests.evaluation.test_scoring import TABLE, scored, write
 

@@ -8,10 +8,10 @@ import pytest
 
 from motionpiece import Tokenizer
 from motionpiece.cli.evaluate import evaluate as command
-from motionpiece.cluster import InProcess
 from motionpiece.evaluation import Evaluation, evaluate, summary_rows, write_report
 from motionpiece.evaluation.charts import Axis, Chart
 from motionpiece.evaluation.report import render_report
+from motionpiece.execution import InProcess
 from tests.evaluation.making import EVERYTHING, evaluated, strict_json, waves, write_dataset
 
 AWKWARD = ["<script>alert(1)</script>", '"><img src=x> $\\frac{a}$', "[bold]{{ 7*7 }}\x1b[2J é"]

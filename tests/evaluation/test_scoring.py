@@ -5,9 +5,9 @@ import pytest
 
 from motionpiece import MotionPieceError
 from motionpiece.cli.loss import loss as command
-from motionpiece.cluster import InProcess
 from motionpiece.evaluation import logits as reading
 from motionpiece.evaluation import score_logits
+from motionpiece.execution import InProcess
 from motionpiece.loss.device import why_no_gpu
 from tests.evaluation.making import strict_json
 

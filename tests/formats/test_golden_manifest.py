@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from motionpiece.cluster import InProcess
+from motionpiece.execution import InProcess
 from motionpiece.pipeline import decode_folder, encode_datasets, verify_folder
 from tests.pipeline.conftest import read_folder, snapshot
 

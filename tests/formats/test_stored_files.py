@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from motionpiece import Tokenizer
-from motionpiece.cluster import InProcess
+from motionpiece.execution import InProcess
 from motionpiece.pipeline import FitRequest, decode_folder, encode_datasets, fit_datasets
 from tests.pipeline.conftest import read_folder, snapshot
 

@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 
 from motionpiece import Tokenizer
-from motionpiece.cluster import InProcess
+from motionpiece.execution import InProcess
 from motionpiece.pipeline import decode_folder, encode_datasets
 from tests.motions import smooth_episodes
 from tests.pipeline.conftest import write_episodes

@@ -21,8 +21,8 @@ import pyarrow.parquet as pq
 
 from motionpiece import Limits, Tokenizer
 from motionpiece.adapters import IdMap, MotionPieceProcessor, Normalization
-from motionpiece.cluster import InProcess
 from motionpiece.datasets import Selection
+from motionpiece.execution import InProcess
 from motionpiece.pipeline import FitRequest, checkpoint, encode_datasets, fit_datasets
 from tests.formats import cases
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from motionpiece import Tokenizer
-from motionpiece.cluster import InProcess
+from motionpiece.execution import InProcess
 from motionpiece.pipeline import encode_datasets, fit_datasets
 from tests.formats.cases import ARM, CASES, GOLDEN, LEFT, ROBOTS, WRIST, fit_arguments
 from tests.formats.test_stored_files import REQUEST

@@ -13,7 +13,7 @@ import click
 import motionpiece
 from motionpiece.adapters import MotionPieceProcessor
 from motionpiece.cli import command_line
-from motionpiece.cluster import InProcess
+from motionpiece.execution import InProcess
 from tests.formats.cases import GOLDEN
 
 # Users get these classes from calls and never construct them, so only their members are listed.

@@ -4,8 +4,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from motionpiece import MotionPieceWarning
-from motionpiece.cluster import InProcess
 from motionpiece.datasets import Selection
+from motionpiece.execution import InProcess
 from motionpiece.fit.options import FitRequest
 from motionpiece.pipeline import fit_datasets
 from motionpiece.pipeline.inputs import open_for

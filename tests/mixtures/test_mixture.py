@@ -9,8 +9,8 @@ import pyarrow.dataset
 import pytest
 
 from motionpiece import MotionPieceError, Tokenizer
-from motionpiece.cluster import InProcess
 from motionpiece.datasets import Selection
+from motionpiece.execution import InProcess
 from motionpiece.pipeline import FitRequest, fit_datasets
 from tests.mixtures.making import JOINTS, QUICK, arm, mixture, numbers, poses, write
 

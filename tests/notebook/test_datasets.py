@@ -13,7 +13,7 @@ import pytest
 import motionpiece
 from motionpiece import MotionPieceError, MotionPieceWarning, Tokenizer
 from motionpiece.cli import main
-from motionpiece.cluster import open_executor
+from motionpiece.execution import open_executor
 from tests.datasets.test_hub import hub  # noqa: F401
 from tests.evaluation.making import waves, write_dataset
 from tests.motions import file_bytes

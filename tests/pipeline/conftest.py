@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from motionpiece import Tokenizer
-from motionpiece.cluster import InProcess
+from motionpiece.execution import InProcess
 from motionpiece.pipeline import encode_datasets
 
 

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from motionpiece import MotionPieceWarning
-from motionpiece.cluster import InProcess
 from motionpiece.errors import MotionPieceError, StorageError
+from motionpiece.execution import InProcess
 from motionpiece.pipeline import decode_folder, verify_folder
 from motionpiece.pipeline import encode as encode_module
 from tests.pipeline.conftest import encode, snapshot, write_episodes

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from motionpiece import MotionPieceWarning, Tokenizer
-from motionpiece.cluster import InProcess
 from motionpiece.datasets import Selection, open_dataset
 from motionpiece.errors import FormatError, StorageError
+from motionpiece.execution import InProcess
 from motionpiece.pipeline import (
     FitRequest,
     decode_folder,

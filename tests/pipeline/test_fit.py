@@ -7,10 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from motionpiece import documents
-from motionpiece.cluster import InProcess
 from motionpiece.datasets import Selection
 from motionpiece.datasets.simulate import write_varied_motion
 from motionpiece.errors import FormatError, StorageError
+from motionpiece.execution import InProcess
 from motionpiece.fit import checkpoint
 from motionpiece.fit.planning import plan_datasets
 from motionpiece.fit.sharding import shard_specs

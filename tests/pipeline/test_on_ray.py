@@ -3,7 +3,7 @@
 import numpy as np
 
 from motionpiece import Tokenizer
-from motionpiece.cluster import InProcess, open_executor
+from motionpiece.execution import InProcess, open_executor
 from motionpiece.fit.options import FitRequest
 from motionpiece.pipeline import fit_datasets
 from tests.motions import smooth_episodes

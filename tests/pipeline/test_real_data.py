@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from motionpiece.cluster import InProcess
 from motionpiece.datasets import open_dataset
+from motionpiece.execution import InProcess
 from motionpiece.pipeline import FitRequest, encode_datasets, fit_datasets
 from tests.pipeline.conftest import expected_chunks, read_folder
 from tests.shared_data import shared_path

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from motionpiece.cluster import InProcess
 from motionpiece.errors import MotionPieceError, StorageError
+from motionpiece.execution import InProcess
 from motionpiece.pipeline import claims, verify_folder
 from motionpiece.storage import Location
 from tests.pipeline.conftest import encode, snapshot

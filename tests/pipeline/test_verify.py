@@ -11,8 +11,8 @@ import pytest
 
 from motionpiece import MotionPieceWarning, Tokenizer
 from motionpiece.cli import main
-from motionpiece.cluster import InProcess
 from motionpiece.datasets import Selection
+from motionpiece.execution import InProcess
 from motionpiece.pipeline import decode_folder, encode_datasets, verify_folder
 from motionpiece.pipeline import encode as encode_module
 from tests.pipeline.conftest import encode, read_folder, snapshot, write_episodes

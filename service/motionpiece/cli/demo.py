@@ -35,9 +35,9 @@ def demo(output: str, overwrite: bool, as_json: bool) -> None:
 
 
 def _run(folder: Location, overwrite: bool) -> dict[str, Any]:
-    from motionpiece.cluster import InProcess, open_executor
     from motionpiece.datasets import Selection
     from motionpiece.evaluation import evaluate, write_report
+    from motionpiece.execution import InProcess, open_executor
     from motionpiece.pipeline import (
         FitRequest,
         decode_folder,

@@ -42,7 +42,7 @@ def encode(
 
     Run again, it does only the parts that are missing or damaged.
     """
-    from motionpiece.cluster import open_executor
+    from motionpiece.execution import open_executor
     from motionpiece.pipeline import encode_datasets
 
     started, tokenizer = time.monotonic(), Tokenizer.load(tokenizer_path)
@@ -70,7 +70,7 @@ def decode(
     **settings: Any,
 ) -> None:
     """Turn a folder that encode wrote back into chunks of actions."""
-    from motionpiece.cluster import open_executor
+    from motionpiece.execution import open_executor
     from motionpiece.pipeline import decode_folder
 
     started, tokenizer = time.monotonic(), Tokenizer.load(tokenizer_path)

@@ -81,8 +81,8 @@ def evaluate(
 ) -> None:
     """Measure how faithful, short and learnable a tokenizer's tokens are."""
     from motionpiece import Tokenizer, evaluation
-    from motionpiece.cluster import open_executor
     from motionpiece.evaluation.formatting import short_names
+    from motionpiece.execution import open_executor
 
     files = list(dict.fromkeys(map(Location.of, tokenizers)))
     if report is not None:

@@ -102,7 +102,7 @@ def fit(
 
     Run again after an interruption, it continues from its checkpoint.
     """
-    from motionpiece.cluster import open_executor
+    from motionpiece.execution import open_executor
     from motionpiece.pipeline import fit_datasets
 
     started = time.monotonic()

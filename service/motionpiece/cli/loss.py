@@ -48,8 +48,8 @@ def loss(
     threads: int,
 ) -> None:
     """Score a model's logits, stored in Parquet or Arrow files, against their targets."""
-    from motionpiece.cluster import open_executor
     from motionpiece.evaluation import score_logits
+    from motionpiece.execution import open_executor
 
     with open_executor(address, threads) as executor, progress() as observe:
         score = score_logits(

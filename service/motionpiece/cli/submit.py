@@ -33,7 +33,7 @@ def submit(
     arguments = ("--json", *arguments) if as_json else arguments
     _JOBS[name].make_context(name, list(arguments))  # a mistyped option is refused here and now
 
-    from motionpiece.cluster.submission import JobsApi
+    from motionpiece.execution.submission import JobsApi
 
     api = JobsApi(address)
     job = api.submit([name, *arguments])

@@ -30,7 +30,7 @@ def verify(
 
     Given the datasets, it also checks that each chunk has its row and is within tolerance.
     """
-    from motionpiece.cluster import open_executor
+    from motionpiece.execution import open_executor
     from motionpiece.pipeline import verify_folder
 
     given = Tokenizer.load(tokenizer_path) if tokenizer_path else None

@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 
 from motionpiece.cells.arguments import whole
-from motionpiece.cluster import Executor
 from motionpiece.datasets import Dataset, Selection
 from motionpiece.datasets.for_jobs import stride_for
 from motionpiece.datasets.robots import columns_of
@@ -22,6 +21,7 @@ from motionpiece.evaluation.imitation import WAYPOINTS
 from motionpiece.evaluation.report import Report
 from motionpiece.evaluation.results import Example, Probe, TokenizerResult
 from motionpiece.evaluation.tally import ChunkAddress, Tally
+from motionpiece.execution import Executor
 from motionpiece.loss.device import resolve_device
 from motionpiece.pipeline.inputs import open_for
 from motionpiece.progress import Observer, ignore

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from motionpiece.cluster import Executor
 from motionpiece.datasets.listing import list_dataset
 from motionpiece.errors import DatasetError
 from motionpiece.evaluation import logits as reading
 from motionpiece.evaluation.logits import BadRowError, FileSlice, Predictions
+from motionpiece.execution import Executor
 from motionpiece.loss import cross_entropy, numpy_backend
 from motionpiece.loss.device import Device, resolve_device
 from motionpiece.progress import Observer, ignore

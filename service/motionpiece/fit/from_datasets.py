@@ -11,11 +11,11 @@ from functools import cache, partial
 from motionpiece import outputs
 from motionpiece.cells.arguments import whole
 from motionpiece.cells.shards import Round, calls_to_repeat
-from motionpiece.cluster import Executor, InProcess
 from motionpiece.datasets import Selection, Skipped
 from motionpiece.datasets.for_jobs import Wheres, identify
 from motionpiece.datasets.sampling import read_sample
 from motionpiece.errors import MotionPieceWarning
+from motionpiece.execution import Executor, InProcess
 from motionpiece.fit.checkpoint import Checkpoint, interrupted_basis
 from motionpiece.fit.driver import fit_model
 from motionpiece.fit.fitted import Fitted

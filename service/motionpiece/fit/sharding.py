@@ -11,9 +11,9 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from motionpiece import _native
-from motionpiece.cluster import ShardSpec
 from motionpiece.datasets import Segment, Skipped
 from motionpiece.datasets.for_jobs import files_of, recording_of
+from motionpiece.execution import ShardSpec
 from motionpiece.fit.episode_shard import EpisodeShard
 from motionpiece.fit.planning import Planned
 from motionpiece.fit.shard import FitShard

@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from motionpiece.cluster import Executor, InProcess, open_executor
 from motionpiece.datasets import Selection
 from motionpiece.errors import DatasetError, StorageError
+from motionpiece.execution import Executor, InProcess, open_executor
 from motionpiece.notebook import sources
 from motionpiece.notebook.options import episode_ranges, selection_of, texts
 from motionpiece.storage import Location
@@ -88,7 +88,7 @@ def _from_lerobot(
 def _from_ray(
     dataset: Any, file: Path, options: Mapping[str, Any], state: Sequence[str]
 ) -> Location:
-    from motionpiece.cluster.ray_datasets import write_episodes
+    from motionpiece.execution.ray_datasets import write_episodes
 
     wanted = [*texts(options.get("column")), *texts(options.get("relative_to")), *state]
     write_episodes(dataset, file, wanted, options.get("episode_column"))

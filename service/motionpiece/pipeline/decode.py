@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from motionpiece import documents
-from motionpiece.cluster import Executor
 from motionpiece.errors import FormatError, MotionPieceError
+from motionpiece.execution import Executor
 from motionpiece.outputs import Guard
 from motionpiece.pipeline.encode import FolderResult, largest_errors
 from motionpiece.pipeline.folder import PartFile, Work, fill

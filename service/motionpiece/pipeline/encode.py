@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from motionpiece.cells.arguments import whole
-from motionpiece.cluster import Executor
 from motionpiece.datasets import Dataset, Segment, Selection, Skipped
 from motionpiece.datasets.for_jobs import Wheres, files_of, identify, without_value_hashes
 from motionpiece.documents import Document
+from motionpiece.execution import Executor
 from motionpiece.outputs import Guard
 from motionpiece.pipeline import inputs
 from motionpiece.pipeline.folder import PartFile, Work, fill

@@ -15,8 +15,8 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from motionpiece import documents
-from motionpiece.cluster import Executor
 from motionpiece.errors import FormatError, MotionPieceError, MotionPieceWarning, StorageError
+from motionpiece.execution import Executor
 from motionpiece.pipeline import records
 from motionpiece.pipeline.claims import Claim, claimed
 from motionpiece.pipeline.contents import Contents, belongs, is_part_name, survey

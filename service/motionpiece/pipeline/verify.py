@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from motionpiece import documents
-from motionpiece.cluster import Executor
 from motionpiece.datasets import Dataset, Segment, Selection
 from motionpiece.datasets.for_jobs import Wheres, identify, recording_of
 from motionpiece.datasets.listing import list_dataset
@@ -19,6 +18,7 @@ from motionpiece.datasets.mixture_file import mixture_of
 from motionpiece.datasets.selection import some
 from motionpiece.documents import Document
 from motionpiece.errors import FormatError, MotionPieceError, MotionPieceWarning, StorageError
+from motionpiece.execution import Executor
 from motionpiece.pipeline import inputs
 from motionpiece.pipeline.contents import survey
 from motionpiece.pipeline.decode import decoded

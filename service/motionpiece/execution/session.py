@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from motionpiece.cluster.quiet import LOCAL, head_environment
-from motionpiece.cluster.ray_internals import binds_loopback_only, printable_job_name
 from motionpiece.errors import ClusterError
+from motionpiece.execution.quiet import LOCAL, head_environment
+from motionpiece.execution.ray_internals import binds_loopback_only, printable_job_name
 from motionpiece.storage import one_line
 
 TOKEN_ADVICE = "set RAY_AUTH_TOKEN or RAY_AUTH_TOKEN_PATH to the cluster's token"

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from motionpiece.cluster.executor import Executor, InProcess
-from motionpiece.cluster.quiet import LOCAL
+from motionpiece.execution.executor import Executor, InProcess
+from motionpiece.execution.quiet import LOCAL
 
 
 @contextmanager
@@ -21,9 +21,9 @@ def open_executor(address: str | None = None, threads: int = 1) -> Iterator[Exec
     if not address:
         yield InProcess(threads)
         return
-    from motionpiece.cluster.session import connected
+    from motionpiece.execution.session import connected
 
     with connected(address):
-        from motionpiece.cluster.on_ray import OnRay
+        from motionpiece.execution.on_ray import OnRay
 
         yield OnRay(check_nodes=address != LOCAL)

@@ -13,10 +13,10 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from motionpiece.cells.shards import Shard, Shards
-from motionpiece.cluster.actors import ActorShards, worker_nodes
-from motionpiece.cluster.build import build_id
-from motionpiece.cluster.executor import Item, Result, ShardSpec, ToRepeat
 from motionpiece.errors import ClusterError, MotionPieceWarning
+from motionpiece.execution.actors import ActorShards, worker_nodes
+from motionpiece.execution.build import build_id
+from motionpiece.execution.executor import Item, Result, ShardSpec, ToRepeat
 from motionpiece.loss.device import why_no_gpu
 
 Node = dict[str, Any]
@@ -60,7 +60,7 @@ class OnRay:
         label: Callable[[Item], str] = str,
         gpu: bool = False,
     ) -> Iterator[Result]:
-        from motionpiece.cluster.batches import map_batches  # Ray Data is slow to import
+        from motionpiece.execution.batches import map_batches  # Ray Data is slow to import
 
         if not gpu:
             return map_batches(task, items, label, {}, self.workers)
@@ -82,7 +82,7 @@ def _check_builds(nodes: Sequence[Node]) -> None:
     # A nested function travels by value, so it runs where the package is missing.
     def installed_build() -> str:
         try:
-            from motionpiece.cluster import build
+            from motionpiece.execution import build
 
             return f"has motionpiece {build.build_id()}"
         except Exception as error:

@@ -17,11 +17,11 @@ import ray
 import ray.data
 from ray import cloudpickle
 
-from motionpiece.cluster.actors import MAX_ATTEMPTS
-from motionpiece.cluster.build import build_id, require_build
-from motionpiece.cluster.executor import Item, Result
-from motionpiece.cluster.ray_internals import HeadCounters
 from motionpiece.errors import ClusterError, MotionPieceError
+from motionpiece.execution.actors import MAX_ATTEMPTS
+from motionpiece.execution.build import build_id, require_build
+from motionpiece.execution.executor import Item, Result
+from motionpiece.execution.ray_internals import HeadCounters
 
 _pickle: Any = cloudpickle
 _REPORTED = (MotionPieceError, MemoryError)

@@ -10,9 +10,9 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from motionpiece.cells.shards import Call, RoundLog, Shard, Shards, timed_call
-from motionpiece.cluster.build import build_id, require_build
-from motionpiece.cluster.executor import ShardSpec, ToRepeat
 from motionpiece.errors import ClusterError, MotionPieceError
+from motionpiece.execution.build import build_id, require_build
+from motionpiece.execution.executor import ShardSpec, ToRepeat
 from motionpiece.storage import one_line
 
 MAX_ATTEMPTS = 5

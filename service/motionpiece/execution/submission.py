@@ -14,8 +14,8 @@ from aiohttp import ClientError
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobStatus, JobSubmissionClient
 
-from motionpiece.cluster.session import TOKEN_ADVICE, restoring_environment
 from motionpiece.errors import ClusterError
+from motionpiece.execution.session import TOKEN_ADVICE, restoring_environment
 from motionpiece.storage import one_line
 
 _OVERRIDES = ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS")  # Ray prefers these to a given address
