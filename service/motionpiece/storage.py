@@ -23,10 +23,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import parse_qsl, quote, unquote
 
 from motionpiece.errors import StorageError
-from motionpiece.stores import Hub, filesystem_for, insisting, read_range
+from motionpiece.stores import Store, connect, insisting, read_range
 from motionpiece.stores import is_passing as is_passing
 
 # pyarrow's own parser connects to the store, and cannot give a URI back without its secrets.
@@ -37,6 +37,9 @@ _URI = re.compile(
     re.DOTALL,
 )
 _TEMPORARY = re.compile(r"\..*\.[0-9a-f]{32}\.tmp", re.DOTALL)
+_WRITABLE = ("s3", "gs", "gcs", "abfs", "abfss")
+_STORE_SETTINGS = ("AWS_", "AZURE_", "GOOGLE_", "HF_")
+_SECRET_OPTIONS = ("sig", "client_secret")
 _PUBLIC_OPTIONS = ("region", "scheme", "endpoint_override")
 
 
@@ -166,9 +169,16 @@ class Location:
                 os.rmdir(path) if self.is_local else insisting(lambda: filesystem.delete_dir(path))
 
     def move_to(self, target: Location) -> None:
-        """Within one store. On an object store this is a copy and a delete, so not atomic."""
+        """Moves this file within one store.
+
+        On an object store this is a copy and a delete, so a crash can leave both files.
+        """
         with self._changing("move") as (filesystem, path):
-            insisting(lambda: filesystem.move(path, target._filesystem()[1]))
+            if self.is_local or self._store().moves:
+                insisting(lambda: filesystem.move(path, target._filesystem()[1]))
+            else:
+                target.write_bytes(self.read_bytes())
+                self.delete()
 
     def make_dirs(self) -> None:
         with self._changing("create") as (filesystem, path):
@@ -237,12 +247,8 @@ class Location:
                 os.close(folder)
 
     def _upload(self, data: bytes | bytearray | memoryview) -> None:
-        def upload() -> None:
-            with filesystem.open_output_stream(path, compression=None) as stream:
-                stream.write(data)
-
-        with self._changing("write") as (filesystem, path):
-            insisting(upload)
+        with self._changing("write") as (_, path):
+            self._store().put(path, data)
 
     def _entry(self) -> Entry | None:
         with self._failing_to("read"):
@@ -265,18 +271,24 @@ class Location:
             from pyarrow.fs import LocalFileSystem
 
             return LocalFileSystem(), os.fsencode(self.path)  # As bytes, it need not be UTF-8.
+        store = self._store()
+        return store.filesystem, (store.prefix + self.path.lstrip("/")).rstrip("/")
+
+    def _store(self) -> Store:
         # A client keeps the settings that it was made with, and does not survive a fork. So both
         # are in the key that it is cached under.
-        settings = [item for item in os.environ.items() if item[0].startswith(("AWS_", "HF_"))]
-        filesystem, prefix = _connect(replace(self, path=""), (os.getpid(), *sorted(settings)))
-        return filesystem, (prefix + self.path.lstrip("/")).rstrip("/")
+        settings = [item for item in os.environ.items() if item[0].startswith(_STORE_SETTINGS)]
+        return _connect(replace(self, path=""), (os.getpid(), *sorted(settings)))
 
     @contextmanager
     def _changing(self, verb: str) -> Iterator[tuple[Any, str | bytes]]:
         """`_filesystem`, for a call that changes the store."""
         with self._failing_to(verb):
-            if self.scheme == "hf":
-                raise OSError("hf:// locations are read-only")
+            if self.scheme and self.scheme not in _WRITABLE:
+                raise OSError(
+                    f"{self.scheme}:// locations are read-only, since a write that fails there "
+                    "could leave a part of a file; write to a folder, S3, GCS or Azure"
+                )
             try:
                 yield self._filesystem()
             except OSError as error:
@@ -293,7 +305,9 @@ class Location:
             raise
         except Exception as error:  # Each store's client has error types of its own.
             cause = one_line(error)
-            for secret in filter(None, (self.query, self.login, _quoted_login(self.login))):
+            signatures = [value for key, value in parse_qsl(self.query) if key in _SECRET_OPTIONS]
+            secrets = (self.query, self.login, _quoted_login(self.login), *signatures)
+            for secret in filter(None, (*secrets, *(quote(one, safe="") for one in signatures))):
                 cause = cause.replace(secret, "...")
             kind = StoreUnavailableError if is_passing(error) else StorageError
             raise kind(f"cannot {verb} {self}: {cause}") from None
@@ -308,12 +322,6 @@ def _quoted_login(login: str) -> str:
 
 
 @functools.lru_cache(maxsize=16)
-def _connect(store: Location, settings: tuple[object, ...]) -> tuple[Any, str]:
-    """A client for a store, and what its paths begin with (on S3, the bucket)."""
-    if store.scheme == "hf":
-        return Hub(), f"{store.host}/"
+def _connect(store: Location, settings: tuple[object, ...]) -> Store:
     login = f"{_quoted_login(store.login)}@" if store.login else ""
-    query = f"?{store.query}" if store.query else ""
-    # Asking for a made-up file "x" shows what pyarrow puts before a path on this kind of store.
-    filesystem, path = filesystem_for(f"{store.scheme}://{login}{store.host}/x{query}")
-    return filesystem, path.removesuffix("x")
+    return connect(f"{store.scheme}://{login}{store.host}", store.query)
