@@ -9,7 +9,6 @@ import pytest
 from motionpiece import Tokenizer
 from motionpiece.cli.evaluate import evaluate as command
 from motionpiece.evaluation import Evaluation, evaluate, summary_rows, write_report
-from motionpiece.evaluation.charts import Axis, Chart
 from motionpiece.evaluation.report import render_report
 from motionpiece.execution import InProcess
 from tests.evaluation.making import EVERYTHING, evaluated, strict_json, waves, write_dataset
@@ -43,7 +42,7 @@ def test_names_stay_text_and_the_page_needs_nothing_else(tmp_path, call):
     assert all(name in page.text for name in (*AWKWARD, "<iframe>&amp;", "<embed>.json"))
     assert "svg" in page.tags
     assert not page.tags & {"script", "img", "iframe", "embed", "link"}
-    assert not {name for name, _ in page.attributes} & {"src", "href"}
+    assert all(to[0] == "#" for name, to in page.attributes if name.endswith(("src", "href")))
     assert status == 0
     assert "[bold]{{ 7*7 }}" in out
     assert "\x1b" not in out
@@ -97,13 +96,15 @@ def test_an_error_beyond_the_tolerance_is_flagged(tmp_path):
     assert flagged == [False, True]
 
 
-def test_marks_line_up_with_their_ticks():
-    chart = Chart(Axis.decades(1, 1000), Axis.linear(-0.25, 0.5))
-    chart.line("", [10, 100], [-0.2, 0.4])
-    xs, ys = ({text: f"{at:g}" for at, text in ticks} for ticks in (chart.x_ticks, chart.y_ticks))
-    assert list(ys) == ["-0.2", "0", "0.2", "0.4"]
-    assert float(ys["0.4"]) < float(ys["0"])
-    assert chart.marks[0][1] == f"M{xs['10']},{ys['-0.2']} {xs['100']},{ys['0.4']}"
+def test_the_verdict_has_the_generated_error_and_no_bits(tmp_path):
+    episodes = waves([30] * 2)
+    result = evaluated(Tokenizer.fit(episodes, 8), write_dataset(tmp_path, episodes), probe_steps=1)
+    for results in ([result], [result, result]):
+        found = Evaluation(1, None, results)
+        verdict = Page(render_report(found).partition('<div class="pair">')[0]).text
+        for text in (verdict, str(summary_rows(found, result))):
+            assert f"{result.probe.generated_error:.1%}" in text
+            assert not re.search("(?i)bits per|unigram", text)
 
 
 def test_the_report_may_not_replace_a_tokenizer(demo_dataset, demo_tokenizer, call):

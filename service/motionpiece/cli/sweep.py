@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
-import warnings
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +9,6 @@ import click
 
 from motionpiece import outputs
 from motionpiece.cli import console, fit, options, summary
-from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.fit.options import FitRequest
 from motionpiece.shell import printable
 
@@ -69,12 +66,7 @@ def sweep(
     """
     from motionpiece.evaluation import sweep_plot, sweeping
 
-    if (output or not as_json) and importlib.util.find_spec("matplotlib") is None:
-        problem = "the plot needs matplotlib: pip install 'motionpiece[sweep]'"
-        if output:
-            raise MotionPieceError(problem)
-        warnings.warn(problem, MotionPieceWarning, stacklevel=1)
-    elif not as_json:
+    if not as_json:
         output = output or _USUAL_PLOT
     guard = outputs.Guard(datasets=datasets, overwrite=overwrite)
     target = None if output is None else guard.file(output, sweep_plot.PLOT)

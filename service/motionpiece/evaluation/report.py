@@ -2,45 +2,32 @@
 
 from __future__ import annotations
 
-import html
+import itertools
 import math
 from collections.abc import Sequence
-from importlib import resources
-from typing import NamedTuple
+from functools import partial
+from typing import Any
 
-import jinja2
 import numpy as np
 
-from motionpiece import __version__
-from motionpiece.evaluation import formatting
-from motionpiece.evaluation.charts import Axis, Chart
+from motionpiece.evaluation import pages
 from motionpiece.evaluation.results import Curve, Evaluation, Example, TokenizerResult
 from motionpiece.evaluation.summary import beyond_reach_text, summary_rows
 from motionpiece.shell import printable
 from motionpiece.storage import Location
 from motionpiece.tokenizer.tokenizer import Where
 
-_COLOURS = 6  # The style sheet's classes c0 to c5.
 _MOST_BINS = 80
 _OPEN_PANELS = 8
 
 Results = Sequence[TokenizerResult]
 
 
-class Panel(NamedTuple):
-    curve: Curve
-    chart: Chart
-
-
 class Report(Evaluation):
     """An evaluation that a notebook shows as the page, and a terminal as the summary."""
 
     def _repr_html_(self) -> str:
-        # A frame keeps the page's styles and the notebook's apart.
-        return (
-            f'<iframe sandbox title="MotionPiece report" srcdoc="{html.escape(_page(self))}" '
-            'style="width: 100%; height: 720px; border: 0; background: white"></iframe>'
-        )
+        return pages.framed(render_report(self))
 
     def __repr__(self) -> str:
         return "\n\n".join(
@@ -51,142 +38,105 @@ class Report(Evaluation):
 
 def write_report(evaluation: Evaluation, where: Where) -> None:
     """Writes the page, whole or not at all, to a path or a `pyarrow.fs` URI."""
-    Location.of(where).write_bytes(_page(evaluation).encode())
-
-
-def _page(evaluation: Evaluation) -> str:
-    # A file name that is not UTF-8 reaches here with surrogates in it.
-    return render_report(evaluation).encode(errors="replace").decode()
+    Location.of(where).write_bytes(render_report(evaluation).encode())
 
 
 def render_report(evaluation: Evaluation) -> str:
-    files = resources.files(__package__)
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(lambda name: (files / name).read_text("utf-8")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        amount=formatting.amount, percent=formatting.percent, counted=formatting.counted
-    )
     results = evaluation.tokenizers
-    return environment.get_template("report.html").render(
-        version=__version__,
+    return pages.render(
+        "evaluation/report.html",
         evaluation=evaluation,
         results=results,
-        colour=_colour,
         panels=_panels,
         beyond_reach_text=beyond_reach_text,
-        lengths_chart=_lengths_chart(results, evaluation.budget),
-        probe_chart=_probe_chart(results),
-        coverage_chart=_coverage_chart(results),
-        wrong_token_chart=_wrong_token_chart(results),
+        lengths_chart=pages.chart(partial(_draw_lengths, results, evaluation.budget)),
+        probe_chart=pages.chart(partial(_draw_learning, results)),
+        coverage_chart=pages.chart(partial(_draw_coverage, results)),
+        wrong_token_chart=pages.chart(partial(_draw_wrong_tokens, results)),
     )
 
 
-def _colour(number: int) -> str:
-    return f"c{number % _COLOURS}"
+def _coloured(results: Results) -> list[tuple[TokenizerResult, str]]:
+    return list(zip(results, itertools.cycle(pages.COLOURS)))
 
 
-def _lengths_chart(results: Results, budget: int | None) -> Chart:
+def _rule(axes: Any, x: float, label: str) -> None:
+    axes.axvline(x, color=pages.INK, linestyle="--", linewidth=0.8)
+    axes.text(x, 1.02, label, ha="center", transform=axes.get_xaxis_transform())
+
+
+def _draw_lengths(results: Results, budget: int | None, axes: Any) -> None:
     longest = max(result.tokens_per_chunk.longest for result in results)
     width = math.ceil((longest + 1) / _MOST_BINS)
     edges = np.arange(0, longest + width + 1, width) - 0.5
-    heights = []
-    for result in results:
+    for result, colour in _coloured(results):
         lengths, counts = np.array(result.tokens_per_chunk.histogram).T
-        heights.append(100 * np.histogram(lengths, edges, weights=counts)[0] / result.chunks)
-
+        shares = 100 * counts / result.chunks
+        style = {"histtype": "stepfilled", "facecolor": f"{colour}38", "edgecolor": colour}
+        axes.hist(lengths, edges, weights=shares, **style)
     # A budget far beyond the longest chunk would squeeze the histogram for nothing.
-    marked = budget if budget is not None and budget <= 2 * longest else None
-    chart = Chart(
-        Axis.linear(-0.5, max(edges[-1], 1.05 * (marked or 0)), "tokens in a chunk", finest=1),
-        Axis.linear(0, 1.05 * np.max(heights), "share of chunks", suffix="%"),
-    )
-    for number, height in enumerate(heights):
-        outline = edges.repeat(2), np.concatenate([[0], height.repeat(2), [0]])
-        chart.area(_colour(number), *outline)
-        chart.line(f"thin {_colour(number)}", *outline)
-    if marked is not None:
-        chart.rule(marked + 0.5, f"budget {marked}")
+    if budget is not None and budget <= 2 * longest:
+        _rule(axes, budget + 0.5, f"budget {budget}")
     elif len(results) == 1:
-        chart.rule(results[0].tokens_per_chunk.p99 + 0.5, "p99")
-    return chart
+        _rule(axes, results[0].tokens_per_chunk.p99 + 0.5, "p99")
+    axes.set(xlabel="tokens in a chunk", ylabel="% of chunks")
 
 
-def _probe_chart(results: Results) -> Chart | None:
-    probes = {number: result.probe for number, result in enumerate(results) if result.probe}
-    if not probes:
-        return None
-    bits = [value for probe in probes.values() for _, value in probe.curve]
-    margin = 0.1 * (max(bits) - min(bits)) + 0.01 * max(bits)
-    chart = Chart(
-        Axis.linear(0, max(probe.steps for probe in probes.values()), "training step", finest=1),
-        Axis.linear(max(0, min(bits) - margin), max(bits) + margin, "held-out bits per chunk"),
-    )
-    for number, probe in probes.items():
-        unigram = [probe.unigram_bits_per_chunk] * 2
-        chart.line(f"dashed {_colour(number)}", [0, probe.steps], unigram)
-        chart.line(_colour(number), *np.array(probe.curve).T)
-    return chart
+def _draw_learning(results: Results, axes: Any) -> None:
+    for result, colour in _coloured(results):
+        if probe := result.probe:
+            axes.axhline(probe.unigram_bits_per_chunk, color=colour, linestyle="--", linewidth=1)
+            axes.plot(*np.array(probe.curve).T, color=colour)
+    axes.set(xlabel="training step", ylabel="held-out bits per chunk")
 
 
-def _coverage_chart(results: Results) -> Chart:
-    chart = Chart(
-        Axis.decades(1, max(result.vocabulary.size for result in results), "commonest ids"),
-        Axis.linear(0, 100, "share of all tokens", suffix="%"),
-    )
-    for number, result in enumerate(results):
-        if result.vocabulary.coverage:
-            ranks, shares = np.array(result.vocabulary.coverage).T
-            chart.line(_colour(number), ranks, 100 * shares)
-    return chart
+def _draw_coverage(results: Results, axes: Any) -> None:
+    for result, colour in _coloured(results):
+        ranks, shares = np.reshape(result.vocabulary.coverage, (-1, 2)).T
+        axes.plot(ranks, 100 * shares, color=colour)
+    ids = max(10, *(result.vocabulary.size for result in results))
+    axes.set(xlim=(1, ids), ylim=(0, 101), xlabel="commonest ids", ylabel="% of all tokens")
+    _logarithmic(axes)
 
 
-def _wrong_token_chart(results: Results) -> Chart | None:
-    trials = {n: result.wrong_token for n, result in enumerate(results) if result.wrong_token}
-    if not trials:
-        return None
-    largest = max(trial.largest_error for trial in trials.values())
-    chart = Chart(
-        Axis.decades(0.1, max(10, largest), "largest error in the chunk, in tolerances"),
-        Axis.linear(0, 100, "share of trials at or below", suffix="%"),
-    )
-    for number, trial in trials.items():
-        chart.line(_colour(number), trial.percentiles, np.arange(101))
-    chart.rule(1, "tolerance")
-    return chart
+def _draw_wrong_tokens(results: Results, axes: Any) -> None:
+    largest = 10.0
+    for result, colour in _coloured(results):
+        if trials := result.wrong_token:
+            axes.plot(np.maximum(trials.percentiles, 0.1), np.arange(101), color=colour)
+            largest = max(largest, trials.largest_error)
+    _rule(axes, 1, "tolerance")
+    axes.set(xlim=(0.1, largest), xlabel="largest error in the chunk, in tolerances")
+    axes.set(ylim=(0, 101), ylabel="% of trials at or below")
+    _logarithmic(axes)
 
 
-def _panels(example: Example) -> tuple[list[Panel], list[Panel]]:
-    """A plot for each column: those shown at once, and those folded away.
+def _logarithmic(axes: Any) -> None:
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter("{x:,g}")
+    axes.minorticks_off()
+
+
+def _panels(example: Example) -> tuple[list[tuple[Curve, str]], list[tuple[Curve, str]]]:
+    """Returns a plot for each column: those shown at once, and those folded away.
 
     Columns that have an error come first for showing, and among them those that move most.
     """
     stillness = [-np.ptp(curve.original) / curve.tolerance for curve in example.curves]
     exact = [curve.original == curve.decoded for curve in example.curves]
     shown = set(np.lexsort((stillness, exact))[:_OPEN_PANELS].tolist())
-    panels = [Panel(curve, _curve_chart(curve)) for curve in example.curves]
+    panels = [(one, pages.chart(partial(_draw_curve, one), 2.8, 1.4)) for one in example.curves]
     return (
         [panel for place, panel in enumerate(panels) if place in shown],
         [panel for place, panel in enumerate(panels) if place not in shown],
     )
 
 
-def _curve_chart(curve: Curve) -> Chart:
+def _draw_curve(curve: Curve, axes: Any) -> None:
     original, frames = np.array(curve.original), np.arange(len(curve.original))
-    lower, upper = original - curve.tolerance, original + curve.tolerance
-    chart = Chart(
-        Axis.linear(0, len(frames) - 1, intervals=4, finest=1),
-        Axis.linear(lower.min() - curve.tolerance, upper.max() + curve.tolerance, intervals=5),
-        width=260,
-        height=124,
-        left=46,
-        top=6,
-    )
-    chart.area("band", np.append(frames, frames[::-1]), np.append(lower, upper[::-1]))
-    chart.line("thin original", frames, original)
-    chart.line("decoded", frames, curve.decoded)
-    return chart
+    band = original - curve.tolerance, original + curve.tolerance
+    marker = "." if len(frames) == 1 else ""
+    axes.fill_between(frames, *band, color=pages.BAND, linewidth=0)
+    axes.plot(frames, original, color=pages.INK, linewidth=0.9, marker=marker)
+    axes.plot(frames, curve.decoded, color=pages.COLOURS[0], linewidth=1.3, marker=marker)
+    axes.locator_params(nbins=4)

@@ -57,15 +57,9 @@ def summary_rows(evaluation: Evaluation, result: TokenizerResult) -> list[tuple[
             )
         )
     if probe := result.probe:
-        rows.append(
-            (
-                "Probe",
-                f"{probe.bits_per_chunk:.1f} bits per chunk, unigram "
-                f"{probe.unigram_bits_per_chunk:.1f} "
-                f"({counted(probe.held_out_episodes, 'held-out episode')}, {probe.device})",
-            )
-        )
-        rows.append(("Generated chunks", f"mean error {probe.generated_error:.1%} of the range"))
+        tested = f"{counted(probe.held_out_episodes, 'held-out episode')}, {probe.device}"
+        error = f"mean error {probe.generated_error:.1%} of the range"
+        rows.append(("Generated chunks", f"{error} ({tested})"))
     else:
         rows.append(("Probe", f"skipped: {result.probe_note}"))
     for entry in result.skipped:
