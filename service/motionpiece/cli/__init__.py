@@ -20,7 +20,7 @@ from motionpiece.storage import one_line
 if TYPE_CHECKING:
     import click
 
-_LIBRARIES = ("click", "rich", "pyarrow", "ray", "aiohttp", "jinja2", "threadpoolctl")
+_LIBRARIES = ("click", "rich", "pyarrow", "ray", "aiohttp", "jinja2", "matplotlib", "threadpoolctl")
 
 
 def main(arguments: Sequence[str] | None = None, command: click.Command | None = None) -> NoReturn:
