@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from motionpiece.datasets import describe
+from motionpiece.datasets.readers import csv_cells
 from motionpiece.errors import DatasetError
 from tests.datasets.writing import assert_reads, opened, read, warned
 
@@ -126,3 +127,103 @@ def test_logs_are_episodes_and_so_is_each_run_of_steps(saved, tmp_path):
     saved("score\n1\n", name="summary.csv")
     episodes = [[[1.5], [2.5], [3.5]], [[4.5], [5.5]], [[6.5], [7.5], [8.5]]]
     assert_reads(opened(tmp_path), episodes, [0, 0, 1])
+
+
+WAVES = np.sin(np.arange(400)[:, None] / 30 * np.linspace(0.5, 1.5, 4) + 1).round(4)
+LINES = [",".join(map(str, row)) for row in WAVES]
+
+
+@pytest.fixture(params=[1 << 20, 500])
+def any_block_size(request, monkeypatch):
+    monkeypatch.setattr(csv_cells, "_BLOCK_CHARACTERS", request.param)
+
+
+def with_notes(notes):
+    rows = (f"{line},{notes.get(row, 'ok')}\n" for row, line in enumerate(LINES))
+    return "a,b,c,d,note\n" + "".join(rows)
+
+
+@pytest.mark.usefixtures("any_block_size")
+@pytest.mark.parametrize("header", ["", "a,b,c,d\n"])
+@pytest.mark.parametrize(("word", "rows"), [("None", 120), ("", 390), ("waiting", 300)])
+def test_a_column_whose_numbers_start_late_is_not_dropped(saved, header, word, rows):
+    late = [f"{line.rpartition(',')[0]},{word}" for line in LINES[:rows]]
+    with pytest.raises(DatasetError, match=f"line {1 + bool(header)}: column '[d3]' (is|holds)"):
+        read(opened(saved(header + "\n".join(late + LINES[rows:]))))
+
+
+@pytest.mark.parametrize("header", ["", "a,b,c,d\n"])
+@pytest.mark.parametrize("first", ["0.5,,,", "0.5,None,None,None", "None,None,None,None"])
+def test_first_rows_that_are_mostly_gaps_are_no_titles(saved, header, first):
+    with pytest.raises(DatasetError, match=f"line {1 + bool(header)}: column"):
+        read(opened(saved(header + "\n".join([first, *LINES]))))
+
+
+@pytest.mark.usefixtures("any_block_size")
+@pytest.mark.parametrize(
+    "notes",
+    [{250: '"slow'}, {10: '"slow'}, {250: '"slow', 252: 'fast"'}, {250: '5" bolt,"slow'}],
+)
+def test_an_open_quote_is_refused(saved, notes):
+    with pytest.raises(DatasetError, match=f"line {min(notes) + 2} opens a quote before 'slow'"):
+        read(opened(saved(with_notes(notes))))
+
+
+@pytest.mark.usefixtures("any_block_size")
+def test_notes_may_hold_anything(saved):
+    notes = {row: '"one, and\n\n# two ""x"""' for row in range(0, 400, 7)}
+    notes |= {1: "x" * 200_000, 2: '5" bolt', 3: ' "a, b"'}
+    assert_reads(opened(saved(text := with_notes(notes))), [WAVES])
+    with pytest.raises(DatasetError, match=f"line {text.count(chr(10)) + 1}: column 'b' holds 'x'"):
+        read(opened(saved(text + "1,x,1,1,ok\n")))
+
+
+@pytest.mark.parametrize(
+    ("header", "columns"),
+    [
+        ("1,2,3,4", "action.0 action.1 action.2 action.3"),
+        ("left,,right,\nx,y,x,y", "left.x left.y right.x right.y"),
+        ("arm,,,grip\nx,y,z,", "arm.x arm.y arm.z grip"),
+        ("lift,0,1,2", "lift 0 1 2"),
+    ],
+)
+def test_headers_of_numbers_and_of_merged_cells(saved, header, columns):
+    dataset = opened(saved("\n".join([header, *LINES])))
+    assert dataset.columns == tuple(columns.split())
+    assert_reads(dataset, [WAVES])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("0,8415, 1,2312\n0,8515, 1,2412\n", "line 1 holds '0,8415, 1,2312'.*semicolons"),
+        ("0,8415,0,1312\n0,8515,-0,2412\n", "line 2 holds .*decimals and cells"),
+        ("1,2,3\n7,8,7\n", "line 1 holds '1,2,3', which may be a header or a frame"),
+        ("action_0,action_1\n1.5,open\n", "line 2: column 'action_1' holds 'open'"),
+        ("a,,c\n1.5,2,3\n", "column 2 holds numbers and has no name"),
+    ],
+)
+def test_what_could_change_the_columns_is_refused(saved, text, cause):
+    with pytest.raises(DatasetError, match=cause):
+        read(opened(saved(text)))
+
+
+@pytest.mark.parametrize("name", ["episode", "run"])
+def test_long_ids_stay_apart(saved, name):
+    ids = [20240101120000000, 20240101120000001]
+    file = saved(f"{name},x\n{ids[0]},1.5\n{ids[0]},2.5\n{ids[1]},3.5\n")
+    assert_reads(opened(file, episode_column=name), [[[1.5], [2.5]], [[3.5]]], ids)
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("x,grip\n1.5,True\n", "'grip' holds only true and false"),
+        ("action_x,action_y\n1.5,open\n", "'action_y' holds text"),
+        ("action_x,action_y\n1.5,\n", "'action_y' holds no values"),
+        ("1.5,open\n", "'1' holds text"),
+    ],
+)
+def test_a_column_that_is_left_out_is_named(saved, text, warning):
+    assert_reads(dataset := opened(saved(text)), [[[1.5]]])
+    assert warned(dataset, warning)

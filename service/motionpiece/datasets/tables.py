@@ -9,7 +9,7 @@ import threading
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any
 
@@ -45,7 +45,9 @@ class TableFile:
 
     @property
     def notes(self) -> Notes:
-        return getattr(self._reader, "notes", Notes())
+        """What is known of the file so far. Reading its rows may add warnings."""
+        notes = getattr(self._reader, "notes", Notes())
+        return replace(notes, warnings=(*notes.warnings, *self.file.warnings))
 
     def __enter__(self) -> TableFile:
         return self

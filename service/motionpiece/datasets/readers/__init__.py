@@ -20,7 +20,7 @@ from motionpiece.datasets.readers import (
     zarr_store,
 )
 from motionpiece.datasets.readers.protocol import BadFileError, Reader
-from motionpiece.datasets.readers.stored import StoredFile
+from motionpiece.datasets.readers.stored import StoredFile, refuse_pointer
 from motionpiece.storage import Location
 
 # A folder with files of several formats is read as those of the lowest rank.
@@ -116,8 +116,7 @@ def open_reader(source: Location | StoredFile) -> tuple[Format, Reader]:
 def _format_of(file: StoredFile) -> Format:
     if not file.is_folder and file.size == 0:
         raise BadFileError(file.location, "the file is empty")
-    if file.head.startswith(b"version https://git-lfs"):
-        raise BadFileError(file.location, "a Git LFS pointer, not data; run `git lfs pull`")
+    refuse_pointer(file.location, file.head)
     found = next((known for known in FORMATS if known.recognizes(file)), None)
     # A workbook that was renamed to .csv is still a workbook.
     if found is None or found.open is csv_log.CsvReader:
@@ -135,6 +134,11 @@ def format_by_name(name: str) -> Format | None:
 def format_of_folder(contents: Collection[str]) -> Format | None:
     """The format of a folder with these names in it, if it is one table and not several."""
     return next((known for known in FORMATS if any(m in contents for m in known.markers)), None)
+
+
+def is_companion(name: str) -> bool:
+    """Whether a file of this name is read along with another, as terminals.npy with actions.npy."""
+    return False
 
 
 def is_table_file(name: str) -> bool:

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import io
-import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
-from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -16,15 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from motionpiece.datasets import names
-from motionpiece.datasets.readers.csv_layout import NUMBER, Row, find_layout, is_comment, rows_of
+from motionpiece.datasets.readers.csv_cells import Block, read_blocks, text_of
+from motionpiece.datasets.readers.csv_layout import GAP, LIST, VALUE, find_layout
 from motionpiece.datasets.readers.protocol import FAULT, BadFileError, Notes, rows_per_batch
 from motionpiece.datasets.readers.stored import StoredFile
 
 SUFFIXES = (".csv", ".tsv")
-_SAMPLE_LINES, _CELLS_PER_BATCH = 200, 1 << 18
+_SAMPLE_LINES = 200
+_NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:nan|inf|infinity))"
+_PART_OF_AN_ACTION = re.compile(r".+\.pos|(?i:act(?:ions?)?)[\W_]*\d+\]?")
+_LARGEST_EXACT = 2**53
 _STEPS = {"step", "frame", "timestep", "frame_idx", "frame_id"}
 _TYPES = {"text": pa.string(), "list": pa.list_(pa.float64())}
-_SUMMARY = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 # Columns with one of these words are about the recording, and not the motion.
 _NO_MOTION = {
     *("t", "time", "timestamp", "timestep", "stamp", "date", "sec", "secs", "nsec", "nsecs"),
@@ -46,105 +45,109 @@ class CsvReader:
 
     def __init__(self, file: StoredFile) -> None:
         self._file, self.size, self.signature = file, file.size, file.signature()
-        lines = list(islice(self._lines(), _SAMPLE_LINES))
+        lines = list(islice(text_of(file), _SAMPLE_LINES))
         try:
-            layout = find_layout(lines)
+            self._layout = layout = find_layout(lines)
         except ValueError as error:
             raise BadFileError(file.location, str(error)) from None
-        self._layout, kinds = layout, layout.kinds
-        self._labels = _labels(layout.header or list(map(str, range(len(kinds)))))
-        columns = [(label, place) for place, label in enumerate(self._labels) if label]
+        labels = _labels(layout.header or list(map(str, range(layout.width))))
+        labels += [""] * (layout.width - len(labels))
+        columns = [(label, place) for place, label in enumerate(labels) if label]
         self._places = dict(columns)
-        # A column that is empty so far counts as numbers, so that its gaps get reported.
-        numeric = [label for label, place in columns if kinds[place] != "text"]
         stand_ins = names.stand_ins(self._places) | self._frame_counter()
-        columns += [(ours, self._places[theirs]) for ours, theirs in stand_ins.items()]
+        own, columns = columns, [*columns, *((a, self._places[b]) for a, b in stand_ins.items())]
         self._places = dict(columns)
-        types = [(label, _TYPES.get(kinds[place], pa.float64())) for label, place in columns]
-        self._joined = (
-            numeric if all(not label or label.isdecimal() for label in self._labels) else []
-        )
+        self._kinds = self._find_kinds(labels)
+        numeric = [label for label, place in own if self._kinds[place] in ("number", "list")]
+        numbered = all(not label or label.isdecimal() for label in labels)
+        self._joined = numeric if numbered else []
+        # An empty column is no part of the table, so that no pattern picks it.
+        types = [(name, self._type(name)) for name, p in columns if self._kinds[p] != "empty"]
         self.schema = pa.schema([*types, *([("action", _TYPES["list"])] if self._joined else [])])
-        usual = self._usual([label for label in numeric if label not in stand_ins.values()])
+        usual = self._usual([label for label, _ in own if label not in stand_ins.values()])
         self.notes = Notes(True, usual_action=usual, warnings=self._doubts())
 
     def batches(
         self, columns: Sequence[str], groups: range, max_rows: int, max_values: int | None = None
     ) -> Iterator[Any]:
-        width = len(self._layout.kinds)
-        size = rows_per_batch(max_rows, max_rows * width, max_rows, max_values or _CELLS_PER_BATCH)
-        # Some writers leave out the empty cells at the end of a row.
-        least = min(width, median_low(map(len, self._layout.sample)))
-        rows = self._rows(least) if groups else iter(())
-        while block := list(islice(rows, size)):
-            faults: dict[int, str] = {}
-            for place, (line, cells) in enumerate(block):
-                if len(cells) != width:
-                    if len(cells) < least or any(map(str.strip, cells[width:])):
-                        faults[place] = f"line {line} has {len(cells)} cells, not {width}"
-                    cells += [""] * (width - len(cells))
-            batch = {name: self._column(name, block, faults) for name in columns}
-            if faults:
-                batch[FAULT] = pa.array(map(faults.get, range(len(block))), pa.string())
-            yield pa.record_batch(batch)
+        size = rows_per_batch(max_rows, max_rows * self._layout.width, max_rows, max_values)
+        stored = (p for name in columns for p in ([name] if name in self._places else self._joined))
+        for block in self._blocks([self._places[name] for name in stored]) if groups else ():
+            found = {name: self._column(name, block) for name in columns}
+            if block.faults:
+                found[FAULT] = pa.array(map(block.faults.get, range(len(block.lines))), pa.string())
+            batch = pa.record_batch(found)
+            yield from (batch.slice(row, size) for row in range(0, batch.num_rows, size))
 
     def close(self) -> None:
         self._file.close()
 
-    def _lines(self) -> Iterator[str]:
-        encoding = json.detect_encoding(self._file.head)
-        return io.TextIOWrapper(self._file.buffered(), encoding, "backslashreplace", newline="")
+    def _blocks(self, places: list[int]) -> Iterator[Block]:
+        has_episodes = not self._places.keys().isdisjoint(names.EPISODE_COLUMNS)
+        return read_blocks(self._file, self._layout, sorted(set(places)), has_episodes)
 
-    def _rows(self, least: int) -> Iterator[Row]:
-        layout, last = self._layout, None
-        for line, cells in rows_of(self._lines(), layout.separator):
-            if line < layout.first_line or is_comment(cells):
-                continue
-            first = cells[0].strip()
-            if _SUMMARY.fullmatch(first):
-                raise BadFileError(self._file.location, f"line {line} sums up others; delete it")
-            if layout.header and first == layout.header[0] and _labels(cells) == self._labels:
-                if not self._places.keys() & set(names.EPISODE_COLUMNS):
-                    reason = f"line {line} repeats the header; split the file into one for each run"
-                    raise BadFileError(self._file.location, reason)
-                continue
-            if last:
-                yield last
-            last = line, cells
-        if last and len(last[1]) < least and not self._ends_with_a_line_break():
-            doubt = "the last line breaks off, and is ignored"
-            self.notes = replace(self.notes, warnings=(*self._doubts(), doubt))
-        elif last:
-            yield last
+    def _find_kinds(self, labels: list[str]) -> list[str]:
+        """Returns "number", "list", "text" or "empty" for each column.
 
-    def _ends_with_a_line_break(self) -> bool:
-        return self._file.stream.read_at(1, self.size - 1) in (b"\n", b"\r")
+        Numbers may start late, so a column is passed over only after all of it has been seen.
+        """
+        counts = np.array([_census(pa.array(self._sample(p), "str")) for p in range(len(labels))])
+        if doubtful := [p for p, own in enumerate(counts) if _kind(*own) in ("text", "empty")]:
+            counts[doubtful] = 0
+            for block in self._blocks(doubtful):
+                counts[doubtful] += [_census(block.cells[place]) for place in doubtful]
+        kinds = [_kind(*own) for own in counts]
+        for place, label in enumerate(labels):
+            if place and not label and kinds[place] in ("number", "list"):
+                reason = f"column {place + 1} holds numbers and has no name; name it in the header"
+                raise BadFileError(self._file.location, reason)
+            if label in names.EPISODE_COLUMNS and counts[place, 2] > counts[place, 0]:
+                kinds[place] = "text"
+            # These cannot be done without, so whatever they hold instead gets reported.
+            if kinds[place] == "empty" and label in names.EPISODE_COLUMNS:
+                kinds[place] = "number"
+            if kinds[place] != "list" and _PART_OF_AN_ACTION.fullmatch(label):
+                kinds[place] = "number"
+        self._has_values = counts[:, :2].any(axis=1)
+        return kinds
 
-    def _column(self, name: str, block: list[Row], faults: dict[int, str]) -> Any:
+    def _type(self, name: str) -> Any:
+        """Whole numbers that a float would round, such as long ids, stay text."""
+        cells = self._sample(place := self._places[name])
+        long = all(map(str.isdecimal, cells)) and max(map(len, cells), default=0) > 15
+        if long and name != names.TIMESTAMP:
+            return pa.string()
+        return _TYPES.get(self._kinds[place], pa.float64())
+
+    def _column(self, name: str, block: Block) -> Any:
         if name not in self._places:
-            parts = [self._column(part, block, faults) for part in self._joined]
+            parts = [self._numbers(part, block) for part in self._joined]
             values = np.column_stack([part.to_numpy(zero_copy_only=False) for part in parts])
-            return pa.FixedSizeListArray.from_arrays(values.ravel(), len(parts)).cast(
-                _TYPES["list"]
-            )
-        place = self._places[name]
-        kind = self._layout.kinds[place]
-        texts = pc.utf8_trim_whitespace(pa.array([cells[place] for _, cells in block], pa.string()))
-        if kind == "text":
+            rows = pa.FixedSizeListArray.from_arrays(values.ravel(), len(parts))
+            return rows.cast(_TYPES["list"])
+        texts, kind = block.cells[self._places[name]], self.schema.field(name).type
+        if kind == _TYPES["text"]:
             return pc.if_else(pc.equal(texts, ""), None, texts)
-        if kind == "list":
+        if kind == _TYPES["list"]:
             lists = pc.split_pattern_regex(pc.utf8_trim(texts, "[]() ,\r\n"), r"[\s,]+")
             return pa.ListArray.from_arrays(lists.offsets, _numbers(lists.flatten(), False))
+        return self._numbers(name, block)
+
+    def _numbers(self, name: str, block: Block) -> Any:
+        texts = block.cells[self._places[name]]
         numbers = _numbers(texts, self._layout.decimal_comma)
-        for row in np.flatnonzero(numbers.is_null().to_numpy(zero_copy_only=False)).tolist():
-            fault = f"line {block[row][0]}: column {name!r} {_fault(texts[row].as_py())}"
-            if name in names.BOOKKEEPING - {names.TIMESTAMP}:
-                raise BadFileError(self._file.location, faults.get(row, fault))
-            faults.setdefault(row, fault)
+        places_rows = name in names.BOOKKEEPING - {names.TIMESTAMP}
+        if places_rows:
+            numbers = pc.if_else(pc.less(pc.abs(numbers), float(_LARGEST_EXACT)), numbers, None)
+        for row in pc.indices_nonzero(numbers.is_null()).to_pylist():
+            fault = f"line {block.lines[row]}: column {name!r} {_fault(texts[row].as_py())}"
+            if places_rows:
+                raise BadFileError(self._file.location, block.faults.get(row, fault))
+            block.faults.setdefault(row, fault)
         return numbers
 
-    def _sample(self, name: str) -> list[str]:
-        place = self._places[name]
+    def _sample(self, column: str | int) -> list[str]:
+        place = self._places[column] if isinstance(column, str) else column
         return [cells[place].strip() for cells in self._layout.sample if place < len(cells)]
 
     def _frame_counter(self) -> dict[str, str]:
@@ -154,15 +157,27 @@ class CsvReader:
                 return {names.FRAME: name}
         return {}
 
-    def _usual(self, numeric: list[str]) -> tuple[str, ...]:
-        """The positions that LeRobot's robots log, or else all numbers that may be motion."""
-        return tuple(name for name in numeric if name.endswith(".pos")) or tuple(
-            name
-            for name in numeric
-            if name not in names.BOOKKEEPING
-            and not _NO_MOTION.intersection(names.words(name))
-            and not {cell.lower() for cell in self._sample(name)} <= {"", "true", "false"}
-        )
+    def _usual(self, labels: list[str]) -> tuple[str, ...]:
+        """Returns the positions that LeRobot's robots log, or else all numbers that may be motion.
+
+        It warns of each column that might have been taken for one of those, and is not.
+        """
+        named = [n for n in labels if names.looks_like_action(n) or n.endswith(".pos")]
+        positions = [name for name in named if name.endswith(".pos")]
+        usual = []
+        for name in positions or labels:
+            if name in names.BOOKKEEPING or _NO_MOTION.intersection(names.words(name)):
+                continue
+            kind = self._kinds[place := self._places[name]]
+            flags = {cell.lower() for cell in self._sample(name)} - {""}
+            is_flag = bool(flags) and flags <= {"true", "false"} and not positions
+            if kind in ("number", "list") and (not is_flag or name in named or self._joined):
+                usual += [name] if self._type(name) != _TYPES["text"] else []
+            elif name in named or (not named and (self._has_values[place] or self._joined)):
+                holds = {"text": "text", "empty": "no values"}.get(kind, "only true and false")
+                if kind != "empty" or not self._joined:
+                    self._file.warnings[f"column {name!r} holds {holds}, and is left out"] = None
+        return tuple(usual)
 
     def _doubts(self) -> tuple[str, ...]:
         cells = self._sample(self._joined[0]) if len(self._joined) > 1 else []
@@ -182,8 +197,24 @@ def _labels(header: list[str]) -> list[str]:
     return labels
 
 
+def _census(texts: Any) -> list[int]:
+    """Counts the cells that are numbers, lists and words."""
+    numbers, lists, gaps = (
+        pc.match_substring_regex(texts, f"^(?:{pattern})$").true_count
+        for pattern in (VALUE, LIST, GAP)
+    )
+    return [numbers, lists, len(texts) - numbers - lists - gaps]
+
+
+def _kind(numbers: int, lists: int, words: int) -> str:
+    """A few numbers make a column one of numbers, so that its words are reported."""
+    if 10 * (numbers + lists) < words:
+        return "text"
+    return "list" if lists > numbers else "number" if numbers else "empty"
+
+
 def _numbers(texts: Any, decimal_comma: bool) -> Any:
-    """Null for what is not plainly a number."""
+    """Returns null for what is not plainly a number."""
     if not decimal_comma:
         try:
             return texts.cast(pa.float64())
@@ -194,13 +225,16 @@ def _numbers(texts: Any, decimal_comma: bool) -> Any:
         texts = pc.replace_substring(pc.replace_substring(texts, ".", "?"), ",", ".")
     for spelling, meaning in (("\u2212", "-"), ("true", "1"), ("false", "0")):
         texts = pc.replace_substring(texts, spelling, meaning)
-    sound = pc.match_substring_regex(texts, f"^(?:{NUMBER})$")
+    sound = pc.match_substring_regex(texts, f"^(?:{_NUMBER})$")
     return pc.if_else(sound, texts, None).cast(pa.float64())
 
 
 def _fault(text: str) -> str:
     if not text:
-        return "is empty"
+        return "is empty; fill it in, or choose other columns with --column"
+    if text.isdecimal():
+        return f"holds {text:.40}, which is far longer than the ids before it; shorten it"
     grouped = re.search(r"\d[.,'\s]\d{3}(?!\d)", text)
-    advice = "; save the numbers with a decimal point and no mark for thousands" if grouped else ""
-    return f"holds {text!r:.40}, which is not a plain number{advice}"
+    advice = "save the numbers with a decimal point and no mark for thousands"
+    advice = advice if grouped else "correct it, or choose other columns with --column"
+    return f"holds {text!r:.40}, which is not a plain number; {advice}"

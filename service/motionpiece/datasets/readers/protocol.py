@@ -53,6 +53,13 @@ class Notes:
     usual_action: tuple[str, ...] = ()  # What to read if no column is called an action.
     fps: float | None = None
     warnings: tuple[str, ...] = ()
+    # How many stored frames are no part of the table, by the reason.
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    # The ids of the episodes in each named part of the file, such as "train".
+    splits: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    # The nested columns that may not be taken for chunks unless the user says so, with the reason.
+    unclear: Mapping[str, str] = field(default_factory=dict)
+    linked: tuple[str, ...] = ()  # The other files whose arrays are read as part of this one.
 
 
 class BadFileError(DatasetError):

@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from motionpiece.datasets.readers.protocol import BadFileError
-from motionpiece.errors import MotionPieceError, StorageError
+from motionpiece.errors import DatasetError, MotionPieceError, StorageError
 from motionpiece.storage import Location, StoreUnavailableError, is_passing, one_line
 from motionpiece.stores import read_range
 
@@ -23,6 +23,27 @@ _SAMPLES, _SAMPLE_BYTES = 8, 16 << 10
 _HEAD_BYTES = 32
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 _BUFFER_BYTES = 8 << 10
+_POINTERS = {
+    b"version https://git-lfs": "a Git LFS pointer, not data; run `git lfs pull`",
+    b"/annex/objects/": "a git-annex pointer, not data; run `git annex get`",
+}
+
+
+class PointerError(BadFileError):
+    """Git has left a pointer where the file's content should be."""
+
+
+def refuse_pointer(file: Location, content: bytes) -> bytes:
+    """Returns the content, or its first bytes, unless it is a pointer."""
+    for start, reason in _POINTERS.items():
+        if content.startswith(start):
+            raise PointerError(file, reason)
+    return content
+
+
+def read_whole(file: Location, limit: int | None = None) -> bytes:
+    """Reads a small file that belongs to a dataset."""
+    return refuse_pointer(file, file.read_bytes(limit))
 
 
 class StoredFile:
@@ -30,6 +51,7 @@ class StoredFile:
 
     def __init__(self, location: Location) -> None:
         self.location = location
+        self.warnings: dict[str, None] = {}  # What reading has found so far, in order.
         self._faults: list[StorageError] = []
         self._closing = ExitStack()
 
@@ -116,6 +138,9 @@ class StoredFile:
             if is_passing(error):
                 cause = f"cannot read {self.location}: {one_line(error)}"
                 raise StoreUnavailableError(cause) from None
+            if isinstance(error, NotImplementedError):  # A codec, as a rule. The file may be sound.
+                cause = f"{self.location} needs what the installed library lacks: {one_line(error)}"
+                raise DatasetError(cause) from None
             raise BadFileError(self.location, f"damaged or truncated ({one_line(error)})") from None
         if self._faults:
             raise self._faults[0]
