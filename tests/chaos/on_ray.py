@@ -56,7 +56,7 @@ class Job:
 
     def busy_workers(self) -> list[Any]:
         """Waits for processes that are working for the job. There are none once it has finished."""
-        title = "ray::ShardHost." if self._case.command == "fit" else "ray::MapBatches"
+        title = "ray::ShardHost." if self._case.command == "fit" else "ray::motionpiece_task"
         found = wait_until(
             lambda: self._finished() or self._cluster.processes(title),
             _LONGEST_JOB,

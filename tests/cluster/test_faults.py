@@ -182,7 +182,7 @@ def test_driver_killed_during_encode(cluster, jobs, run_cli, tmp_path):
     with stalled_driver(cluster, jobs.encode_arguments(out), tmp_path) as driver:
         driver.kill()
         assert driver.wait() == -signal.SIGKILL
-    wait_until(lambda: not cluster.processes("ray::MapBatches"), what="the tasks to end")
+    wait_until(lambda: not cluster.processes("ray::motionpiece_task"), what="the tasks to end")
     assert not (out / "_manifest.json").exists()
     before = identities()
     finished = {f"{receipt.stem[1:]}.parquet" for receipt in out.glob("_part-*.json")}

@@ -12,7 +12,7 @@ import pytest
 import motionpiece
 from motionpiece.execution.ray_internals import HeadCounters, printable_job_name
 
-MOVED = f"Ray {version('ray')} has moved or changed what cluster/ray_internals.py uses"
+MOVED = f"Ray {version('ray')} has moved or changed what execution/ray_internals.py uses"
 
 
 def test_no_other_file_uses_them():
@@ -38,13 +38,13 @@ def test_counters_on_the_head():
     ours, others = HeadCounters("test/ours/"), HeadCounters("test/others/")
     try:
         counts = [*map(ours.increment, ["1", "1", "10"]), others.increment("1")]
-        ours.forget("1")
-        counts += map(ours.increment, ["1", "10"])
+        ours.set("1", 7)
+        counts.append(ours.total())
         ours.forget_all()
         counts += [ours.increment("10"), others.increment("1")]
     except (ImportError, AttributeError, TypeError) as error:
         pytest.fail(f"{MOVED}: {error}")
-    assert counts == [1, 2, 1, 1, 1, 2, 1, 2], MOVED
+    assert counts == [1, 2, 1, 1, 8, 1, 2], MOVED
 
 
 def test_a_command_line_that_is_not_utf8_still_names_the_job(monkeypatch):

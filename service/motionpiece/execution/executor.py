@@ -9,7 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from motionpiece.cells.arguments import thread_count
 from motionpiece.cells.shards import Call, Shard, Shards, local_shards, thread_pool
@@ -23,6 +23,16 @@ ToRepeat = Callable[[Sequence[Call]], list[Call]]
 class ShardSpec(Generic[Shard]):
     make: Callable[[], Shard]
     label: str  # for messages: the files that it reads
+
+
+@dataclass(frozen=True)
+class Pipeline(Generic[Item, Result]):
+    """Three steps over Arrow tables. Those of several items may pass through them as one."""
+
+    read: Callable[[Item], Any]
+    stage: Callable[[Any], Any]
+    write: Callable[[Any], list[Result]]  # Returns one result for each item in the table.
+    label: Callable[[Sequence[Item]], str]  # Names the items' files, for a message.
 
 
 class Executor(Protocol):
@@ -41,6 +51,14 @@ class Executor(Protocol):
         gpu: bool = False,
     ) -> Iterator[Result]:
         """Results in any order. A task may run more than once, so it must be repeatable."""
+
+    def run(
+        self,
+        pipeline: Pipeline[Item, Result],
+        items: Sequence[Item],
+        progress: Callable[[int], None],
+    ) -> list[Result]:
+        """Returns the results in any order, and tells `progress` how many items are done."""
 
     def shards(
         self, specs: Sequence[ShardSpec[Shard]], to_repeat: ToRepeat
@@ -79,6 +97,20 @@ class InProcess:
                     pool.submit(task, item) for item in itertools.islice(waiting, len(done))
                 }
                 yield from results
+
+    def run(
+        self,
+        pipeline: Pipeline[Item, Result],
+        items: Sequence[Item],
+        progress: Callable[[int], None],
+    ) -> list[Result]:
+        results: list[Result] = []
+        for own in self.map(
+            lambda item: pipeline.write(pipeline.stage(pipeline.read(item))), items
+        ):
+            results += own
+            progress(len(results))
+        return results
 
     def shards(
         self, specs: Sequence[ShardSpec[Shard]], to_repeat: ToRepeat

@@ -16,7 +16,8 @@ from motionpiece.cells.shards import Shard, Shards
 from motionpiece.errors import ClusterError, MotionPieceWarning
 from motionpiece.execution.actors import ActorShards, worker_nodes
 from motionpiece.execution.build import build_id
-from motionpiece.execution.executor import Item, Result, ShardSpec, ToRepeat
+from motionpiece.execution.executor import Item, Pipeline, Result, ShardSpec, ToRepeat
+from motionpiece.execution.tasks import map_tasks
 from motionpiece.loss.device import why_no_gpu
 
 Node = dict[str, Any]
@@ -60,17 +61,26 @@ class OnRay:
         label: Callable[[Item], str] = str,
         gpu: bool = False,
     ) -> Iterator[Result]:
-        from motionpiece.execution.batches import map_batches  # Ray Data is slow to import
-
         if not gpu:
-            return map_batches(task, items, label, {}, self.workers)
+            return map_tasks(task, items, label, {}, self.workers)
         if not self.gpus:
             raise ClusterError("the cluster has no GPU that can be used")
-        # Ray would end a GPU worker after each call, and the next would compile its kernels anew.
-        placement: dict[str, Any] = {"num_gpus": 1, "max_calls": 0}
+        placement: dict[str, Any] = {"num_gpus": 1}
         if self._unusable:
             placement["label_selector"] = {"ray.io/node-id": f"!in({','.join(self._unusable)})"}
-        return map_batches(task, items, label, placement, self.gpus)
+        return map_tasks(task, items, label, placement, self.gpus)
+
+    def run(
+        self,
+        pipeline: Pipeline[Item, Result],
+        items: Sequence[Item],
+        progress: Callable[[int], None],
+    ) -> list[Result]:
+        if not items:
+            return []
+        from motionpiece.execution.ray_data import run_pipeline  # Ray Data is slow to import.
+
+        return run_pipeline(pipeline, items, progress, self.workers)
 
     def shards(
         self, specs: Sequence[ShardSpec[Shard]], to_repeat: ToRepeat

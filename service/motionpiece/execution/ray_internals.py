@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from motionpiece.shell import printable
 
@@ -46,21 +47,30 @@ class HeadCounters:
 
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
+        self._known: dict[bytes, int] = {}
 
     def increment(self, name: str) -> int:
         """Adds one, and returns the new count."""
-        from ray.experimental import internal_kv
-
-        count = int(internal_kv._internal_kv_get(self._prefix + name) or 0) + 1
-        internal_kv._internal_kv_put(self._prefix + name, str(count))
+        count = int(_store()._internal_kv_get(self._prefix + name) or 0) + 1
+        self.set(name, count)
         return count
 
-    def forget(self, name: str) -> None:
-        from ray.experimental import internal_kv
+    def set(self, name: str, count: int) -> None:
+        _store()._internal_kv_put(self._prefix + name, str(count))
 
-        internal_kv._internal_kv_del(self._prefix + name)
+    def total(self) -> int:
+        """Adds up counters that are set only once."""
+        keys = _store()._internal_kv_list(self._prefix)
+        self._known |= {
+            key: int(_store()._internal_kv_get(key) or 0) for key in keys - self._known.keys()
+        }
+        return sum(self._known.values())
 
     def forget_all(self) -> None:
-        from ray.experimental import internal_kv
+        _store()._internal_kv_del(self._prefix, del_by_prefix=True)
 
-        internal_kv._internal_kv_del(self._prefix, del_by_prefix=True)
+
+def _store() -> Any:
+    from ray.experimental import internal_kv
+
+    return internal_kv
