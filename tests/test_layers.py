@@ -6,8 +6,8 @@ from graphlib import TopologicalSorter
 from tests.shared_data import ROOT
 
 PACKAGE = ROOT / "service" / "motionpiece"
-ORDER = """errors progress _native stores storage shell documents cells quantize tokenizer datasets
-outputs loss execution fit pipeline probe evaluation adapters notebook cli __main__"""
+ORDER = """errors progress _native stores storage shell documents cells quantize tokenizer sources
+datasets outputs loss execution fit pipeline probe evaluation adapters notebook cli __main__"""
 FITS_ITSELF = PACKAGE / "tokenizer" / "tokenizer.py"  # `Tokenizer.fit` calls on a later stage
 HOMES = {"ray": "execution", "cupy": "loss"}
 

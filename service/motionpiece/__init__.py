@@ -3,6 +3,7 @@
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.notebook.evaluating import evaluate
 from motionpiece.quantize.rotations import Rotation
+from motionpiece.sources.source import Source
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.padding import pad_rows, unpad_rows
 from motionpiece.tokenizer.repair import RowStatus
@@ -17,6 +18,7 @@ __all__ = [
     "MotionPieceWarning",
     "Rotation",
     "RowStatus",
+    "Source",
     "Stream",
     "Tokenizer",
     "evaluate",

@@ -16,10 +16,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from motionpiece import documents
 from motionpiece.errors import StorageError
+from motionpiece.sources.source import Source, is_dataset, listed
 from motionpiece.storage import Location, one_line
 
 if TYPE_CHECKING:
@@ -72,16 +73,16 @@ class Guard:
     def __init__(
         self,
         *,
-        datasets: Iterable[Where] = (),
+        datasets: Any = (),
         files: Iterable[Where | None] = (),
         overwrite: bool = False,
     ) -> None:
         """
         Args:
-            datasets: DATASET arguments, which may be globs or mixture files.
+            datasets: whatever `scan` takes.
             files: the other files and folders that the command reads.
         """
-        self._datasets = [Location.of(where) for where in datasets]
+        self._datasets = [one for one in listed(datasets) if is_dataset(one)]
         self._files = [Location.of(where) for where in files if where is not None]
         self._overwrite = overwrite
         self._claimed: list[tuple[Location, str]] = []
@@ -150,7 +151,7 @@ class Guard:
         return {_identity(one): one for one in (*self._files, *self._of_datasets())}
 
     def _of_datasets(self) -> Iterator[Location]:
-        yield from self._datasets
+        yield from (source.listed.file for source in self._sources if source.listed.file)
         for listing in self._listings:
             yield from (listing.location, *listing.files)
             if listing.is_lerobot:
@@ -162,10 +163,16 @@ class Guard:
         if not self._datasets:  # `export` runs without pyarrow
             return []
         from motionpiece.datasets.listing import list_dataset
-        from motionpiece.datasets.mixture_file import mixture_of
 
-        members = (member for where in self._datasets for member in mixture_of(where).members)
-        return [list_dataset(member.where) for member in members]
+        return [list_dataset(one.place) for one in self._sources if isinstance(one.place, Location)]
+
+    @cached_property
+    def _sources(self) -> list[Source]:
+        if not self._datasets:
+            return []
+        from motionpiece.datasets.places import sources_of
+
+        return sources_of(self._datasets)
 
     def _would_be_data(self, file: Location) -> bool:
         """Whether a dataset that is a folder would take this new file for one of its own."""

@@ -47,3 +47,8 @@ def _quote(word: str) -> str:
 
 def _terminal_is_utf8() -> bool:
     return codecs.lookup(getattr(sys.stdout, "encoding", None) or "utf-8").name == "utf-8"
+
+
+def flag_for(flag: str, dataset: str, value: object) -> str:
+    """Returns a `DATASET=VALUE` flag for a message, ready to be pasted into a shell."""
+    return join(flag, f"{dataset}={value}")

@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from motionpiece import Tokenizer
-from motionpiece.cli import command_line, console
+from motionpiece.cli import console
+from motionpiece.cli.program import command_line
 from tests.cli.conftest import SMALL_FIT
 from tests.evaluation.making import strict_json
 

@@ -2,7 +2,7 @@ import re
 import shutil
 
 from jobs import write_reference
-from motionpiece.cli import command_line
+from motionpiece.cli.program import command_line
 from tests.shared_data import ROOT
 
 MIGRATING = (ROOT / "docs/migrating.md").read_text(encoding="utf-8")

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs 127.0.0.2
 
 JOBS = """
 import json, os, sys
-from motionpiece.cli import command_line
+from motionpiece.cli.program import command_line
 from motionpiece.execution import open_executor
 
 fit, encode = json.loads(sys.argv[1])

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from motionpiece.datasets import Unit, tables
+from motionpiece.datasets import tables
 from motionpiece.errors import DatasetError
 from motionpiece.storage import Location
 from tests.datasets.writing import (
@@ -144,12 +144,47 @@ def test_only_some_files_have_frame_index(tmp_path):
     assert_reads(opened(tmp_path), expected([6, 4]))
 
 
-def test_gaps_keep_the_episode_whole_and_its_frame_numbers(tmp_path):
-    kept = [2, 3, 7, 8]
-    dataset = opened(write(tmp_path / "a.parquet", rows([9]).take(kept)))
-    assert_reads(dataset, [expected([9])[0][kept]])
-    assert dataset.segments(9)[0].read().frame_index.tolist() == kept
-    assert warned(dataset, "gaps")
+@pytest.mark.parametrize(
+    ("kept", "lengths"),
+    [
+        ([2, 3, 7, 8], [2, 2]),
+        ([0, 1, 2, 4, 5, 6, 7], [3, 4]),
+        (range(0, 30, 3), [10]),
+        ([0, 3, 6, 9, 15, 18], [4, 2]),
+        ([n for n in range(30) if n % 5], [24]),  # 24 of every 30
+    ],
+)
+def test_dropped_frames_end_an_episode_and_a_regular_step_does_not(tmp_path, kept, lengths):
+    dataset = opened(write(tmp_path / "a.parquet", shuffled(rows([30]).take(list(kept)))))
+    episodes = dataset.segments(99)[0].read()
+    assert np.diff(episodes.starts).tolist() == lengths
+    assert episodes.frame_index.tolist() == list(kept)
+    assert episodes.episode_index.tolist() == episodes.positions.tolist() == [0] * len(lengths)
+
+
+def test_without_frame_numbers_the_timestamps_show_dropped_frames(tmp_path):
+    table = rows([40, 40]).take([*range(10), *range(20, 80)]).drop_columns("frame_index")
+    jitter = np.random.default_rng(0).uniform(0, 0.03, len(table))
+    table = replace(table, "timestamp", table["timestamp"].to_numpy() + jitter)
+    episodes = opened(write(tmp_path / "a.parquet", table)).segments(99)[0].read()
+    assert np.diff(episodes.starts).tolist() == [10, 20, 40]
+    assert episodes.episode_index.tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("dropped", [["episode_index"], ["frame_index", "timestamp"], []])
+def test_files_named_for_an_episode_need_no_ids(tmp_path, dropped):
+    for place, number in enumerate([3, 10]):
+        table = rows([5], ids=[0], first=place).drop_columns(dropped)
+        write(tmp_path / f"episode_{number}.parquet", table)
+    assert_reads(opened(tmp_path), expected([5, 5]), [3, 10])
+
+
+def test_other_files_without_ids_are_episodes_only_if_the_user_says_so(tmp_path):
+    for place, name in enumerate(["monday", "tuesday"]):
+        write(tmp_path / f"{name}.parquet", rows([5], first=place).drop_columns("episode_index"))
+    with pytest.raises(DatasetError, match="--episode-column :file"):
+        opened(tmp_path)
+    assert_reads(opened(tmp_path, episode_column=":file"), expected([5, 5]))
 
 
 @pytest.mark.parametrize(
@@ -203,14 +238,6 @@ def test_segments_hold_whole_episodes_and_travel(tmp_path):
     assert episodes.starts.tolist() == [0, 7, 8]
     assert episodes.actions.flags.c_contiguous
     assert episodes.actions.dtype == np.float32
-
-
-def test_the_released_names_for_segments_still_work(tmp_path):
-    dataset = opened(write(tmp_path / "a.parquet", rows([7, 1, 12])))
-    first, second = dataset.units(max_frames=10)
-    assert isinstance(first, Unit)
-    assert [first, second] == dataset.segments(10)
-    assert [(entry.start, entry.stop) for entry in first.pieces] == [(0, 7), (7, 8)]
 
 
 def test_listing_order_changes_nothing(tmp_path, monkeypatch):

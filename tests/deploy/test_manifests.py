@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 import motionpiece
-from motionpiece.cli import command_line
+from motionpiece.cli.program import command_line
 from tests.shared_data import ROOT, shared_path
 
 DOCKERFILE = (ROOT / "deploy/Dockerfile").read_text()

@@ -12,7 +12,7 @@ import click
 
 import motionpiece
 from motionpiece.adapters import MotionPieceProcessor
-from motionpiece.cli import command_line
+from motionpiece.cli.program import command_line
 from motionpiece.execution import InProcess
 from tests.formats.cases import GOLDEN
 

@@ -38,7 +38,7 @@ def test_a_robot_without_a_state_can_join_one_with_a_state(arm, tmp_path):
     fit(arm, tmp_path / "old.json", with_state, vocab_size=200)
     new = fit(car, tmp_path / "new.json", vocabulary=tmp_path / "old.json", vocab_size=400)
     for dataset, selection in ((car, Selection()), (arm, with_state)):
-        assert open_for(new, [str(dataset)], selection)[0].selection.state == selection.state
+        assert open_for(new, [str(dataset)], selection)[0].source.relative_to == selection.state
 
 
 def test_a_first_rate_gets_a_warning(arm, tmp_path):

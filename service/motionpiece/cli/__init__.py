@@ -44,14 +44,6 @@ def main(arguments: Sequence[str] | None = None, command: click.Command | None =
         _fail(f"{error.filename}: {one_line(error)}" if error.filename else one_line(error))
 
 
-def __getattr__(name: str) -> Any:
-    if name != "command_line":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from motionpiece.cli.program import command_line
-
-    return command_line
-
-
 def _run(arguments: Sequence[str] | None, command: click.Command | None) -> NoReturn:
     import click
 

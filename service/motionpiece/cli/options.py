@@ -9,6 +9,8 @@ from typing import Any
 
 import click
 
+from motionpiece.storage import Location
+
 Command = Callable[..., None]
 
 
@@ -35,7 +37,14 @@ executor_options = _with(
 )
 """Adds the options that a command receives as `address` and `threads`."""
 
-datasets_argument = click.argument("datasets", nargs=-1, required=True, metavar="DATASET...")
+datasets_argument = click.argument(
+    "datasets",
+    nargs=-1,
+    required=True,
+    metavar="DATASET...",
+    # As text, a mistyped path such as data/pick would be looked for on the Hub.
+    callback=lambda context, argument, texts: tuple(map(Location.of, texts)),
+)
 tokenizer_option = click.option(
     "-t", "--tokenizer", "tokenizer_path", required=True, help="The file that fit wrote."
 )
@@ -60,7 +69,10 @@ reading_options = _with(
         multiple=True,
         help="An action column or a slice such as 'action[0:6]'. Repeat it for several.",
     ),
-    click.option("--episode-column", help="The column that tells episodes apart."),
+    click.option(
+        "--episode-column",
+        help="The column that tells episodes apart, or :file if each file is one.",
+    ),
     click.option("--episodes", metavar="IDS", help="Only these episodes, as in 0-39,45."),
     click.option("--skip-bad", is_flag=True, help="Leave out and list bad episodes and files."),
 )

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -13,15 +12,12 @@ import numpy as np
 from motionpiece import shell
 from motionpiece.datasets import arrays
 from motionpiece.datasets.choosing import CHUNKS, FLAT, ColumnRequest, action_like
+from motionpiece.datasets.file_index import Scan, Shape
 from motionpiece.datasets.lerobot.metadata import Metadata
 from motionpiece.datasets.names import ACTION_COLUMNS
-from motionpiece.datasets.readers.protocol import FAULT, BadFileError
-from motionpiece.datasets.scanning import Scan
+from motionpiece.datasets.readers.protocol import BadFileError
 from motionpiece.datasets.selection import some
-from motionpiece.datasets.tables import TableFile
 from motionpiece.errors import DatasetError
-
-_VOTING_FILES, _VOTING_ROWS = 9, 4096
 
 
 @dataclass(frozen=True)
@@ -104,48 +100,20 @@ def check_frames(
     return notes
 
 
-def _shape(column: str, scans: Sequence[Scan], metadata: Metadata, dataset: str) -> tuple[int, int]:
-    """The lists in a row of this column (0 unless it is nested), and the values in all of them.
-
-    It is the commonest shape in a sample of files. The first row is not trusted, since if it were
-    the faulty one, all others would be reported.
+def _shape(column: str, scans: Sequence[Scan], metadata: Metadata, dataset: str) -> Shape:
+    """Returns the commonest shape. If the first row's were trusted and faulty, all others would be
+    reported.
     """
-    votes: Counter[tuple[int, int]] = Counter()
-    damage = []
-    for offset in range(stride := -(-len(scans) // _VOTING_FILES)):
-        for scan in scans[offset::stride]:
-            try:
-                votes.update(_sample_shapes(scan, column))
-            except BadFileError as error:
-                damage.append(error)
-        if votes:
-            stated = metadata.feature(column).get("shape")
-            return max(votes, key=lambda shape: (votes[shape], [shape[1]] == stated))
-    raise damage[0] if damage else DatasetError(f"{dataset}: column {column!r} has no values")
-
-
-def _sample_shapes(scan: Scan, column: str) -> Counter[tuple[int, int]]:
-    kind, tensor = arrays.plain_type(scan.types[column]), arrays.tensor_shape(scan.types[column])
-    outer, nested = tensor[0] if len(tensor) > 1 else 0, arrays.is_nested(kind)
-    size = getattr(kind, "list_size", 0) if arrays.is_list(kind) else 1
-    if size and not nested:
-        return Counter({(outer, size): min(scan.rows or 1, _VOTING_ROWS)})
-    votes, fault = Counter[tuple[int, int]](), None
-    with TableFile(scan.location) as table:
-        for _, batch in table.rows([column]):
-            lists = arrays.row_lengths(batch[column])
-            for row in np.flatnonzero(lists > 0)[:1].tolist():
-                values = batch[column].slice(row, _VOTING_ROWS - votes.total())
-                sizes = arrays.flattened(values)[1].tolist()
-                outers = lists[row:].tolist() if nested else repeat(outer)
-                votes.update(shape for shape in zip(outers, sizes, strict=False) if shape[1] > 0)
-            if FAULT in batch.schema.names:
-                fault = fault or batch[FAULT].drop_null()[0].as_py()
-            if votes.total() >= _VOTING_ROWS:
-                break
-    if fault and not votes:
-        raise BadFileError(scan.location, fault)
-    return votes
+    votes = Counter[Shape]()
+    for scan in scans:
+        votes.update(scan.shapes.get(column, {}))
+    if votes:
+        stated = metadata.feature(column).get("shape")
+        return max(votes, key=lambda shape: (votes[shape], [shape[1]] == stated))
+    for scan in scans:
+        if scan.shape_fault:
+            raise BadFileError(scan.location, scan.shape_fault)
+    raise DatasetError(f"{dataset}: column {column!r} has no values")
 
 
 def stored_types(column: str, scans: Sequence[Scan]) -> set[str]:

@@ -1,42 +1,33 @@
-"""Opening datasets, and cutting them into segments."""
+"""An opened dataset, and cutting it into segments."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-import warnings
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
+from motionpiece.datasets.file_index import Scan
 from motionpiece.datasets.grouping import EpisodeIndex
-from motionpiece.datasets.listing import Listing, list_dataset
+from motionpiece.datasets.listing import Listing
 from motionpiece.datasets.locating import EpisodeRows
-from motionpiece.datasets.mixture import Member, Mixture
-from motionpiece.datasets.mixture_file import mixture_of
-from motionpiece.datasets.opening import Opening
-from motionpiece.datasets.segments import (
-    DataFile,
-    Recipe,
-    Segment,
-    Skipped,
-)
-from motionpiece.datasets.selection import Selection, some
-from motionpiece.errors import DatasetError, MotionPieceWarning
+from motionpiece.datasets.scan_records import to_record
+from motionpiece.datasets.segments import DataFile, Recipe, Segment, Skipped
+from motionpiece.errors import DatasetError
 from motionpiece.quantize.arrays import Indices
-from motionpiece.storage import Location
-
-_EVERYTHING = Selection()
+from motionpiece.sources.profile import Profile
+from motionpiece.sources.source import Source
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """An opened dataset: where its episodes lie. It holds no actions; its `segments` read them.
 
-    Opening does not check the action values. So the counts still include, and `skipped` does not
-    yet list, episodes that `Segment.read` will find bad.
+    The counts still include, and `skipped` does not list, episodes whose values `Segment.read`
+    finds bad. A scan that makes a profile lists those in `bad_episodes`.
     """
 
     name: str
@@ -50,16 +41,31 @@ class Dataset:
     warnings: tuple[str, ...]
     disagreements: tuple[str, ...]  # Those of the warnings that are about wrong metadata.
     skipped: tuple[Skipped, ...]
-    selection: Selection
+    source: Source
+    estimated_fps: float | None  # By its timestamps.
     fps_source: str | None  # Who states the rate, such as "meta/info.json".
     unused_columns: tuple[str, ...]  # They look like part of the action, and are not read.
     stated_deltas: tuple[bool | None, ...]  # By column. None where the metadata does not say.
     ids_are_stored: bool  # Whether an episode's id and a frame's number find the stored row.
-    member: Member = field(repr=False)
+    kept_types: Mapping[str, Any]  # The Arrow type of each column that is kept.
     listing: Listing = field(repr=False)
     data_files: tuple[DataFile, ...] = field(repr=False)
     index: EpisodeIndex = field(repr=False)
     recipe: Recipe = field(repr=False)
+    scans: tuple[Scan, ...] = field(repr=False)  # Of every file that could be opened.
+    scanned: Profile | None = field(default=None, repr=False)
+    bad_episodes: tuple[Skipped, ...] = ()
+
+    @property
+    def profile(self) -> Profile:
+        """What the scan found of the values."""
+        if self.scanned is None:
+            raise DatasetError(f"{self.name} was opened without a profile")
+        return self.scanned
+
+    def scan_record(self) -> dict[str, Any]:
+        """Returns, ready for JSON, what lets a later scan pass over the unchanged files."""
+        return to_record(self.scans, self.listing, self.source)
 
     @property
     def fingerprint(self) -> str:
@@ -86,7 +92,7 @@ class Dataset:
 
     @property
     def robot(self) -> str | None:
-        return self.member.robot
+        return self.source.robot
 
     @property
     def own_columns(self) -> tuple[str, ...]:
@@ -101,7 +107,7 @@ class Dataset:
 
     def as_robot(self, robot: str) -> Dataset:
         names = tuple(f"{robot}/{name}" for name in self.own_columns)
-        return replace(self, columns=names, member=replace(self.member, robot=robot))
+        return replace(self, columns=names, source=replace(self.source, robot=robot))
 
     def segments(self, max_frames: int, most: int | None = None) -> list[Segment]:
         """All episodes in order, in segments of at most `max_frames` or of one longer episode.
@@ -121,20 +127,21 @@ class Dataset:
             first = stop
         if most is not None and most < len(bounds):
             bounds = [bounds[(2 * place + 1) * len(bounds) // (2 * most)] for place in range(most)]
-        return [self._segment(first, stop) for first, stop in bounds]
+        return [self.segment(np.arange(first, stop)) for first, stop in bounds]
 
-    units = segments  # Its name in release 0.1.
-
-    def _segment(self, first: int, stop: int) -> Segment:
-        low, high = np.searchsorted(self.index.episode_rows["episode"], [first, stop])
-        rows = self.index.episode_rows[low:high].copy()
+    def segment(self, positions: Sequence[int] | Indices) -> Segment:
+        """Returns the episodes at these rising positions as one segment."""
+        places, table = np.asarray(positions, np.int64), self.index.episode_rows
+        low, high = (np.searchsorted(self.index.row_episodes, places + end) for end in (0, 1))
+        counts = high - low
+        rows = table[np.repeat(low - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())]
         files, rows["file"] = np.unique(rows["file"], return_inverse=True)
-        rows["episode"] -= first
+        rows["episode"] = np.repeat(np.arange(len(places)), counts)
         return Segment(
             dataset=self.name,
             columns=self.columns,
-            episode_ids=tuple(self.index.ids[first:stop].tolist()),
-            episode_lengths=tuple(self.index.lengths[first:stop].tolist()),
+            episode_ids=tuple(self.index.ids[places].tolist()),
+            episode_lengths=tuple(self.index.lengths[places].tolist()),
             data_files=tuple(self.data_files[file] for file in files),
             episode_rows=tuple(map(EpisodeRows._make, rows.tolist())),
             recipe=self.recipe,
@@ -143,112 +150,3 @@ class Dataset:
 
 def _hash(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
-
-
-def open_dataset(where: str | Location, selection: Selection = _EVERYTHING) -> Dataset:
-    """Opens a file, folder, glob or URI."""
-    first, *others = open_datasets([where], selection)
-    if others:
-        raise DatasetError(f"{Location.of(where)} lists several datasets; use open_datasets")
-    return first
-
-
-def open_datasets(
-    wheres: Iterable[str | Location], selection: Selection = _EVERYTHING
-) -> list[Dataset]:
-    """Opens each under a name of its own. Differing rates give one `MotionPieceWarning`.
-
-    A mixture file stands for the datasets that it lists.
-    """
-    datasets, _ = open_mixture(wheres, selection)
-    warn_of_rates(datasets)
-    return datasets
-
-
-def open_mixture(
-    wheres: Iterable[str | Location], selection: Selection, state: tuple[str, ...] = ()
-) -> tuple[list[Dataset], Mixture]:
-    """The datasets, and what is said of them all. `state` is read where no other is named."""
-    mixture = Mixture.joined([mixture_of(where) for where in wheres])
-    listings = [list_dataset(member.where) for member in mixture.members]
-    _refuse_overlap(listings)
-    names = _unique_names(listings)
-    mixture = mixture.with_flags(selection, names)
-    datasets = []
-    for listing, name, member in zip(listings, names, mixture.members, strict=True):
-        reading = replace(member.selection, state=member.selection.state or state)
-        dataset = _open(listing, name, replace(member, selection=reading, robot=None))
-        datasets.append(dataset.as_robot(member.robot) if member.robot else dataset)
-    return datasets, mixture
-
-
-def warn_of_rates(datasets: Sequence[Dataset]) -> None:
-    rated = [dataset for dataset in datasets if dataset.fps is not None]
-    if len({dataset.fps for dataset in rated}) > 1:
-        rates = some((f"{dataset.name} {dataset.fps:g} Hz" for dataset in rated), 12)
-        message = (
-            f"the datasets differ in rate ({rates}), so a chunk spans a different time in each; "
-            "fit --fps resamples them to one"
-        )
-        warnings.warn(message, MotionPieceWarning, stacklevel=3)
-
-
-def _refuse_overlap(listings: Sequence[Listing]) -> None:
-    """Refuses two datasets that have a file in common, whose episodes would count twice."""
-    owners: dict[tuple[Location, str], Listing] = {}
-    for listing in listings if len(listings) > 1 else ():
-        # Links are followed for folders, but not for files: a download cache stores equal files of
-        # two datasets once, and links both to that copy.
-        folders = {folder: folder.resolved() for folder in {file.parent for file in listing.files}}
-        for file in listing.files:
-            owner = owners.setdefault((folders[file.parent], file.name), listing)
-            if owner is not listing:
-                raise DatasetError(
-                    f"the same data is given twice: {owner.location} and {listing.location} "
-                    f"both hold {file.name}"
-                )
-
-
-def _unique_names(listings: Sequence[Listing]) -> list[str]:
-    """A name for each dataset: the shortest ending of its path that no other one has."""
-    labels = Counter(listing.label for listing in listings)
-    paths = [
-        str(listing.label if labels[listing.label] == 1 else listing.location).strip("/").split("/")
-        for listing in listings
-    ]
-    names = []
-    for path in paths:
-        depth = 1
-        while depth < len(path) and sum(other[-depth:] == path[-depth:] for other in paths) > 1:
-            depth += 1
-        # Names go into Arrow columns, and a path need not be UTF-8.
-        names.append("/".join(path[-depth:]).encode(errors="backslashreplace").decode())
-    return names
-
-
-def _open(listing: Listing, name: str, member: Member) -> Dataset:
-    opened = Opening(listing, name, member.selection)
-    fps, fps_source = (member.source_fps, "--source-fps") if member.source_fps else opened.rate()
-    return Dataset(
-        name=name,
-        location=str(listing.location),
-        layout=opened.layout(),
-        fps=fps,
-        columns=opened.names,
-        named=opened.named,
-        episode_count=len(opened.index.ids),
-        frame_count=int(opened.index.lengths.sum()) * opened.recipe.frames,
-        warnings=(*opened.warnings, *opened.disagreements),
-        disagreements=tuple(opened.disagreements),
-        skipped=tuple(opened.skipped),
-        selection=member.selection,
-        fps_source=fps_source,
-        unused_columns=opened.unused,
-        stated_deltas=opened.stated_deltas(),
-        ids_are_stored=opened.ids_are_stored(),
-        member=member,
-        listing=listing,
-        data_files=opened.data_files(),
-        index=opened.index,
-        recipe=opened.recipe,
-    )

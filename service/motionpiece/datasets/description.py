@@ -14,7 +14,6 @@ from motionpiece.datasets.lerobot.audit import audit_statistics
 from motionpiece.datasets.lerobot.metadata import read_statistics
 from motionpiece.datasets.segments import Skipped
 from motionpiece.datasets.selection import Selection
-from motionpiece.datasets.timestamps import estimate_rate
 from motionpiece.errors import DatasetError
 from motionpiece.quantize.rules import DEFAULT_TOLERANCE
 from motionpiece.storage import Location
@@ -62,14 +61,15 @@ def describe(dataset: Dataset) -> Description:
     if not tally.lengths:
         first = skipped[0]
         raise DatasetError(f"{dataset.location} has no good episode; {first.file}: {first.reason}")
-    measured, rate = tally.statistics(), estimate_rate(dataset.data_files)
+    measured, rate = tally.statistics(), dataset.estimated_fps
 
     disagreements = list(dataset.disagreements)
     if dataset.fps and rate and abs(rate / dataset.fps - 1) > 0.05:
-        source = dataset.fps_source
-        disagreements.append(f"{source} says {dataset.fps:g} Hz; timestamps give {rate:g}")
-    listing = dataset.listing
-    if listing.is_lerobot and listing.is_whole and not dataset.selection.episodes and not skipped:
+        disagreements.append(
+            f"{dataset.fps_source} says {dataset.fps:g} Hz; timestamps give {rate:g}"
+        )
+    listing, source = dataset.listing, dataset.source
+    if listing.is_lerobot and listing.is_whole and not dataset.source.episodes and not skipped:
         stored = read_statistics(listing.base, disagreements)
         disagreements += audit_statistics(stored, measured, dataset.recipe.actions, dataset.columns)
     columns, rotations = summarize(dataset, tally, measured)
@@ -88,9 +88,15 @@ def describe(dataset: Dataset) -> Description:
         disagreements=tuple(disagreements),
         warnings=tuple(text for text in dataset.warnings if text not in dataset.disagreements),
         skipped=tuple(skipped),
-        selection=dataset.selection,
+        selection=Selection(
+            source.column,
+            source.relative_to,
+            source.episode_column,
+            source.episodes,
+            source.skip_bad,
+        ),
         robot=dataset.robot,
-        source_fps=dataset.member.source_fps,
+        source_fps=dataset.source.rate,
         rotations=rotations,
         unused_columns=dataset.unused_columns,
         fps_source=dataset.fps_source,

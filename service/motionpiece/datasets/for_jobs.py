@@ -8,29 +8,16 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from motionpiece.datasets import Dataset, Episodes, Segment, Selection
-from motionpiece.datasets.dataset import open_mixture
-from motionpiece.datasets.mixture import Mixture, flag_for
-from motionpiece.datasets.sampling import read_sample
-from motionpiece.datasets.timestamps import estimate_rate
+from motionpiece.datasets import Dataset, Episodes
 from motionpiece.errors import DatasetError, MotionPieceWarning
 from motionpiece.quantize.arrays import Used
 from motionpiece.quantize.chunks import Recording, Windowing
-from motionpiece.quantize.resampling import Resampling, discrete_columns, step_between
+from motionpiece.quantize.resampling import Resampling, step_between
+from motionpiece.shell import flag_for
 from motionpiece.storage import Location
 
 Wheres = Iterable[str | Location]
 _MOST_RATE_CHANGE = 1000
-
-
-def open_and_warn(
-    wheres: Wheres, selection: Selection, state: tuple[str, ...] = ()
-) -> tuple[list[Dataset], Mixture]:
-    datasets, mixture = open_mixture(wheres, selection, state)
-    for dataset in datasets:
-        for warning in dataset.warnings:
-            warnings.warn(f"{dataset.name}: {warning}", MotionPieceWarning, stacklevel=2)
-    return datasets, mixture
 
 
 def at_rate(dataset: Dataset, fps: float, windowing: Windowing, used: Used) -> Dataset:
@@ -45,13 +32,13 @@ def at_rate(dataset: Dataset, fps: float, windowing: Windowing, used: Used) -> D
     if step == 1:
         return replace(dataset, fps=source_fps)
     # Whether a column is discrete is settled here, once, so that no shard has a say in it.
-    discrete = discrete_columns(read_sample(dataset).actions)
+    discrete = {place for place, levels in enumerate(dataset.profile.levels) if levels}
     resampling = Resampling.of(step, windowing, used, discrete)
     return replace(dataset, fps=source_fps, recipe=replace(dataset.recipe, resampling=resampling))
 
 
 def _rate_of_timestamps(dataset: Dataset, fps: float) -> float:
-    rate = estimate_rate(dataset.data_files)
+    rate = dataset.estimated_fps
     if rate is None:
         raise DatasetError(
             f"{dataset.name} cannot be resampled to {fps:g} Hz: it states no frame rate and has no "
@@ -79,12 +66,6 @@ def stride_for(datasets: Sequence[Dataset], stride: int, horizon: int) -> int:
     return max(stride, stored) if stored is not None and stored <= horizon else stride
 
 
-def files_of(segments: Iterable[Segment]) -> str:
-    """The files of some segments, short enough for a message."""
-    files = list(dict.fromkeys(file for segment in segments for file in segment.files))
-    return files[0] if len(files) == 1 else f"{files[0]} to {files[-1]} ({len(files)} files)"
-
-
 def identify(dataset: Dataset) -> dict[str, Any]:
     """What a job records of an input, to recognize it on resuming even if it has been moved.
 
@@ -96,10 +77,10 @@ def identify(dataset: Dataset) -> dict[str, Any]:
         **({"--robot": dataset.robot} if dataset.robot else {}),
         **({"--source-fps": dataset.fps} if dataset.recipe.resampling else {}),
         "columns": list(dataset.columns),
-        "--column": list(dataset.selection.columns),
-        "--relative-to": list(dataset.selection.state),
-        "--episode-column": dataset.selection.episode_column,
-        "--episodes": dataset.selection.episodes,
+        "--column": list(dataset.source.column),
+        "--relative-to": list(dataset.source.relative_to),
+        "--episode-column": dataset.source.episode_column,
+        "--episodes": dataset.source.episodes,
     }
 
 

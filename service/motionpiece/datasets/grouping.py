@@ -1,4 +1,4 @@
-"""Works out which stretches of rows (see `scanning`) make up each episode.
+"""Works out which stretches of rows (see `file_index`) make up each episode.
 
 An id with one stretch is an episode. An id with several was continued in the next file, was stored
 out of order, or is used again in a merged dataset. The order column tells which. Where it cannot,
@@ -10,14 +10,15 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets.arrays import TEXT_ID_CEILING
+from motionpiece.datasets.file_index import STRETCH, Scan, goes_back
 from motionpiece.datasets.names import FRAME, INDEX, numbers_of
-from motionpiece.datasets.scanning import STRETCH, Scan, goes_back
 from motionpiece.datasets.selection import some
 
 # `position` counts rows through all files, which shows whether two stretches are neighbours.
@@ -49,6 +50,11 @@ class EpisodeIndex:
     ambiguities: tuple[Ambiguity, ...]
     warnings: tuple[str, ...]
     ids_are_stored: bool  # Whether each id is a number that the data gives to that episode alone.
+
+    @cached_property
+    def row_episodes(self) -> NDArray[np.int64]:
+        """The episode of each of `episode_rows`, in one piece so that searching does not copy."""
+        return np.ascontiguousarray(self.episode_rows["episode"])
 
 
 def index_episodes(
@@ -105,9 +111,6 @@ def index_episodes(
             f"whole files share an episode id ({some(assumed)}) and have no {FRAME}; "
             "they are read as one episode, in the order of their names"
         )
-    framed = np.array([scan.order_column == FRAME for scan in scans])[stretches["file"]]
-    if gaps := _episodes_with_gaps(stretches[framed], begins[framed]):
-        warnings.append(f"{FRAME} has gaps, which chunks will span, in episodes {some(gaps)}")
     # Episodes stay in stored order, so that a segment's rows lie together in the files. Where the
     # rows are shuffled that gains nothing, and episodes are sorted by id.
     by_id = bool(unordered) and not (uses > 1).any()
@@ -247,14 +250,6 @@ def _split_as_stored(
         return begins
     reason = f"{cause}, and there is no {FRAME} column to put the rows in order"
     return Ambiguity(int(stretch["file"]), int(stretch["number"]), None, reason)
-
-
-def _episodes_with_gaps(stretches: NDArray[np.void], begins: NDArray[np.bool_]) -> list[int]:
-    starts = np.flatnonzero(begins)
-    reach = np.maximum.reduceat(stretches["last"], starts) - np.minimum.reduceat(
-        stretches["first"], starts
-    )
-    return list(stretches["number"][starts][reach >= np.add.reduceat(_sizes(stretches), starts)])
 
 
 def _tabulate(

@@ -12,19 +12,15 @@ from dataclasses import replace
 from typing import Any
 
 from motionpiece import documents
-from motionpiece.datasets.mixture import EQUAL, Member, Mixture, positive, robot_name
-from motionpiece.datasets.selection import Selection
+from motionpiece.datasets.selection import EQUAL
 from motionpiece.errors import DatasetError, MotionPieceError
+from motionpiece.sources.source import Listed, Source, positive, robot_name
 from motionpiece.storage import Location, one_line
 
 _Readers = Mapping[str, Callable[[Any, str], Any]]
 
 
-def mixture_of(where: str | Location) -> Mixture:
-    """What a DATASET argument stands for: the datasets of a mixture file, or itself."""
-    location = Location.of(where)
-    if not _is_mixture_file(location):
-        return Mixture((Member(location),))
+def read_mixture(location: Location) -> list[Source]:
     data = location.read_bytes(documents.MAX_BYTES)
     try:
         return _mixture(json.loads(data, object_pairs_hook=_without_repeats), location)
@@ -34,7 +30,7 @@ def mixture_of(where: str | Location) -> Mixture:
         raise DatasetError(f"{location} is not valid JSON: {one_line(error)}") from None
 
 
-def _is_mixture_file(location: Location) -> bool:
+def is_mixture_file(location: Location) -> bool:
     return location.name.lower().endswith(".json") and location.exists() and not location.is_dir()
 
 
@@ -44,7 +40,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _mixture(content: Any, file: Location) -> Mixture:
+def _mixture(content: Any, file: Location) -> list[Source]:
     if not isinstance(content, dict) or not isinstance(content.get("datasets"), list):
         raise DatasetError(
             'it is not a mixture file, which is like {"datasets": [{"path": ...}]}; give the '
@@ -59,28 +55,27 @@ def _mixture(content: Any, file: Location) -> Mixture:
             members.append(_member({"path": entry} if isinstance(entry, str) else entry, file))
         except MotionPieceError as error:
             raise DatasetError(f"dataset {number}: {error}") from None
-    return Mixture(tuple(members), said.get("fps"), "weight" in said)
+    return [
+        replace(one, equal_share="weight" in said, listed=replace(one.listed, fps=said.get("fps")))
+        for one in members
+    ]
 
 
-def _member(entry: Any, file: Location) -> Member:
+def _member(entry: Any, file: Location) -> Source:
     if not isinstance(entry, dict):
         raise DatasetError(f"it must be a path or an object, not {entry!r:.60}")
     said = _fields(entry, {**_DATASET_KEYS, **_COLUMN_KEYS})
     if "path" not in said:
         raise DatasetError('it has no "path"')
     where = _beside(file, said["path"])
-    if _is_mixture_file(where):
+    if is_mixture_file(where):
         raise DatasetError(f"{where} is a JSON file, and a mixture cannot list another")
-    selection = Selection(
-        said.get("column", ()),
-        said.get("relative_to", ()),
-        said.get("episode_column"),
-        said.get("episodes"),
+    return Source(
+        where,
+        rate=said.get("source_fps"),
+        listed=Listed(file, None, {key: said[key] for key in _COLUMN_KEYS if key in said}),
+        **{key: said[key] for key in said.keys() & _DATASET_KEYS.keys() - {"path", "source_fps"}},
     )
-    selection.episode_ranges()
-    options = {key: said[key] for key in _COLUMN_KEYS if key in said}
-    own = said.get("robot"), said.get("weight"), said.get("source_fps")
-    return Member(where, selection, *own, options, file)
 
 
 def _fields(content: dict[str, Any], readers: _Readers) -> dict[str, Any]:

@@ -1,49 +1,89 @@
-"""The steps of opening one dataset, and what they find on the way."""
+"""The driver's steps in opening one dataset, between the rounds that workers run."""
 
 from __future__ import annotations
 
+import posixpath
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
-from motionpiece.datasets import choosing, columns
+import numpy as np
+import pyarrow as pa
+
+from motionpiece.datasets import arrays, choosing, columns
 from motionpiece.datasets.choosing import ColumnRequest
+from motionpiece.datasets.dataset import Dataset
+from motionpiece.datasets.file_index import EACH_FILE, Scan, scan_file
 from motionpiece.datasets.grouping import EpisodeIndex, index_episodes
 from motionpiece.datasets.lerobot import audit
-from motionpiece.datasets.lerobot.metadata import read_first_version, read_metadata
+from motionpiece.datasets.lerobot.metadata import Metadata, read_first_version, read_metadata
 from motionpiece.datasets.listing import Listing
-from motionpiece.datasets.names import EPISODE, TIMESTAMP
-from motionpiece.datasets.readers.protocol import BadFileError
-from motionpiece.datasets.scanning import Scan, scan_file
+from motionpiece.datasets.memory import TableSet
+from motionpiece.datasets.names import EPISODE, FRAME, TIMESTAMP, numbers_of
+from motionpiece.datasets.readers.protocol import BadFileError, Notes
+from motionpiece.datasets.scan_records import unchanged_scans
 from motionpiece.datasets.segments import SKIP_ADVICE, DataFile, Recipe, Skipped
-from motionpiece.datasets.selection import Selection, some
+from motionpiece.datasets.selection import some
 from motionpiece.datasets.states import matched_state
-from motionpiece.datasets.tables import TableFile
+from motionpiece.datasets.tables import TableFile, Version
 from motionpiece.errors import DatasetError
+from motionpiece.sources.source import Source
 from motionpiece.storage import Location
 
-_LOCAL_THREADS, _REMOTE_THREADS = 4, 16
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
+_NAMED_FOR_AN_EPISODE = re.compile(r"(?i)(ep|episode|demo|traj|trajectory|rollout|trial)[ _-]?\d+")
+_SLOWEST, _FASTEST = 1.5, 1024  # In Hz. Beyond these, timestamps are not in seconds.
 
 
 class Opening:
-    def __init__(self, listing: Listing, name: str, selection: Selection) -> None:
-        self.listing, self.name, self.selection = listing, name, selection
+    """Call `files_to_index`, `arrange`, `files_to_hash` and `dataset`, in that order."""
+
+    def __init__(
+        self, source: Source, listing: Listing, name: str, keep: tuple[str, ...], record: Any
+    ) -> None:
+        self.source, self.listing, self.name, self.keep = source, listing, name, keep
         self.where = str(listing.location)
-        self.ranges = selection.episode_ranges()
-        self.metadata = (read_metadata if listing.is_lerobot else read_first_version)(listing.base)
+        self.ranges = source.episode_ranges()
+        if isinstance(source.place, TableSet):
+            self.metadata = source.place.metadata()
+        else:
+            read = read_metadata if listing.is_lerobot else read_first_version
+            self.metadata = read(listing.base)
         self.warnings = list(listing.warnings)
         self.skipped: list[Skipped] = []
+        self._found: dict[Location, Scan | BadFileError] = dict(
+            unchanged_scans(record, listing, source)
+        )
 
-        results = self._scan(needs_episodes=True)
+    def files_to_index(self) -> list[tuple[Location, Callable[[], Scan | BadFileError]]]:
+        texts = self.source.column, self.source.relative_to
+        choose = partial(_columns_to_read, *texts, Metadata(slices=self.metadata.slices))
+        return [
+            (file, partial(scan_file, file, self.source.episode_column, choose))
+            for file in self.listing.files
+            if file not in self._found
+        ]
+
+    def arrange(self, indexed: Sequence[Scan | BadFileError]) -> None:
+        """Chooses the columns and finds the episodes, given what `files_to_index` came to."""
+        fresh = [file for file in self.listing.files if file not in self._found]
+        self._found.update(zip(fresh, indexed, strict=True))
+        results = [self._found[file] for file in self.listing.files]
         found = [scan for scan in results if isinstance(scan, Scan)]
+        if not found:
+            others = f" (and no other of the {len(results)} files can be read)"
+            raise DatasetError(f"{results[0]}{others if len(results) > 1 else ''}")
         types, actions, state = self._requests(found)
-        if not any(scan.has_episodes for scan in found):
+        holders = [scan for scan in found if actions[0].column in scan.types and scan.rows]
+        if self.source.episode_column is None and _are_episodes(holders):
+            results = [one.as_one_episode() if isinstance(one, Scan) else one for one in results]
+        elif any(scan.has_episodes for scan in found):
+            results = list(map(self._needing_episodes, results))
+        else:
             self._require_chunks(found, actions[0], types)
-            results = self._scan(needs_episodes=False)
         scans, self._after_gap = self._usable(results, actions, state)
         self.recipe = recipe = self._recipe(actions, state, scans)
         if recipe.frames > 1:
@@ -57,7 +97,61 @@ class Opening:
         self.warnings += [*self._said_of_files(), *self.index.warnings]
         self.disagreements = [*self.metadata.warnings, *about_names, *self._audit()]
 
-    def layout(self) -> str:
+    def files_to_hash(self) -> list[tuple[Location, Callable[[], Version]]]:
+        """Returns those whose signature does not cover the columns that will be read."""
+        self._unhashed = [
+            scan
+            for scan in self._scans
+            if not scan.hashed_whole
+            and scan.version.columns != _data_file(scan).columns(self.recipe)
+        ]
+        return [
+            (scan.location, partial(_hashed, file, file.columns(self.recipe)))
+            for scan in self._unhashed
+            for file in [_data_file(scan)]
+        ]
+
+    def dataset(self, hashed: Sequence[Version]) -> Dataset:
+        """Returns the dataset, given what `files_to_hash` came to."""
+        versions = dict(zip((scan.location for scan in self._unhashed), hashed, strict=True))
+
+        def hashed_scan(scan: Scan) -> Scan:
+            version = versions.get(scan.location)
+            return replace(scan, version=version) if version else scan
+
+        source, index, recipe = self.source, self.index, self.recipe
+        fps, fps_source = (source.rate, "--source-fps") if source.rate else self._rate()
+        whole = index_episodes(self._scans, self._after_gap, None) if self.ranges else index
+        places = [(one.column, n) for one in recipe.actions for n in range(one.start, one.stop)]
+        as_found = (self._found[file] for file in self.listing.files)
+        dataset = Dataset(
+            name=self.name,
+            location=self.where,
+            layout=self._layout(),
+            fps=fps,
+            columns=self.names,
+            named=self.named,
+            episode_count=len(index.ids),
+            frame_count=int(index.lengths.sum()) * recipe.frames,
+            warnings=(*self.warnings, *self.disagreements),
+            disagreements=tuple(self.disagreements),
+            skipped=tuple(self.skipped),
+            source=replace(source, robot=None),
+            estimated_fps=self._rate_of_timestamps(),
+            fps_source=fps_source,
+            unused_columns=self.unused,
+            stated_deltas=tuple(self.metadata.is_delta(*place) for place in places),
+            ids_are_stored=whole.ids_are_stored and recipe.frames == 1,
+            kept_types=dict(recipe.kept),
+            listing=self.listing,
+            data_files=tuple(_data_file(hashed_scan(scan)) for scan in self._scans),
+            index=index,
+            recipe=recipe,
+            scans=tuple(hashed_scan(scan) for scan in as_found if isinstance(scan, Scan)),
+        )
+        return dataset.as_robot(source.robot) if source.robot else dataset
+
+    def _layout(self) -> str:
         if self.listing.is_lerobot:
             version = str(self.metadata.info.get("codebase_version") or "").strip()
             return f"LeRobot {version}".strip() + (", GR00T" if self.metadata.slices else "")
@@ -65,57 +159,39 @@ class Opening:
             return "Hugging Face datasets"
         return " and ".join(sorted({scan.format_name for scan in self._scans}))
 
-    def rate(self) -> tuple[float | None, str | None]:
-        """The stated frames per second, and where that is stated."""
+    def _rate(self) -> tuple[float | None, str | None]:
+        """Returns the stated frames per second, and where that is stated."""
         if self.metadata.fps is not None:
             return self.metadata.fps, self.metadata.info_file
         rates = self._rates_of_files()
         return (rates[0], self._scans[0].location.name) if len(rates) == 1 else (None, None)
 
-    def stated_deltas(self) -> tuple[bool | None, ...]:
-        return tuple(
-            self.metadata.is_delta(source.column, place)
-            for source in self.recipe.actions
-            for place in range(source.start, source.stop)
-        )
+    def _rate_of_timestamps(self) -> float | None:
+        intervals = [scan.interval for scan in self._scans if scan.interval]
+        rate = 1 / float(np.median(intervals)) if intervals else 0
+        return float(f"{rate:.4g}") if _SLOWEST <= rate <= _FASTEST else None
 
-    def ids_are_stored(self) -> bool:
-        whole = index_episodes(self._scans, self._after_gap, None) if self.ranges else self.index
-        return whole.ids_are_stored and self.recipe.frames == 1
+    def _needing_episodes(self, found: Scan | BadFileError) -> Scan | BadFileError:
+        if isinstance(found, BadFileError) or found.has_episodes:
+            return found
+        missing = f"there is no episode column {self.source.episode_column or EPISODE!r}"
+        return replace(found, problem=found.problem or missing)
 
-    def data_files(self) -> tuple[DataFile, ...]:
-        """Hashes the columns that will be read, in each file that its signature does not cover."""
-
-        def data_file(scan: Scan) -> DataFile:
-            sort_column = None if scan.order_column == TIMESTAMP else scan.order_column
-            file = DataFile(scan.location, scan.version, scan.episode_column, sort_column)
-            if scan.hashed_whole:
-                return file
-            read = file.columns(self.recipe)
-            with TableFile(scan.location) as table:
-                version = replace(scan.version, columns=read, digest=table.digest(read))
-            return replace(file, version=version)
-
-        return tuple(self._in_parallel(data_file, self._scans))
-
-    def _in_parallel(
-        self, call: Callable[[_Item], _Result], items: Sequence[_Item]
-    ) -> list[_Result]:
-        pool = ThreadPoolExecutor(_LOCAL_THREADS if self.listing.base.is_local else _REMOTE_THREADS)
-        try:
-            return list(pool.map(call, items))
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _scan(self, needs_episodes: bool) -> list[Scan | BadFileError]:
-        column = self.selection.episode_column
-        results = self._in_parallel(
-            lambda file: scan_file(file, column, needs_episodes), self.listing.files
-        )
-        if all(isinstance(result, BadFileError) for result in results):
-            others = f" (and no other of the {len(results)} files can be read)"
-            raise DatasetError(f"{results[0]}{others if len(results) > 1 else ''}")
-        return results
+    def _kept(self, scans: Sequence[Scan]) -> Iterator[tuple[str, Any]]:
+        for name in dict.fromkeys(self.keep):
+            if lacking := [scan for scan in scans if name not in scan.types]:
+                raise DatasetError(
+                    f"{lacking[0].location} has no column {name!r} to keep; choose from: "
+                    f"{some(lacking[0].types, 30)}"
+                )
+            kinds = dict.fromkeys(scan.types[name] for scan in scans)
+            schemas = [pa.schema({name: kind}) for kind in kinds]
+            try:
+                yield name, pa.unify_schemas(schemas, promote_options="permissive").types[0]
+            except pa.ArrowException:
+                raise DatasetError(
+                    f"{self.where}: the files differ in the type of {name!r}: {some(kinds)}"
+                ) from None
 
     def _requests(
         self, scans: list[Scan]
@@ -125,7 +201,7 @@ class Opening:
         types: dict[str, Any] = {}
         for scan in [scan for scan in scans if scan.has_episodes] or scans:
             types.update(scan.types)
-        texts = self.selection.columns
+        texts = self.source.column
         if not texts:
             votes = Counter[tuple[str, ...]]()
             for scan in scans:
@@ -139,7 +215,7 @@ class Opening:
                 for text in group
                 for request in choosing.parse_requests(text, types, self.metadata, self.where)
             ]
-            for group in (texts, self.selection.state)
+            for group in (texts, self.source.relative_to)
         )
         return types, actions, state
 
@@ -148,13 +224,14 @@ class Opening:
     ) -> None:
         """Only rows that hold chunks can do without an episode column."""
         holders = [scan for scan in scans if not columns.column_problem(scan, [action.column])]
-        if self.selection.episode_column is None and holders:
+        if self.source.episode_column is None and holders:
             (source,) = columns.resolve_sources([action], holders, self.metadata, self.where)
             if source.frames > 1:
                 return
         raise DatasetError(
-            f"{self.where} has no episode column {self.selection.episode_column or EPISODE!r}; "
-            f"choose with --episode-column from: {some(types, 30)}"
+            f"{self.where} has no episode column {self.source.episode_column or EPISODE!r}; "
+            f"choose with --episode-column from: {some(types, 30)}; or, if each file is one "
+            f"episode, pass --episode-column {EACH_FILE}"
         )
 
     def _usable(
@@ -198,7 +275,8 @@ class Opening:
         stated = {request.column for request in actions + state if request.chunks is not None}
         self.warnings += [note for column, note in assumed.items() if column not in stated]
         matched = matched_state(own, others, self.metadata, self.where)
-        return Recipe(own, matched, columns.value_type(sources, scans), self.selection.skip_bad)
+        dtype = columns.value_type(sources, scans)
+        return Recipe(own, matched, dtype, self.source.skip_bad, kept=tuple(self._kept(scans)))
 
     def _rates_of_files(self) -> list[float]:
         return sorted({scan.notes.fps for scan in self._scans if scan.notes.fps is not None})
@@ -232,14 +310,12 @@ class Opening:
             raise self._nothing_left()
         ids = index_episodes(scans, after_gap, None).ids
         known = f"; its ids run from {ids.min()} to {ids.max()}" if len(ids) else ""
-        raise DatasetError(
-            f"{self.where} has none of the episodes {self.selection.episodes}{known}"
-        )
+        raise DatasetError(f"{self.where} has none of the episodes {self.source.episodes}{known}")
 
     def _reject(self, file: Location, episode: int | None, frame: int | None, reason: str) -> None:
         if frame is not None:
             reason = f"frame {frame}: {reason}"
-        if not self.selection.skip_bad:
+        if not self.source.skip_bad:
             where = file if episode is None else f"{file}, episode {episode}"
             raise DatasetError(f"{where}{':' if frame is None else ','} {reason}; {SKIP_ADVICE}")
         self.skipped.append(Skipped(self.name, str(file), episode, reason))
@@ -249,3 +325,48 @@ class Opening:
             return DatasetError(f"{self.where} has no frames")
         first = self.skipped[0]
         return DatasetError(f"{self.where} has no good episode; {first.file}: {first.reason}")
+
+
+def _columns_to_read(
+    action: Sequence[str],
+    state: Sequence[str],
+    metadata: Metadata,
+    types: Mapping[str, Any],
+    notes: Notes,
+) -> list[str]:
+    """Returns the numeric columns that would be read if this file were the whole dataset."""
+    found: list[str] = []
+    with suppress(DatasetError):  # The driver, which knows all files, reports what is missing.
+        action = action or choosing.default_columns(types, notes.usual_action, "")[0]
+    for text in (*action, *state):
+        with suppress(DatasetError):
+            found += [one.column for one in choosing.parse_requests(text, types, metadata, "")]
+    return [name for name in dict.fromkeys(found) if arrays.number_type(types[name]) is not None]
+
+
+def _are_episodes(scans: Sequence[Scan]) -> bool:
+    """Tells whether files such as episode_7.parquet hold one episode each, and have no ids that
+    say which.
+    """
+    stems = [posixpath.splitext(scan.location.name)[0] for scan in scans]
+    if not (all(map(_NAMED_FOR_AN_EPISODE.fullmatch, stems)) and scans):
+        return False
+    if not any(scan.has_episodes for scan in scans):
+        return True
+    if any(scan.is_counted for scan in scans) or len(scans) < 2 or not numbers_of(stems):
+        return False
+    stretches = np.concatenate([scan.stretches for scan in scans])
+    # Frame numbers that go on from file to file show the parts of one episode.
+    firsts = {scan.stretches["first"].min() for scan in scans if scan.order_column == FRAME}
+    return len(np.unique(stretches["id"])) == 1 and len(firsts) <= 1
+
+
+def _data_file(scan: Scan) -> DataFile:
+    timed = scan.order_column == TIMESTAMP
+    sort_column = None if timed else scan.order_column
+    return DataFile(scan.location, scan.version, scan.episode_column, sort_column, timed)
+
+
+def _hashed(file: DataFile, read: tuple[str, ...]) -> Version:
+    with TableFile(file.location) as table:
+        return replace(file.version, columns=read, digest=table.digest(read))

@@ -4,18 +4,34 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import Protocol
 
 from motionpiece.datasets.dataset import Dataset
-from motionpiece.datasets.mixture import flag_for
 from motionpiece.datasets.selection import some
 from motionpiece.errors import DatasetError, MotionPieceError
+from motionpiece.shell import flag_for
 from motionpiece.tokenizer.robots import ColumnNames, Robot
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 _NUMBERED = re.compile(r"action\.\d+")
 
 
-def layouts_of(datasets: Sequence[Dataset]) -> list[Robot]:
+class Columns(Protocol):
+    """What matching needs to know of a dataset."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def robot(self) -> str | None: ...
+    @property
+    def named(self) -> bool: ...
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+    @property
+    def own_columns(self) -> tuple[str, ...]: ...
+
+
+def layouts_of(datasets: Sequence[Columns]) -> list[Robot]:
     """Each dataset's columns as a fit knows them.
 
     A robot's columns are those that its datasets would have in a fit of their own. So the count of
@@ -36,9 +52,14 @@ def layouts_of(datasets: Sequence[Dataset]) -> list[Robot]:
 
 
 def with_robot(tokenizer: Tokenizer, dataset: Dataset) -> Dataset:
-    """Gives a dataset that names no robot the only one of the tokenizer's that it can be."""
+    robot = robot_of(tokenizer, dataset)
+    return dataset.as_robot(robot) if robot and not dataset.robot else dataset
+
+
+def robot_of(tokenizer: Tokenizer, dataset: Columns) -> str | None:
+    """Returns the dataset's robot or else the only one of the tokenizer's that it can be."""
     if dataset.robot or _by_name(tokenizer.column_names, dataset):
-        return dataset
+        return dataset.robot
     robots = _robots(tokenizer)
     fitting = [robot for robot, names in robots.items() if _by_name(names, dataset)]
     if len(fitting) > 1:
@@ -47,10 +68,10 @@ def with_robot(tokenizer: Tokenizer, dataset: Dataset) -> Dataset:
             f"{dataset.name} has the columns of more than one of the tokenizer's robots "
             f"({some(fitting, 30)}); say which it is: {flags}"
         )
-    return dataset.as_robot(fitting[0]) if fitting else dataset
+    return fitting[0] if fitting else None
 
 
-def columns_of(tokenizer: Tokenizer, dataset: Dataset) -> tuple[int, ...]:
+def columns_of(tokenizer: Tokenizer, dataset: Columns) -> tuple[int, ...]:
     """For each of the dataset's columns, the number of the tokenizer's column that encodes it."""
     if dataset.robot:
         return tokenizer.match_columns(_robot_columns(tokenizer, dataset, dataset.robot))
@@ -69,7 +90,7 @@ def columns_of(tokenizer: Tokenizer, dataset: Dataset) -> tuple[int, ...]:
         raise DatasetError(f"{dataset.name}: {error}{advice}") from None
 
 
-def _robot_columns(tokenizer: Tokenizer, dataset: Dataset, robot: str) -> list[str]:
+def _robot_columns(tokenizer: Tokenizer, dataset: Columns, robot: str) -> list[str]:
     robots = _robots(tokenizer)
     if robot not in robots:
         advice = f"its robots are {some(robots, 30)}" if robots else "it was fitted without --robot"
@@ -92,7 +113,7 @@ def _robots(tokenizer: Tokenizer) -> dict[str, list[str]]:
     return robots
 
 
-def _by_name(names: Sequence[str], dataset: Dataset) -> Sequence[str]:
+def _by_name(names: Sequence[str], dataset: Columns) -> Sequence[str]:
     """Those of `names` that are the dataset's columns, in its order; none unless all are there."""
     own = dataset.own_columns
     if dataset.named:
@@ -103,7 +124,7 @@ def _by_name(names: Sequence[str], dataset: Dataset) -> Sequence[str]:
     return beside_others if set(beside_others) <= set(names) else ()
 
 
-def _by_position(names: Sequence[str], dataset: Dataset) -> Sequence[str]:
+def _by_position(names: Sequence[str], dataset: Columns) -> Sequence[str]:
     """Position decides only where one side has no names."""
     unnamed = not dataset.named or all(map(_NUMBERED.fullmatch, names))
     return names if unnamed and len(names) == len(dataset.columns) else ()

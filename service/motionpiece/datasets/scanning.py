@@ -1,171 +1,213 @@
-"""One pass over a file's episode and frame columns, which finds its stretches of rows.
+"""The scan: workers read the files, and the driver merges what they find.
 
-A stretch is a series of neighbouring rows with one episode id, in rising order. A tidy file has one
-stretch per episode, so what is kept of it does not grow with its frames.
+The first round finds where each file's episodes lie. Once the driver has chosen the columns, a
+second hashes them in the large files, and a third profiles the values. The driver reads no action.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from motionpiece.datasets import arrays
-from motionpiece.datasets.names import EPISODE, EPISODE_COLUMNS, FRAME, INDEX, TIMESTAMP, plain
-from motionpiece.datasets.readers.protocol import BadFileError, Notes
-from motionpiece.datasets.tables import TableFile, Version
+from motionpiece.datasets.dataset import Dataset
+from motionpiece.datasets.opening import Opening
+from motionpiece.datasets.places import list_sources
+from motionpiece.datasets.segments import Segment, Skipped, files_of
+from motionpiece.datasets.selection import Selection, some
+from motionpiece.errors import DatasetError, MotionPieceWarning
+from motionpiece.quantize.rules import MAX_COLUMNS
+from motionpiece.sources.profile import Profile
 from motionpiece.storage import Location
 
-# Rows `start` to `stop` of the file; `first` and `last` are their values in the order column.
-STRETCH = np.dtype([("id", "i8"), ("start", "i8"), ("stop", "i8"), ("first", "f8"), ("last", "f8")])
+_MOST_FILES_PER_TASK, _TASKS_PER_WORKER, _REMOTE_THREADS = 64, 4, 16
+_MOST_SEGMENT_VALUES, _FEWEST_SEGMENT_FRAMES = 2**21, 20_000
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+_FileCall = tuple[Location, Callable[[], _Result]]
 
 
-@dataclass(frozen=True, eq=False)
-class Scan:
-    """What one pass over a file found, without reading any actions."""
+class Workers(Protocol):
+    """The part of an `Executor` that a scan needs."""
 
-    location: Location
-    format_name: str
-    version: Version
-    hashed_whole: bool  # Whether the version's signature covers all that can be read.
-    notes: Notes
-    types: dict[str, Any]  # Arrow types by column name.
-    episode_column: str | None
-    has_episodes: bool  # True without an episode column, if the file is one episode.
-    order_column: str | None  # The first of FRAME, INDEX and TIMESTAMP that can order the rows.
-    stretches: NDArray[np.void]
-    problem: str | None  # Why there are no stretches. It matters only if the file holds actions.
+    workers: int
 
-    @property
-    def rows(self) -> int:
-        return int(self.stretches["stop"][-1]) if len(self.stretches) else 0
-
-    @property
-    def is_counted(self) -> bool:
-        """Whether the ids of its episodes only count them, from 0."""
-        return self.episode_column is None or (
-            self.episode_column == EPISODE and self.notes.counted
-        )
-
-    def row_by_row(self) -> Scan:
-        """The same file, with each row an episode."""
-        stretches = np.zeros(self.rows, STRETCH)
-        stretches["id"] = stretches["start"] = np.arange(self.rows)
-        stretches["stop"] = stretches["start"] + 1
-        return replace(self, order_column=None, stretches=stretches)
+    def map(
+        self,
+        task: Callable[[_Item], _Result],
+        items: Sequence[_Item],
+        label: Callable[[_Item], str],
+    ) -> Iterator[_Result]: ...
 
 
-def scan_file(
-    location: Location, episode_column: str | None, needs_episodes: bool = True
-) -> Scan | BadFileError:
-    """Scans a file, or returns the error for a damaged one.
+def scan(
+    given: Any,
+    executor: Workers | None = None,
+    selection: Selection | None = None,
+    *,
+    state: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    profile: bool = True,
+    known: Mapping[str, Any] | None = None,
+    warn: bool = True,
+) -> list[Dataset]:
+    """Opens datasets on the executor's workers or, without one, in this thread.
 
-    Files are scanned in parallel. If errors were raised, timing would decide which is reported.
+    Args:
+        given: a `Source`, or any place that one takes, or a list of them.
+        selection: what is said of all of them.
+        state: the state's columns, for the datasets that name none.
+        keep: further stored columns, which `Episodes.kept` is to hold.
+        profile: also read every value, for each dataset's `profile`.
+        known: by dataset name, the `scan_record()` of an earlier scan. A file that has the same
+            size and stamp as then is not opened, unless for the profile.
+        warn: issue each dataset's `warnings`.
     """
-    try:
-        with TableFile(location) as table:
-            return _scan(table, episode_column, needs_episodes)
-    except BadFileError as error:
-        return error.with_traceback(None)
+    openings = [
+        Opening(source, listing, name, tuple(keep), (known or {}).get(name))
+        for source, listing, name in list_sources(given, selection or Selection(), state, keep)
+    ]
+    indexes = _for_files(executor, [opening.files_to_index() for opening in openings])
+    for opening, found in zip(openings, indexes, strict=True):
+        opening.arrange(found)
+    versions = _for_files(executor, [opening.files_to_hash() for opening in openings])
+    datasets = [one.dataset(found) for one, found in zip(openings, versions, strict=True)]
+    if profile:
+        datasets = with_profiles(datasets, executor)
+    for dataset in datasets if warn else ():
+        for warning in dataset.warnings:
+            warnings.warn(f"{dataset.name}: {warning}", MotionPieceWarning, stacklevel=2)
+    return datasets
 
 
-def _scan(table: TableFile, wanted: str | None, needs_episodes: bool) -> Scan:
-    names = table.schema.names
-    types = dict(zip(names, table.schema.types, strict=True))
-    candidates = (wanted, plain(wanted)) if wanted else EPISODE_COLUMNS
-    episode = next((name for name in candidates if name in types), None)
-    has_episodes = bool(episode or (not wanted and (table.notes.one_episode or not needs_episodes)))
-    order = next((name for name in (FRAME, INDEX, TIMESTAMP) if _can_order(name, types)), None)
-    stretches, problem = np.empty(0, STRETCH), None
-    if len(types) < len(names):
-        problem = f"two columns are named {max(names, key=names.count)!r}"
-    elif not has_episodes:
-        problem = f"there is no episode column {candidates[0]!r}"
-    else:
-        try:
-            stretches = _find_stretches(table, episode, order)
-        except BadFileError as error:
-            problem = error.reason
-    with table.file.reading():
-        version = Version(table.signature, table.file.stamp)
-    return Scan(
-        table.location,
-        table.format.name,
-        version,
-        table.format.self_contained and table.file.is_small,
-        replace(table.notes, episode_names={}),
-        types,
-        episode,
-        has_episodes,
-        order,
-        stretches,
-        problem,
-    )
+def open_dataset(where: Any, selection: Selection | None = None) -> Dataset:
+    """Opens a file, folder, glob, URI or `Source`, without reading its values."""
+    first, *others = open_datasets([where], selection)
+    if others:
+        raise DatasetError(f"{where} lists several datasets; use open_datasets")
+    return first
 
 
-def _can_order(name: str, types: dict[str, Any]) -> bool:
-    if name != INDEX:
-        return name in types
-    # LeRobot counts rows in "index". Elsewhere it may hold any labels, so only integers are used.
-    number = arrays.number_type(types[name]) if name in types else None
-    return number is not None and number.kind in "iu"
+def open_datasets(wheres: Iterable[Any], selection: Selection | None = None) -> list[Dataset]:
+    """Opens each under a name of its own. Differing rates give one `MotionPieceWarning`.
 
-
-def _find_stretches(table: TableFile, episode: str | None, order: str | None) -> NDArray[np.void]:
-    if not episode and not order:
-        rows = table.count_rows()
-        return np.array([(0, 0, rows, 0, 0)] if rows else [], STRETCH)
-    found = []
-    for row, batch in table.rows(list(dict.fromkeys(filter(None, (episode, order))))):
-        ids = _integers(table, batch, episode, row) if episode else np.zeros(len(batch), np.int64)
-        if order is None:
-            places = np.zeros(len(ids))
-        elif order == TIMESTAMP:
-            places = arrays.to_seconds(batch[order])
-        else:
-            places = _integers(table, batch, order, row).astype(np.float64)
-        starts = _stretch_starts(ids, places, places, order)
-        stops = np.append(starts[1:], len(ids))
-        stretches = np.empty(len(starts), STRETCH)
-        stretches["id"], stretches["start"], stretches["stop"] = (
-            ids[starts],
-            row + starts,
-            row + stops,
-        )
-        stretches["first"], stretches["last"] = places[starts], places[stops - 1]
-        found.append(stretches)
-    if len(found) < 2:
-        return found[0] if found else np.empty(0, STRETCH)
-    # Join again the stretches that only a batch boundary cut.
-    stretches = np.concatenate(found)
-    starts = _stretch_starts(stretches["id"], stretches["first"], stretches["last"], order)
-    joined, ends = stretches[starts], stretches[np.append(starts[1:], len(stretches)) - 1]
-    joined["stop"], joined["last"] = ends["stop"], ends["last"]
-    return joined
-
-
-def goes_back(before: NDArray[Any], after: NDArray[Any], order: str | None) -> NDArray[np.bool_]:
-    """Where the order value `after` cannot follow `before` within one episode.
-
-    A timestamp may repeat, but a frame or row counter must rise.
+    A mixture file stands for the datasets that it lists.
     """
-    return after <= before if order in (FRAME, INDEX) else after < before
+    places = [Location.of(where) if isinstance(where, str) else where for where in wheres]
+    datasets = scan(places, None, selection, profile=False, warn=False)
+    warn_of_rates(datasets)
+    return datasets
 
 
-def _stretch_starts(
-    ids: NDArray[Any], first: NDArray[Any], last: NDArray[Any], order: str | None
-) -> NDArray[np.intp]:
-    breaks = (ids[1:] != ids[:-1]) | goes_back(last[:-1], first[1:], order)
-    return np.flatnonzero(np.append(True, breaks))
+def warn_of_rates(datasets: Sequence[Dataset]) -> None:
+    rated = [dataset for dataset in datasets if dataset.fps is not None]
+    if len({dataset.fps for dataset in rated}) > 1:
+        rates = some((f"{dataset.name} {dataset.fps:g} Hz" for dataset in rated), 12)
+        message = (
+            f"the datasets differ in rate ({rates}), so a chunk spans a different time in each; "
+            "fit --fps resamples them to one"
+        )
+        warnings.warn(message, MotionPieceWarning, stacklevel=3)
 
 
-def _integers(table: TableFile, batch: Any, column: str, row: int) -> NDArray[np.int64]:
+def with_profiles(datasets: Sequence[Dataset], executor: Workers | None = None) -> list[Dataset]:
+    """Reads every value, and returns the datasets with their `profile` and `bad_episodes`."""
+    for dataset in datasets:
+        if len(dataset.columns) > MAX_COLUMNS:
+            raise DatasetError(
+                f"{dataset.name} has {len(dataset.columns):,} columns, and a robot may have 1 to "
+                f"{MAX_COLUMNS} columns; choose some with --column"
+            )
+    tasks = (executor.workers if executor else 1) * _TASKS_PER_WORKER
+    frames = max(sum(dataset.frame_count for dataset in datasets) // tasks, _FEWEST_SEGMENT_FRAMES)
+    parts = [
+        _Part(number, order, segment, dataset.frame_count)
+        for number, dataset in enumerate(datasets)
+        for most in [min(frames, _MOST_SEGMENT_VALUES // len(dataset.columns))]
+        for order, segment in enumerate(dataset.segments(most))
+    ]
+    profiles: dict[int, Profile] = {}
+    notes = defaultdict(list)
+    for found in _map(executor, _profile, parts, lambda part: files_of([part.segment])):
+        notes[found.dataset].append(found._replace(profile=None))
+        if found.profile is not None:
+            earlier = profiles.get(found.dataset)
+            merged = Profile.merged([earlier, found.profile]) if earlier else found.profile
+            profiles[found.dataset] = merged
+    return [
+        _profiled(dataset, profiles.get(number), sorted(notes[number], key=lambda one: one.order))
+        for number, dataset in enumerate(datasets)
+    ]
+
+
+class _Part(NamedTuple):
+    dataset: int
+    order: int
+    segment: Segment
+    dataset_frames: int
+
+
+class _Found(NamedTuple):
+    dataset: int
+    order: int
+    profile: Profile | None
+    skipped: tuple[Skipped, ...]
+    with_gaps: list[int]  # The ids of episodes.
+
+
+def _profile(part: _Part) -> _Found:
+    recipe = replace(part.segment.recipe, resampling=None, kept=())
+    read, profile = replace(part.segment, recipe=recipe).read(), None
+    if len(read.actions):
+        ids = read.episode_index.tolist()
+        profile = Profile.of(read.actions, read.starts, ids, part.dataset_frames)
+    again = np.flatnonzero((np.diff(read.positions) == 0) & (recipe.frames == 1))
+    with_gaps = np.unique(read.episode_index[again]).tolist()
+    return _Found(part.dataset, part.order, profile, read.skipped, with_gaps)
+
+
+def _profiled(dataset: Dataset, profile: Profile | None, parts: Sequence[_Found]) -> Dataset:
+    bad = tuple(skipped for part in parts for skipped in part.skipped)
+    if profile is None:
+        first = (*dataset.skipped, *bad)[0]
+        raise DatasetError(f"{dataset.location} has no good episode; {first.file}: {first.reason}")
+    gaps = [episode for part in parts for episode in part.with_gaps]
+    said = (f"frames were dropped in episodes {some(gaps)}; chunks end at each gap",) * bool(gaps)
+    return replace(dataset, scanned=profile, bad_episodes=bad, warnings=dataset.warnings + said)
+
+
+def _map(
+    executor: Workers | None,
+    task: Callable[[_Item], _Result],
+    items: Sequence[_Item],
+    label: Callable[[_Item], str],
+) -> Iterator[_Result]:
+    return executor.map(task, items, label) if executor and items else map(task, items)
+
+
+def _for_files(
+    executor: Workers | None, calls: Sequence[Sequence[_FileCall[_Result]]]
+) -> list[list[_Result]]:
+    """Makes each dataset's calls, all in one round, and returns their results in order."""
+    flat = [call for own in calls for call in own]
+    tasks = (executor.workers if executor else 1) * _TASKS_PER_WORKER
+    size = min(max(-(-len(flat) // tasks), 1), _MOST_FILES_PER_TASK)
+    size = size if all(file.is_local for file, _ in flat) else max(size, _REMOTE_THREADS)
+    batches = [(first, flat[first : first + size]) for first in range(0, len(flat), size)]
+    done = dict(_map(executor, _call_each, batches, lambda batch: str(batch[1][0][0])))
+    results = (result for first, _ in batches for result in done[first])
+    return [[next(results) for _ in own] for own in calls]
+
+
+def _call_each(batch: tuple[int, Sequence[_FileCall[_Result]]]) -> tuple[int, list[_Result]]:
+    first, calls = batch
+    pool = ThreadPoolExecutor(1 if calls[0][0].is_local else _REMOTE_THREADS)
     try:
-        values = arrays.to_integers(batch[column], row)
-    except ValueError as error:
-        raise BadFileError(table.location, f"column {column!r} {error}") from None
-    if column == FRAME and values.min() < arrays.TEXT_ID_CEILING:
-        raise BadFileError(table.location, f"column {column!r} holds text, not frame numbers")
-    return values
+        return first, list(pool.map(lambda call: call[1](), calls))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import compress
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from motionpiece.datasets import arrays
 from motionpiece.datasets.columns import ColumnSlice
+from motionpiece.datasets.gaps import after_frame_gaps, after_time_gaps
 from motionpiece.datasets.locating import EpisodeFinder, EpisodeRows, row_ranges
-from motionpiece.datasets.names import EPISODE, FRAME
+from motionpiece.datasets.names import EPISODE, FRAME, TIMESTAMP
 from motionpiece.datasets.readers.protocol import FAULT, BadFileError
 from motionpiece.datasets.tables import Version, reopen
 from motionpiece.errors import DatasetError
@@ -37,7 +39,10 @@ class Skipped:
 
 @dataclass(frozen=True, eq=False)
 class Episodes:
-    """Frames of whole episodes, in order. Episode `e` has rows `starts[e]` to `starts[e + 1]`."""
+    """Frames of whole episodes, in order. Episode `e` has rows `starts[e]` to `starts[e + 1]`.
+
+    A stored episode is several here if frames were dropped in it, or if its rows hold chunks.
+    """
 
     actions: NDArray[np.floating[Any]]  # (N, D), finite and C-contiguous.
     state: NDArray[np.floating[Any]] | None  # (N, D)
@@ -53,6 +58,7 @@ class Episodes:
     # (N,), the stored row of each frame, counted from 0 in its file.
     source_row: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     episode_names: tuple[str, ...] = ()  # (E,), as the source calls them: "7", or "data/demo_7".
+    kept: Mapping[str, Any] = field(default_factory=dict)  # Arrow arrays of N values, by column.
 
     def locate(self, row: int) -> str:
         """Where a row came from: "FILE, episode 7, frame 12"."""
@@ -71,6 +77,7 @@ class Episodes:
             file_of_row=self.file_of_row[timeline.row],
             frame_offset=timeline.offset,
             source_row=self.source_row[timeline.row],
+            kept=_taken(self.kept, timeline.row),
         )
 
     def unrolled(self, frames: int) -> Episodes:
@@ -89,7 +96,26 @@ class Episodes:
             positions=self.positions[episode],
             source_row=self.source_row.repeat(frames),
             episode_names=tuple(self.episode_names[place] for place in episode.tolist()),
+            kept=_taken(self.kept, np.arange(rows).repeat(frames)),
         )
+
+    def cut_before(self, rows: NDArray[np.intp]) -> Episodes:
+        """Returns them with a new episode beginning at each of these rows."""
+        if not len(rows):
+            return self
+        starts = np.union1d(self.starts, rows)
+        episode = np.searchsorted(self.starts, starts[:-1], side="right") - 1
+        return replace(
+            self,
+            starts=starts,
+            episode_index=self.episode_index[episode],
+            positions=self.positions[episode],
+            episode_names=tuple(self.episode_names[place] for place in episode.tolist()),
+        )
+
+
+def _taken(kept: Mapping[str, Any], rows: NDArray[Any]) -> dict[str, Any]:
+    return {name: values.take(rows) for name, values in kept.items()}
 
 
 @dataclass(frozen=True)
@@ -100,10 +126,12 @@ class DataFile:
     version: Version
     episode_column: str | None  # Without one, an episode is known by its rows alone.
     sort_column: str | None
+    timed: bool = False  # Whether only its timestamps can tell of dropped frames.
 
     def columns(self, recipe: Recipe) -> tuple[str, ...]:
-        """All that is read of it."""
+        """Returns the columns whose values are read of it, which its version's digest covers."""
         wanted = [source.column for source in (*recipe.actions, *recipe.state)]
+        wanted += [name for name, _ in recipe.kept]
         return tuple(dict.fromkeys(filter(None, [self.episode_column, self.sort_column, *wanted])))
 
     def episode_keys(self, batch: Any) -> NDArray[np.int64]:
@@ -121,6 +149,8 @@ class Recipe:
     dtype: str
     skip_bad: bool
     resampling: Resampling | None = None
+    kept: tuple[tuple[str, Any], ...] = ()  # Further columns, each with its Arrow type.
+    cut_at_gaps: bool = True
 
     @property
     def frames(self) -> int:
@@ -140,7 +170,7 @@ class Segment:
     """Consecutive whole episodes of one dataset. It pickles, so any process can `read` it.
 
     `frames` and `episode_lengths` include episodes that `read` may yet find bad and skip. They
-    are counted before any resampling, and `episode_lengths` in stored rows.
+    are counted before any resampling or cutting at gaps, and `episode_lengths` in stored rows.
     """
 
     dataset: str
@@ -164,16 +194,17 @@ class Segment:
     def files(self) -> tuple[str, ...]:
         return tuple(str(file.location) for file in self.data_files)
 
-    @property
-    def pieces(self) -> tuple[EpisodeRows, ...]:
-        """The name of `episode_rows` in release 0.1."""
-        return self.episode_rows
-
     def read(self) -> Episodes:
         episodes, resampling = _Assembler(self).read(), self.recipe.resampling
         if self.recipe.frames > 1:
             episodes = episodes.unrolled(self.recipe.frames)
         return episodes if resampling is None else episodes.resampled(resampling)
+
+
+def files_of(segments: Iterable[Segment]) -> str:
+    """Returns the files of some segments, short enough for a message."""
+    files = list(dict.fromkeys(file for segment in segments for file in segment.files))
+    return files[0] if len(files) == 1 else f"{files[0]} to {files[-1]} ({len(files)} files)"
 
 
 class _Assembler:
@@ -192,6 +223,11 @@ class _Assembler:
         }
         if self.recipe.state:
             self.rows["state"] = np.empty(shape, self.recipe.dtype)
+        if any(file.timed for file in segment.data_files):
+            self.rows["time"] = np.full(count, np.nan)
+        if self.recipe.kept:
+            self.rows["as read"] = np.arange(count)
+        self.kept: dict[str, list[Any]] = {name: [] for name, _ in self.recipe.kept}
         self.filled = 0
         self.ragged: list[tuple[ColumnSlice, NDArray[np.intp], NDArray[np.int64]]] = []
         self.faults: dict[int, str] = {}  # What the reader found wrong, by row.
@@ -221,7 +257,13 @@ class _Assembler:
         if self.skipped:
             self._keep(good[self.rows["episode"]])
         lengths = np.bincount(self.rows["episode"], minlength=len(good))[good]
-        return Episodes(
+        kept = {
+            name: pa.chunked_array(self.kept[name], kind)
+            .take(self.rows["as read"])
+            .combine_chunks()
+            for name, kind in self.recipe.kept
+        }
+        episodes = Episodes(
             actions=self.rows["action"],
             state=self.rows.get("state"),
             starts=np.append(0, np.cumsum(lengths)).astype(np.int64),
@@ -233,11 +275,19 @@ class _Assembler:
             positions=np.flatnonzero(good),
             source_row=self.rows["source"],
             episode_names=tuple(compress(self.names, good)),
+            kept=kept,
         )
+        if self.recipe.frames > 1 or not self.recipe.cut_at_gaps:
+            return episodes
+        episodes = episodes.cut_before(after_frame_gaps(episodes.frame_index, episodes.starts))
+        if "time" not in self.rows:
+            return episodes
+        return episodes.cut_before(after_time_gaps(self.rows["time"], episodes.starts))
 
     def _read_file(self, number: int, entries: list[EpisodeRows]) -> None:
         file = self.segment.data_files[number]
         columns, ranges = file.columns(self.recipe), list(row_ranges(entries))
+        columns += (TIMESTAMP,) * (file.timed and TIMESTAMP not in columns)
         if file.episode_column is None:
             entries = [entry._replace(key=0) for entry in entries]
         finder = EpisodeFinder(entries)
@@ -263,6 +313,10 @@ class _Assembler:
             self.rows["frame"][target] = arrays.to_integers(batch[sort_column])
         else:
             self.rows["frame"][target] = np.arange(target.start, target.stop)
+        if self.segment.data_files[file].timed:
+            self.rows["time"][target] = arrays.to_seconds(batch[TIMESTAMP])
+        for name, kind in self.recipe.kept:
+            self.kept[name].append(batch[name].cast(kind))
         for name, sources in (("action", self.recipe.actions), ("state", self.recipe.state)):
             place = 0
             for source in sources:

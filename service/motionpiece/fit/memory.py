@@ -44,7 +44,7 @@ def fit_bytes(planned: Planned, loads: Sequence[Load], processes: Processes) -> 
     chunks_by_robot = dict.fromkeys((source.used for source in planned.inputs), 0)
     for (dataset, used, _), load in zip(planned.inputs, loads, strict=True):
         count, row = int(dataset.lengths.sum()), len(used) * np.dtype(dataset.recipe.dtype).itemsize
-        stored = row * (1 + bool(dataset.selection.state))
+        stored = row * (1 + bool(dataset.source.relative_to))
         index += len(dataset.data_files) * _PER_FILE + dataset.episode_count * _PER_EPISODE
         frames += count * (stored + _PER_ADDRESS + 8 * bool(dataset.recipe.resampling))
         sorted_copy += count * row

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any
 
 from motionpiece.datasets import Dataset
-from motionpiece.datasets.mixture import Mixture
 from motionpiece.errors import DatasetError, MotionPieceError
 from motionpiece.fit.options import FitRequest
 from motionpiece.quantize import rules
@@ -19,15 +18,17 @@ from motionpiece.tokenizer.robots import ColumnNames, Robot
 
 
 def with_mixture(
-    request: FitRequest, mixture: Mixture, datasets: Sequence[Dataset], layouts: Sequence[Robot]
+    request: FitRequest, datasets: Sequence[Dataset], layouts: Sequence[Robot]
 ) -> FitRequest:
     """The request that flags would have made of all that the mixture files say."""
-    if mixture.fps is not None:
-        if request.fps not in (None, mixture.fps):
-            raise DatasetError(
-                f"--fps says {request.fps:g} and the mixture file {mixture.fps:g}; drop one of them"
-            )
-        request = replace(request, fps=mixture.fps)
+    rates = sorted({rate for dataset in datasets if (rate := dataset.source.listed.fps)})
+    if len(rates) > 1:
+        raise DatasetError(f"the mixture files differ in fps: {rates[0]:g} and {rates[1]:g}")
+    if rates and request.fps not in (None, *rates):
+        raise DatasetError(
+            f"--fps says {request.fps:g} and the mixture file {rates[0]:g}; drop one of them"
+        )
+    request = replace(request, fps=rates[0] if rates else request.fps)
     known = ColumnNames.of(layouts)
     pooled = [[known.names[index] for index in known.match(layout)] for layout in layouts]
     said = _Statements(datasets, pooled)
@@ -47,10 +48,10 @@ def with_mixture(
     return request
 
 
-def weights_of(mixture: Mixture, datasets: Sequence[Dataset], windowing: Windowing) -> list[float]:
+def weights_of(datasets: Sequence[Dataset], windowing: Windowing) -> list[float]:
     """How many times each dataset's chunks count."""
-    weights = [dataset.member.weight or 1.0 for dataset in datasets]
-    if not mixture.equal:
+    weights = [dataset.source.weight or 1.0 for dataset in datasets]
+    if not any(dataset.source.equal_share for dataset in datasets):
         return weights
     chunks = [windowing.count(dataset.lengths) for dataset in datasets]
     return [weight * max(chunks) / count for weight, count in zip(weights, chunks, strict=True)]
@@ -107,11 +108,11 @@ class _Statements:
         relative = {
             name: dataset
             for dataset, names in self._members
-            if dataset.selection.state
+            if dataset.source.relative_to
             for name in names
         }
         others = [
-            (d, name) for d, names in self._members if not d.selection.state for name in names
+            (d, name) for d, names in self._members if not d.source.relative_to for name in names
         ]
         for dataset, name in others:
             if name in relative:
@@ -120,8 +121,8 @@ class _Statements:
 
     def _with(self, key: str) -> Iterator[tuple[Dataset, Sequence[str], Any]]:
         for dataset, names in self._members:
-            if key in dataset.member.column_options:
-                yield dataset, names, dataset.member.column_options[key]
+            if key in dataset.source.listed.column_options:
+                yield dataset, names, dataset.source.listed.column_options[key]
 
 
 def _tolerances(flagged: Any, filed: dict[str, Any], known: ColumnNames) -> dict[Any, Any]:
@@ -170,7 +171,7 @@ def _same(first: Any, second: Any) -> bool:
 
 
 def _blame(dataset: Dataset, key: str, error: Exception) -> DatasetError:
-    return DatasetError(f"{dataset.member.file}: the {key} of {dataset.name}: {error}")
+    return DatasetError(f"{dataset.source.listed.file}: the {key} of {dataset.name}: {error}")
 
 
 def _contradiction(key: str, column: str, first: Dataset, second: Dataset) -> DatasetError:

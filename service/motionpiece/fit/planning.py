@@ -7,17 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from motionpiece.datasets import Dataset, Selection
-from motionpiece.datasets.dataset import warn_of_rates
+from motionpiece.datasets import Dataset, Selection, scan
 from motionpiece.datasets.for_jobs import (
     Wheres,
     at_rate,
-    open_and_warn,
     stored_horizon,
     stride_for,
 )
 from motionpiece.datasets.robots import layouts_of, with_robot
-from motionpiece.datasets.timestamps import estimate_rate
+from motionpiece.datasets.scanning import warn_of_rates
 from motionpiece.errors import DatasetError, MotionPieceWarning
 from motionpiece.fit.mixing import weights_of, with_mixture
 from motionpiece.fit.options import FitPlan, FitRequest
@@ -39,16 +37,16 @@ class Planned:
 
 
 def plan_datasets(wheres: Wheres, request: FitRequest, selection: Selection | None) -> Planned:
-    datasets, mixture = open_and_warn(wheres, selection or Selection())
+    datasets = scan(wheres, None, selection)
     request = request.inheriting()
     if isinstance(request.vocabulary, Model):
         datasets = [with_robot(Tokenizer(request.vocabulary), dataset) for dataset in datasets]
     layouts = layouts_of(datasets)
-    request = with_mixture(request, mixture, datasets, layouts)
+    request = with_mixture(request, datasets, layouts)
     if request.horizon is None:
         horizon = stored_horizon(datasets) or _one_second(datasets, request.fps)
         request = replace(request, horizon=horizon)
-    states = {dataset.selection.state for dataset in datasets}
+    states = {dataset.source.relative_to for dataset in datasets}
     # Where the datasets keep their state in different columns, each job must be told again.
     plan = FitPlan.of(request, layouts, any(states), min(states) if len(states) == 1 else ())
 
@@ -58,7 +56,7 @@ def plan_datasets(wheres: Wheres, request: FitRequest, selection: Selection | No
     else:
         datasets = [at_rate(d, fps, plan.windowing, u) for d, u in zip(datasets, used, strict=True)]
     plan = plan.at_stride(stride_for(datasets, plan.request.stride, plan.horizon))
-    weights = weights_of(mixture, datasets, plan.windowing)
+    weights = weights_of(datasets, plan.windowing)
     return Planned(list(map(Input, datasets, used, weights)), plan)
 
 
@@ -66,7 +64,7 @@ def _one_second(datasets: Sequence[Dataset], fps: float | None) -> int:
     rates = [fps] if fps else [dataset.fps for dataset in datasets if dataset.fps is not None]
     if rates:
         return max(1, round(max(rates)))
-    rate = max(filter(None, (estimate_rate(dataset.data_files) for dataset in datasets)), default=0)
+    rate = max(filter(None, (dataset.estimated_fps for dataset in datasets)), default=0)
     if not rate:
         raise DatasetError(f"{datasets[0].name} states no frame rate; pass --horizon")
     message = (

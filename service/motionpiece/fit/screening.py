@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,7 +12,6 @@ import numpy as np
 
 from motionpiece import shell
 from motionpiece.datasets import Dataset
-from motionpiece.datasets.mixture import flag_for, robot_name_for
 from motionpiece.datasets.sampling import Sample
 from motionpiece.errors import DatasetError, MotionPieceWarning
 from motionpiece.fit.options import FitPlan
@@ -25,6 +25,7 @@ from motionpiece.fit.pooling import (
 )
 from motionpiece.quantize.arrays import Used
 from motionpiece.quantize.recognition import LikelyRotation, find_rotations
+from motionpiece.shell import flag_for
 
 _MOST_WARNINGS = 5
 
@@ -142,3 +143,7 @@ class Screening:
         apart = " ".join(flag_for("--robot", d.name, name) for d, name in robots.items())
         together = " ".join(flag_for("--robot", dataset.name, one) for dataset in robots)
         return f"To keep them apart, pass {apart}; to pool them on purpose, {together}"
+
+
+def robot_name_for(dataset: str) -> str:
+    return re.sub(r"[^\w.+-]+", "-", dataset).strip(".+-") or "robot"

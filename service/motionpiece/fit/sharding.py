@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from motionpiece import _native
 from motionpiece.datasets import Segment, Skipped
-from motionpiece.datasets.for_jobs import files_of, recording_of
+from motionpiece.datasets.for_jobs import recording_of
+from motionpiece.datasets.segments import files_of
 from motionpiece.execution import ShardSpec
 from motionpiece.fit.episode_shard import EpisodeShard
 from motionpiece.fit.planning import Planned

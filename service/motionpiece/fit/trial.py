@@ -46,7 +46,7 @@ def excerpt(source: Input, sample: Sample, plan: FitPlan) -> Recording:
         first, valid = windowing.find(whole)
     chosen = np.linspace(0, len(first) - 1, min(wanted, len(first))).astype(int)
     actions = windowing.cut(whole, first[chosen], valid[chosen]).reshape(-1, width)
-    state = actions if source.dataset.selection.state else None  # a robot is near its actions
+    state = actions if source.dataset.source.relative_to else None  # a robot is near its actions
     return Recording(actions, np.arange(len(chosen) + 1) * plan.horizon, source.used, state)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from motionpiece.errors import MotionPieceError
-from motionpiece.notebook.sources import is_path, listed
+from motionpiece.sources.source import is_path, listed
 from motionpiece.storage import Location
 from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
@@ -48,10 +48,8 @@ def evaluate(
             --episodes), `skip_bad`, `robot`, `source_fps` and `address`.
     """
     from motionpiece import evaluation, outputs
-    from motionpiece.notebook.options import check_names
     from motionpiece.notebook.staging import staged
 
-    check_names(options, "evaluate", "address")
     named = _named(tokenizer)
     files = {name: Location.of(one) for name, one in named.items() if is_path(one)}
     loaded = {**named, **{name: Tokenizer.load(file) for name, file in files.items()}}

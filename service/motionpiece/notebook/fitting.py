@@ -9,7 +9,7 @@ from typing import Any
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.fit.from_arrays import EpisodeList
 from motionpiece.fit.options import FitRequest
-from motionpiece.notebook.sources import is_dataset, listed
+from motionpiece.sources.source import is_dataset, listed
 from motionpiece.tokenizer.model import Model
 
 
@@ -46,12 +46,10 @@ def _on_datasets(
     threads: int,
     options: Mapping[str, Any],
 ) -> Model:
-    from motionpiece.datasets.mixture import positive
     from motionpiece.fit.from_datasets import fit_datasets
-    from motionpiece.notebook.options import check_names
     from motionpiece.notebook.staging import staged
+    from motionpiece.sources.source import positive
 
-    check_names(options, "fit", "weights", "address", "checkpoint", "overwrite", "memory_gb")
     memory = options.get("memory_gb")
     with staged(datasets, options, threads) as job:
         result = fit_datasets(

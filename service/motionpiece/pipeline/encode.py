@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from motionpiece.cells.arguments import whole
 from motionpiece.datasets import Dataset, Segment, Selection, Skipped
-from motionpiece.datasets.for_jobs import Wheres, files_of, identify, without_value_hashes
+from motionpiece.datasets.for_jobs import Wheres, identify, without_value_hashes
+from motionpiece.datasets.segments import files_of
 from motionpiece.documents import Document
 from motionpiece.execution import Executor
 from motionpiece.outputs import Guard

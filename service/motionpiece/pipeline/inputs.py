@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from motionpiece.datasets import Dataset, Episodes, Selection
-from motionpiece.datasets.dataset import warn_of_rates
-from motionpiece.datasets.for_jobs import Wheres, at_rate, open_and_warn, recording_of
+from motionpiece.datasets import Dataset, Episodes, Selection, scan
+from motionpiece.datasets.for_jobs import Wheres, at_rate, recording_of
 from motionpiece.datasets.robots import columns_of, with_robot
+from motionpiece.datasets.scanning import warn_of_rates
 from motionpiece.errors import DatasetError, MotionPieceWarning, OutOfReachError
 from motionpiece.quantize.arrays import Floats, Indices, Used
 from motionpiece.tokenizer.tokenizer import Tokenizer
@@ -20,11 +20,12 @@ from motionpiece.tokenizer.tokenizer import Tokenizer
 
 def open_for(tokenizer: Tokenizer, wheres: Wheres, selection: Selection) -> list[Dataset]:
     """Opens datasets to be encoded at the tokenizer's rate. Refuses those that do not fit it."""
-    datasets, mixture = open_and_warn(wheres, selection, tokenizer.state_columns)
-    if mixture.fps not in (None, tokenizer.fps):
+    state, resampled = tokenizer.state_columns, tokenizer.fps is not None
+    datasets = scan(wheres, None, selection, state=state, profile=resampled)
+    for asked in {dataset.source.listed.fps for dataset in datasets} - {None, tokenizer.fps}:
         fitted = "without --fps" if tokenizer.fps is None else f"at {tokenizer.fps:g} Hz"
         raise DatasetError(
-            f"the mixture file asks for {mixture.fps:g} Hz, and the tokenizer was fitted {fitted}"
+            f"the mixture file asks for {asked:g} Hz, and the tokenizer was fitted {fitted}"
         )
     if tokenizer.fps is None:
         warn_of_rates(datasets)
@@ -33,9 +34,9 @@ def open_for(tokenizer: Tokenizer, wheres: Wheres, selection: Selection) -> list
 
 def _matched(tokenizer: Tokenizer, dataset: Dataset) -> Dataset:
     used = columns_of(tokenizer, dataset)
-    if not dataset.selection.state and any(tokenizer.columns[index].relative for index in used):
+    if not dataset.source.relative_to and any(tokenizer.columns[index].relative for index in used):
         raise DatasetError("the tokenizer is relative to a state; name it with --relative-to")
-    if dataset.selection.state and not any(column.relative for column in tokenizer.columns):
+    if dataset.source.relative_to and not any(column.relative for column in tokenizer.columns):
         raise DatasetError("the tokenizer was not fitted with --relative-to")
     names = [tokenizer.column_names[index] for index in used]
     if (dataset.robot or len(names) == tokenizer.action_dim) and tuple(names) != dataset.columns:

@@ -14,7 +14,7 @@ from motionpiece import documents
 from motionpiece.datasets import Dataset, Segment, Selection
 from motionpiece.datasets.for_jobs import Wheres, identify, recording_of
 from motionpiece.datasets.listing import list_dataset
-from motionpiece.datasets.mixture_file import mixture_of
+from motionpiece.datasets.places import sources_of
 from motionpiece.datasets.selection import some
 from motionpiece.documents import Document
 from motionpiece.errors import FormatError, MotionPieceError, MotionPieceWarning, StorageError
@@ -166,7 +166,7 @@ def _selection(facts: Document, skip_bad: bool) -> Selection:
 
 def _matched(names: Sequence[str], wheres: Wheres, folder: Location) -> dict[str, Location]:
     """Each of the job's datasets among those given: by name or, if it was renamed, by order."""
-    given = [member.where for where in wheres for member in mixture_of(where).members]
+    given = [source.place for source in sources_of(wheres)]
     if len(given) != len(names):
         raise MotionPieceError(
             f"{folder} was encoded from {some(names, 12)}; give {len(names)} datasets, "
