@@ -1,0 +1,135 @@
+"""Reduces one episode to the numbers by which it is compared with others.
+
+Values are measured from each column's centre, as a share of its span, so that no threshold depends
+on a robot's units.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from motionpiece.quantize.arrays import Floats, Indices
+from motionpiece.tokenizer.tokenizer import Tokenizer
+
+CHUNK_FRAMES = 16
+_TOKEN_TOLERANCE, _TOKEN_COLUMNS = 0.005, 64
+_AT_REST = 0.03  # A column that stays this close to where it was has not started to move.
+_FARTHEST = 1e6  # spans; it keeps squares finite
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Where each column of a dataset usually lies."""
+
+    centre: Floats
+    span: Floats
+
+    @classmethod
+    def of(cls, extremes: Floats) -> Scale:
+        """Takes the (episodes, 2, columns) lowest and highest values of each episode.
+
+        A quarter of the episodes may lie anywhere without changing the result much.
+        """
+        low = np.quantile(extremes[:, 0], 0.25, axis=0, method="higher")
+        high = np.quantile(extremes[:, 1], 0.75, axis=0, method="lower")
+        whole = np.ptp(extremes, axis=(0, 1))
+        return cls(
+            (low + high) / 2, np.where(high > low, high - low, np.where(whole > 0, whole, 1))
+        )
+
+    def apply(self, actions: Floats) -> Floats:
+        return np.clip((actions - self.centre) / self.span, -_FARTHEST, _FARTHEST)
+
+    def undo(self, values: Floats) -> Floats:
+        return values * self.span + self.centre
+
+
+@dataclass(frozen=True)
+class Measures:
+    """`sizes` says how much of each trait the episode has, and `rows` where in it that begins.
+
+    Each has an entry for each column, or a single one if the trait is of the whole robot.
+    """
+
+    frames: int
+    levels: Floats  # (5, columns): the first, last, lowest, middle and highest values
+    sizes: dict[str, Floats]
+    rows: dict[str, Indices]
+
+
+def measure(values: Floats) -> Measures:
+    """Measures an episode's (frames, columns) values, which a `Scale` has been applied to."""
+    steps = np.diff(values, axis=0, prepend=values[:1])
+    still = steps == 0
+    at_end = (values == values.min(axis=0)) | (values == values.max(axis=0))
+    # A hold counts only while the robot goes on, so that a pause is no frozen sensor.
+    held = still & ~still.all(axis=1, keepdims=True)
+    jolts = np.abs(steps - _running_median(steps))
+    under_way = (_rest(values) <= np.arange(len(values))) & (
+        np.arange(len(values)) < len(values) - _rest(values[::-1])
+    )
+    peaks = {
+        "spike": _peak(np.abs(values - _running_median(values))),
+        "jolt": _peak(jolts),
+        "shared jolt": _peak(np.sort(jolts, axis=1)[:, :-1][:, -3:].sum(axis=1, keepdims=True)),
+        "hold": _longest_run(still, held & ~at_end),
+        "stall": _longest_run(still.all(axis=1, keepdims=True), under_way[:, None]),
+        "pinned": ((held & at_end).sum(axis=0), _longest_run(still, held & at_end)[1]),
+        "tokens": _tokens(values),
+    }
+    sizes = {name: size.astype(float) for name, (size, _) in peaks.items()}
+    sizes["range"] = np.ptp(values, axis=0)
+    sizes["idle start"], sizes["idle end"] = np.array(
+        [[_rest(values)], [_rest(values[::-1])]], float
+    )
+    sizes["roughness"] = np.median(np.abs(np.diff(steps, axis=0, prepend=0)), axis=0)
+    levels = np.vstack([values[[0, -1]], np.percentile(values, [2, 50, 98], axis=0)])
+    return Measures(len(values), levels, sizes, {name: row for name, (_, row) in peaks.items()})
+
+
+def _running_median(values: Floats) -> Floats:
+    """Returns the median of five frames around each. It follows a step and ignores a spike."""
+    windows = sliding_window_view(np.pad(values, ((2, 2), (0, 0)), "reflect"), 5, axis=0)
+    return np.sort(windows, axis=-1)[..., 2]
+
+
+def _peak(sizes: Floats) -> tuple[Floats, Indices]:
+    return sizes.max(axis=0), sizes.argmax(axis=0)
+
+
+def _rest(values: Floats) -> int:
+    """Returns how many frames pass before any column moves away from its first value."""
+    away = (np.abs(values - values[0]) > _AT_REST).any(axis=1)
+    return int(away.argmax()) if away.any() else len(values)
+
+
+def _longest_run(going_on: np.ndarray, counted: np.ndarray) -> tuple[Floats, Indices]:
+    """Returns the most `counted` frames in one run of `going_on`, and the row before that run."""
+    rows = np.arange(len(going_on))[:, None]
+    before = np.maximum.accumulate(np.where(going_on, 0, rows), axis=0)
+    totals = np.cumsum(going_on & counted, axis=0)
+    size, last = _peak(totals - np.take_along_axis(totals, before, axis=0))
+    return size, before[last, np.arange(len(last))]
+
+
+@functools.lru_cache(maxsize=8)
+def _tokenizer(columns: int) -> Tokenizer:
+    return Tokenizer.pretrained(CHUNK_FRAMES, columns, _TOKEN_TOLERANCE)
+
+
+def _tokens(values: Floats) -> tuple[Floats, Indices]:
+    """Returns the mean tokens that a chunk's motion takes, and the row of the dearest chunk.
+
+    The pretrained vocabulary needs no fit. Each chunk is centred, so that its place costs nothing.
+    """
+    padded = np.pad(values, ((0, max(0, CHUNK_FRAMES - len(values))), (0, 0)), "edge")
+    chunks = padded[: len(padded) // CHUNK_FRAMES * CHUNK_FRAMES]
+    chunks = chunks.reshape(-1, CHUNK_FRAMES, values.shape[1])
+    chunks = np.clip(chunks - chunks.mean(axis=1, keepdims=True), -1, 1)
+    groups = np.array_split(chunks, -(-values.shape[1] // _TOKEN_COLUMNS), axis=2)
+    lengths = np.sum([np.diff(_tokenizer(g.shape[2]).encode_flat(g)[1]) for g in groups], axis=0)
+    return lengths.mean(keepdims=True), lengths.argmax(keepdims=True) * CHUNK_FRAMES

@@ -1,0 +1,74 @@
+"""What is usual in a dataset, and how far beyond that a trait must go to be reported."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from motionpiece.auditing.measures import Measures, Scale
+from motionpiece.quantize.arrays import Floats
+
+FEWEST_EPISODES = 5
+"""With fewer, nothing can be called unusual for an episode."""
+
+
+class Fence(NamedTuple):
+    """A trait is reported from `factor` times its upper quartile over the episodes, plus `margin`.
+
+    The factor grows, up to twice, where the episodes differ much among themselves.
+    """
+
+    factor: float
+    margin: float  # a share of the column's span, or of a usual episode's frames
+
+
+FENCES = {
+    "spike": Fence(2.5, 0.1),
+    "jolt": Fence(2.0, 0.08),
+    "shared jolt": Fence(2.0, 0.08),
+    "range": Fence(2.0, 1.0),
+    "roughness": Fence(2.5, 0.005),
+    "tokens": Fence(1.5, 2.0),
+}
+FENCES_IN_FRAMES = {
+    "hold": Fence(2.0, 0.1),
+    "stall": Fence(2.0, 0.1),
+    "pinned": Fence(2.0, 0.15),
+    "idle start": Fence(1.5, 0.12),
+    "idle end": Fence(1.5, 0.12),
+}
+_FEWEST_FRAMES = 4
+_LEAST_SPREAD = 0.04  # of a level, as a share of the span; a start pose can be all but exact
+_WIDEST_FENCE = 2.0
+
+
+@dataclass(frozen=True)
+class Norms:
+    scale: Scale
+    episodes: int  # how many were measured
+    usual: dict[str, Floats]  # the median of each trait
+    limits: dict[str, Floats]
+    least_range: Floats  # nearly all episodes move each column at least this far
+    levels: Floats  # (5, columns): the median of each of `Measures.levels`
+    spreads: Floats  # (5, columns): their standard deviations, without the outliers
+
+    @classmethod
+    def of(cls, scale: Scale, sample: Sequence[Measures]) -> Norms:
+        frames, usual, limits = np.median([one.frames for one in sample]), {}, {}
+        for name, (factor, margin) in (FENCES | FENCES_IN_FRAMES).items():
+            if name in FENCES_IN_FRAMES:
+                margin = max(margin * frames, _FEWEST_FRAMES)
+            sizes = [one.sizes[name] for one in sample]
+            usual[name], upper = np.quantile(sizes, [0.5, 0.75], axis=0, method="lower")
+            variety = np.minimum((upper + margin) / (usual[name] + margin), _WIDEST_FENCE)
+            limits[name] = variety * (factor * upper + margin)
+        levels = np.array([one.levels for one in sample])
+        middle = np.median(levels, axis=0)
+        # Three quarters of a normal distribution lie within 1.15 standard deviations.
+        spreads = np.quantile(np.abs(levels - middle), 0.75, axis=0, method="lower") / 1.15
+        ranges = [one.sizes["range"] for one in sample]
+        least = np.quantile(ranges, 0.25, axis=0, method="higher")
+        return cls(scale, len(sample), usual, limits, least, middle, spreads + _LEAST_SPREAD)

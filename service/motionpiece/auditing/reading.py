@@ -1,0 +1,99 @@
+"""Whole episodes as the audit sees them, without the leaps that a column's form alone causes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from motionpiece.datasets import Dataset, Episodes, Segment
+from motionpiece.datasets.names import TIMESTAMP
+from motionpiece.quantize.arrays import Floats, Indices
+from motionpiece.quantize.recognition import find_rotations
+
+_LARGEST = 1e100  # Sums of larger values could overflow.
+
+
+class Episode(NamedTuple):
+    dataset: str
+    position: int  # among the dataset's episodes
+    id: int
+    actions: Floats  # (frames, columns)
+    frames: Indices  # the number of each
+    gaps: Indices  # the rows before which frames were dropped
+
+
+@dataclass(frozen=True)
+class Seams:
+    """Where a dataset's columns leap although the robot does not."""
+
+    # By column: an angle's period and its usual value.
+    angles: dict[int, tuple[float, float]]
+    # By a quaternion's columns: its usual value. The opposite one is the same rotation.
+    quaternions: dict[tuple[int, ...], Floats]
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Seams:
+        sample, angles, quaternions = dataset.profile.sample.astype(float), {}, {}
+        for place, period in periods(dataset).items():
+            mean = np.exp(2j * np.pi * sample[:, place] / period).mean()
+            angles[place] = period, float(np.angle(mean) * period / (2 * np.pi))
+        for group in find_rotations(sample, dataset.own_columns):
+            if group.kind in ("wxyz", "xyzw"):
+                values = np.clip(sample[:, group.columns], -1, 1)
+                quaternions[group.columns] = np.linalg.eigh(values.T @ values)[1][:, -1]
+        return cls(angles, quaternions)
+
+    def closed(self, actions: Floats) -> Floats:
+        values = np.clip(actions.astype(float), -_LARGEST, _LARGEST)
+        for place, (period, usual) in self.angles.items():
+            path = np.unwrap(values[:, place], period=period)
+            values[:, place] = path - period * np.round((np.median(path) - usual) / period)
+        for columns, pose in self.quaternions.items():
+            own = values[:, columns]
+            flips = (own * np.vstack([pose, own[:-1]])).sum(axis=1) < 0
+            values[:, columns] = np.where(flips.cumsum()[:, None] % 2, -own, own)
+        return values
+
+
+def periods(dataset: Dataset) -> dict[int, float]:
+    found = {}
+    for place in range(len(dataset.columns)):
+        for period in (2 * np.pi, 360.0):
+            if 0.9 * period < dataset.profile.largest_step[place] <= 1.001 * period:
+                found[place] = period
+    return found
+
+
+def timed(dataset: Dataset) -> Dataset:
+    """Has timestamps tell of dropped frames too, where the frames are numbered without a gap."""
+    stamped = {scan.location for scan in dataset.scans if TIMESTAMP in scan.types}
+    files = (replace(one, timed=one.timed or one.location in stamped) for one in dataset.data_files)
+    return replace(dataset, data_files=tuple(files)) if dataset.estimated_fps else dataset
+
+
+class Batch(NamedTuple):
+    """Some episodes of one dataset, which any process can read."""
+
+    number: int  # of the dataset
+    positions: Indices
+    segment: Segment
+    seams: Seams
+
+    def episodes(self) -> Iterator[Episode]:
+        """Yields the good ones. The pieces that reading cuts at gaps are joined again."""
+        read: Episodes = self.segment.read()
+        firsts = np.flatnonzero(np.diff(read.positions, prepend=-1)).tolist()
+        for first, stop in pairwise([*firsts, len(read.positions)]):
+            rows = slice(read.starts[first], read.starts[stop])
+            yield Episode(
+                self.segment.dataset,
+                int(self.positions[read.positions[first]]),
+                int(read.episode_index[first]),
+                self.seams.closed(read.actions[rows]),
+                read.frame_index[rows],
+                read.starts[first + 1 : stop] - rows.start,
+            )
