@@ -7,7 +7,8 @@ from tests.shared_data import ROOT
 
 PACKAGE = ROOT / "service" / "motionpiece"
 ORDER = """errors progress _native stores storage shell documents cells quantize tokenizer sources
-datasets outputs loss execution fit pipeline probe evaluation adapters notebook cli __main__"""
+datasets outputs loss execution fit pipeline probe evaluation auditing
+adapters notebook cli __main__"""
 FITS_ITSELF = PACKAGE / "tokenizer" / "tokenizer.py"  # `Tokenizer.fit` calls on a later stage
 HOMES = {"ray": "execution", "cupy": "loss"}
 

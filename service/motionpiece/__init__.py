@@ -1,5 +1,8 @@
 """MotionPiece: a fast, error-bounded tokenizer for robot actions."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.notebook.evaluating import evaluate
 from motionpiece.quantize.rotations import Rotation
@@ -9,6 +12,21 @@ from motionpiece.tokenizer.padding import pad_rows, unpad_rows
 from motionpiece.tokenizer.repair import RowStatus
 from motionpiece.tokenizer.stream import Stream, fill_masks
 from motionpiece.tokenizer.tokenizer import Tokenizer
+
+# The jobs on datasets need pyarrow and more, so each is imported when it is first asked for.
+_JOBS = {
+    "audit": "auditing.running",
+}
+
+if TYPE_CHECKING:
+    from motionpiece.auditing.running import audit
+else:
+
+    def __getattr__(name):
+        if name not in _JOBS:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_JOBS[name]}"), name)
+
 
 __version__ = "0.1.0"
 
@@ -21,6 +39,7 @@ __all__ = [
     "Source",
     "Stream",
     "Tokenizer",
+    "audit",
     "evaluate",
     "fill_masks",
     "pad_rows",

@@ -6,6 +6,7 @@ import click
 
 import motionpiece
 from motionpiece.cli import (
+    audit,
     demo,
     doctor,
     encode,
@@ -29,6 +30,7 @@ def command_line() -> None:
 for _command in (
     demo.demo,
     inspect.inspect,
+    audit.audit,
     sweep.sweep,
     fit.fit,
     encode.encode,
