@@ -16,6 +16,12 @@ def pictures(frames, side):
     return np.random.default_rng(frames).integers(0, 256, (frames, side, side, 3), np.uint8)
 
 
+def hdf5(file, arrays):
+    with h5py.File(file, "w") as root:
+        root.update(arrays)
+    return file
+
+
 def robomimic(folder, episodes, side=2, numbers=None):
     with h5py.File(folder / "demos.hdf5", "w") as file:
         settings = {"env_name": "Lift", "env_kwargs": {"control_freq": 20}}

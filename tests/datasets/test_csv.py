@@ -171,7 +171,7 @@ def test_an_open_quote_is_refused(saved, notes):
 
 @pytest.mark.usefixtures("any_block_size")
 def test_notes_may_hold_anything(saved):
-    notes = {row: '"one, and\n\n# two ""x"""' for row in range(0, 400, 7)}
+    notes = dict.fromkeys(range(0, 400, 7), '"one, and\n\n# two ""x"""')
     notes |= {1: "x" * 200_000, 2: '5" bolt', 3: ' "a, b"'}
     assert_reads(opened(saved(text := with_notes(notes))), [WAVES])
     with pytest.raises(DatasetError, match=f"line {text.count(chr(10)) + 1}: column 'b' holds 'x'"):

@@ -161,10 +161,10 @@ def test_a_chunk_that_cannot_be_fetched_is_not_taken_for_zeros(tmp_path, monkeyp
         Location.read_bytes,
     )
 
-    def throttled(file):
+    def throttled(file, limit=None):
         if file.path.endswith("action/0.0"):
             raise StoreUnavailableError("503")
-        return read_bytes(file)
+        return read_bytes(file, limit)
 
     monkeypatch.setattr(Location, "read_bytes", throttled)
     with pytest.raises(StoreUnavailableError):

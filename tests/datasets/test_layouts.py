@@ -9,19 +9,13 @@ import pytest
 from motionpiece.datasets import describe
 from motionpiece.errors import DatasetError
 from tests.datasets import formats
-from tests.datasets.formats import long_arrays, write_rlds, write_zarr
+from tests.datasets.formats import hdf5, long_arrays, write_rlds, write_zarr
 from tests.datasets.writing import assert_reads, expected, opened, read, warned
 
 LENGTHS = [5, 2, 7]
 EPISODES = expected(LENGTHS)
 ALL = np.concatenate(EPISODES)
 LAST = np.isin(np.arange(14), [4, 6, 13])
-
-
-def hdf5(file, arrays):
-    with h5py.File(file, "w") as root:
-        root.update(arrays)
-    return file
 
 
 def test_demos_come_in_numeric_order_and_keep_their_numbers(tmp_path):
@@ -145,7 +139,7 @@ def test_a_zarr_store_cannot_ask_for_unpickling(tmp_path):
 def test_episode_ends_that_do_not_fit(tmp_path):
     np.savez(tmp_path / "a.npz", action=ALL, episode_ends=[5, 7])
     assert_reads(opened(tmp_path), EPISODES[:2])
-    assert warned(opened(tmp_path), "7 rows after the last episode's end")
+    assert warned(opened(tmp_path), "7 frames are left out: they lie after the last episode")
     for ends in ([5, 7, 15], [7, 5, 14]):
         np.savez(tmp_path / "a.npz", action=ALL, episode_ends=ends)
         with pytest.raises(DatasetError, match="do not rise within its 14 rows"):

@@ -15,6 +15,11 @@ from motionpiece.errors import DatasetError
 
 CHUNKS, FLAT = ":chunks", ":flat"  # After a nested column's name, they say what a row holds.
 _SLICE = re.compile(r"(.+)\[\s*(?:(-?\d+)|(-?\d+)?\s*:\s*(-?\d+)?)\s*\]")
+# A name that ends in one of these, such as action.joint.index, says when or whether a part holds.
+_ABOUT_A_PART = {
+    *("index", "indices", "idx", "time", "timestamp", "timestamps", "stamp"),
+    *("mask", "valid", "pad"),
+}
 _PREDICTED = {"pred", "predicted", "prediction"}
 
 Types = Mapping[str, Any]  # Arrow types by column name.
@@ -59,6 +64,7 @@ def default_columns(
         if name in (numeric if usual else types):
             return (name,), []
     parts = [name for name in numeric if name.startswith(("action.", "actions."))]
+    parts = [name for name in parts if names.words(name)[-1] not in _ABOUT_A_PART]
     parts = [name for name in parts if not arrays.is_nested(types[name])] or parts
     alike = [
         n for n in numeric if names.looks_like_action(n) and not _PREDICTED & {*names.words(n)}

@@ -58,14 +58,20 @@ class EpisodeIndex:
 
 
 def index_episodes(
-    scans: Sequence[Scan], after_gap: Sequence[bool], ranges: list[tuple[int, int]] | None
+    scans: Sequence[Scan],
+    after_gap: Sequence[bool],
+    ranges: list[tuple[int, int]] | None,
+    split: str | None = None,
 ) -> EpisodeIndex:
-    """Finds the episodes whose ids lie in `ranges`, or all of them for None.
+    """Finds the episodes whose ids lie in `ranges` and in their file's `split`, where given.
 
     `after_gap` marks each file that follows a skipped file. Its first rows are not taken to
     continue an episode of the file before.
     """
     stretches, warnings = _place_stretches(scans, after_gap)
+    if split is not None:
+        listed = (np.isin(scan.stretches["id"], scan.notes.splits[split]) for scan in scans)
+        stretches = stretches[np.concatenate(list(listed))]
     if ranges is not None:
         stretches, absent = _select(stretches, ranges)
         if absent:

@@ -14,10 +14,12 @@ from typing import NamedTuple
 from motionpiece.datasets import names, readers
 from motionpiece.datasets.lerobot.revision import at_lerobot_revision, without_revision
 from motionpiece.datasets.readers import foreign
+from motionpiece.datasets.readers.stored import read_whole
 from motionpiece.datasets.selection import some
 from motionpiece.errors import DatasetError
 from motionpiece.storage import Entry, Location
 
+_LANCE_FRAMES = "frames.lance"  # LeRobot's table in place of data/.
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -81,6 +83,8 @@ def _lerobot_root(location: Location, files: list[Location], met: set[Location])
     roots: set[Location | None] = set()
     for folder in {file.parent for file in files}:
         root = next((one for one in met if f"{folder}/".startswith(f"{one / 'data'}/")), None)
+        if files[0].name == _LANCE_FRAMES and _has_info(folder):
+            root = folder
         # Look for a meta folder above the given path only if the files lie in data/ or
         # data/chunk-N/, as LeRobot's do.
         data = folder.parent if folder.name.startswith("chunk-") else folder
@@ -142,9 +146,10 @@ class _Walker:
         if stored_as and stored_as.pick:
             files, warnings = stored_as.pick(files)
             self.warnings += warnings
-        if left := sorted(
-            {one.file for kind in kinds.values() for one in kind} - {*files}, key=str
-        ):
+        others = {one.file for kind in kinds.values() for one in kind} - {*files}
+        if stored_as and stored_as.companions:
+            others -= stored_as.companions(files, others)
+        if left := sorted(others, key=str):
             self.warnings.append(f"files of other kinds are ignored: {some(f.name for f in left)}")
         return files
 
@@ -168,9 +173,10 @@ class _Walker:
             return [_Found(folder, stored_as, 0)]
         entries = _visible(contents)
         present = {entry.name for entry in entries}
-        if {"meta", "data"} <= present and _has_info(folder):
+        frames = next((name for name in (_LANCE_FRAMES, "data") if name in present), None)
+        if frames and "meta" in present and _has_info(folder):
             self.lerobot_roots.add(folder)
-            return self.files_under(folder / "data")
+            return self.files_under(folder / frames)
         if {"state.json", "dataset_info.json"} <= present:
             return [_Found(file, readers.FORMATS[0], 0) for file in self._saved_files(folder)]
         files = []
@@ -202,7 +208,7 @@ class _Walker:
         """The files that `save_to_disk` wrote. Cache files beside them repeat the same rows."""
         self.saw_saved_dataset = True
         state = folder / "state.json"
-        content = state.read_bytes(limit=64 << 20)
+        content = read_whole(state, 64 << 20)
         try:
             listed = [str(file["filename"]) for file in json.loads(content)["_data_files"]]
         except (ValueError, LookupError, TypeError, RecursionError):

@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from motionpiece import documents
+from motionpiece.datasets.readers.stored import read_whole
 from motionpiece.datasets.selection import EQUAL
 from motionpiece.errors import DatasetError, MotionPieceError
 from motionpiece.sources.source import Listed, Source, positive, robot_name
@@ -21,7 +22,7 @@ _Readers = Mapping[str, Callable[[Any, str], Any]]
 
 
 def read_mixture(location: Location) -> list[Source]:
-    data = location.read_bytes(documents.MAX_BYTES)
+    data = read_whole(location, documents.MAX_BYTES)
     try:
         return _mixture(json.loads(data, object_pairs_hook=_without_repeats), location)
     except MotionPieceError as error:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from motionpiece.datasets import arrays, choosing, columns
+from motionpiece.datasets import arrays, choosing, columns, file_notes
 from motionpiece.datasets.choosing import ColumnRequest
 from motionpiece.datasets.dataset import Dataset
 from motionpiece.datasets.file_index import EACH_FILE, Scan, scan_file
@@ -78,6 +78,14 @@ class Opening:
             raise DatasetError(f"{results[0]}{others if len(results) > 1 else ''}")
         types, actions, state = self._requests(found)
         holders = [scan for scan in found if actions[0].column in scan.types and scan.rows]
+        if linked := file_notes.linked_files(holders):
+            told = some(map(self.listing.relative, sorted(linked, key=str)))
+            self.warnings.append(f"files that others link to are read only through those: {told}")
+            results = [
+                one
+                for one in results
+                if isinstance(one, BadFileError) or one.location not in linked
+            ]
         if self.source.episode_column is None and _are_episodes(holders):
             results = [one.as_one_episode() if isinstance(one, Scan) else one for one in results]
         elif any(scan.has_episodes for scan in found):
@@ -121,7 +129,7 @@ class Opening:
 
         source, index, recipe = self.source, self.index, self.recipe
         fps, fps_source = (source.rate, "--source-fps") if source.rate else self._rate()
-        whole = index_episodes(self._scans, self._after_gap, None) if self.ranges else index
+        whole = index_episodes(self._scans, self._after_gap, None) if source.episodes else index
         places = [(one.column, n) for one in recipe.actions for n in range(one.start, one.stop)]
         as_found = (self._found[file] for file in self.listing.files)
         dataset = Dataset(
@@ -271,8 +279,9 @@ class Opening:
     ) -> Recipe:
         sources = columns.resolve_sources(actions + state, scans, self.metadata, self.where)
         own, others = sources[: len(actions)], sources[len(actions) :]
-        assumed = columns.check_frames(own, others, self.where)
         stated = {request.column for request in actions + state if request.chunks is not None}
+        file_notes.refuse_unclear(scans, {one.column for one in own if one.frames > 1} - stated)
+        assumed = columns.check_frames(own, others, self.where)
         self.warnings += [note for column, note in assumed.items() if column not in stated]
         matched = matched_state(own, others, self.metadata, self.where)
         dtype = columns.value_type(sources, scans)
@@ -290,7 +299,9 @@ class Opening:
         said = [f"{some(own)}: {text}" if several else text for text, own in files.items()]
         if len(rates := self._rates_of_files()) > 1:
             said.append(f"the files state different rates: {some(f'{r:g} Hz' for r in rates)}")
-        return said
+        if not self.source.episodes:
+            said += file_notes.about_splits(self._scans)
+        return [*said, *file_notes.about_left_out(self._scans)]
 
     def _audit(self) -> list[str]:
         sources = self.recipe.actions + self.recipe.state
@@ -301,7 +312,9 @@ class Opening:
         return found
 
     def _index(self, scans: list[Scan], after_gap: list[bool]) -> EpisodeIndex:
-        index = index_episodes(scans, after_gap, self.ranges)
+        if split := self.source.split:
+            file_notes.require_split(scans, split)
+        index = index_episodes(scans, after_gap, self.ranges, split)
         for case in index.ambiguities:
             self._reject(scans[case.file].location, case.episode, case.frame, case.reason)
         if len(index.ids):

@@ -19,6 +19,7 @@ from motionpiece.storage import Location
 
 # Patterns and flags give a meaning to most other characters.
 _ROBOT_NAME = re.compile(r"\w[\w.+-]*")
+_SPLIT_NAME = re.compile(r"\w*[^\W\d_]{2}[\w.-]*")
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Source:
         place: a file, folder, glob, URI, Hub name or mixture file; a `LeRobotDataset`; a Ray
             dataset; or a list of (T, D) arrays.
         column: the action's stored column or a slice such as "action[0:6]", or a list of them.
-        episodes: the ids of the episodes to read, or text such as "0-39,45".
+        episodes: the ids of the episodes to read, text such as "0-39,45", or the name of one
+            of a robomimic file's splits.
         robot: whose dataset it is. Its columns are then called ROBOT/column, and have statistics
             and tolerances of their own.
         rate: the frames per second at which it was recorded, if it does not state that.
@@ -92,9 +94,14 @@ class Source:
         )
         self.episode_ranges()
 
+    @property
+    def split(self) -> str | None:
+        """The name that `episodes` gives in place of ids, such as "train" or "20_percent"."""
+        return self.episodes if _SPLIT_NAME.fullmatch(self.episodes or "") else None
+
     def episode_ranges(self) -> list[tuple[int, int]] | None:
-        """Returns the chosen episode ids as ranges with both ends included, or None for all."""
-        if self.episodes is None:
+        """Returns the chosen ids as ranges with both ends included, or None if none are listed."""
+        if self.episodes is None or self.split:
             return None
         ranges = []
         for item in self.episodes.split(","):

@@ -68,7 +68,8 @@ def audit_counts(metadata: Metadata, index: EpisodeIndex, files: set[str]) -> It
         yield f"the metadata does not list episodes {some(unlisted)}, which are read all the same"
     if wrong := [one for one, length, _ in episodes if one in ids and (one, length) not in found]:
         yield f"the metadata has the wrong length for episodes {some(wrong)}"
-    yield from _audit_paths(metadata, episodes, files)
+    if metadata.info.get("storage_format") != "lance":
+        yield from _audit_paths(metadata, episodes, files)
 
 
 def _audit_paths(

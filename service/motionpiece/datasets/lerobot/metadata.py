@@ -1,4 +1,4 @@
-"""What a LeRobot dataset's meta folder states. No fault in it is fatal."""
+"""What a LeRobot dataset's meta folder states. A damaged file in it is only a warning."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets import arrays
+from motionpiece.datasets.readers.stored import PointerError, read_whole
 from motionpiece.datasets.tables import TableFile
 from motionpiece.errors import StorageError
 from motionpiece.storage import Location, StoreUnavailableError, one_line
@@ -90,6 +91,8 @@ def _read(file: Location, parse: Callable[[Location], _T], warnings: list[str]) 
         if isinstance(error, StoreUnavailableError if file.is_local else StorageError):
             # Going on without metadata would let a network fault change the columns' names.
             raise
+        if isinstance(error, PointerError) and file.name in ("info.json", "modality.json"):
+            raise  # These give the names and the rate. The others are only compared with the rows.
         cause = f"it has no {error}" if isinstance(error, KeyError) else one_line(error)
         warnings.append(f"{file.parent.name}/{file.name} cannot be read and is ignored: {cause}")
         return None
@@ -100,14 +103,14 @@ def _mapping(value: Any) -> dict[str, Any]:
 
 
 def _json_object(file: Location) -> dict[str, Any]:
-    content = json.loads(file.read_bytes(_MAX_BYTES))
+    content = json.loads(read_whole(file, _MAX_BYTES))
     if not isinstance(content, dict):
         raise ValueError("it is not a JSON object")
     return content
 
 
 def _json_lines(file: Location) -> list[Any]:
-    lines = file.read_bytes(_MAX_BYTES).decode("utf-8-sig").replace("\r", "\n").split("\n")
+    lines = read_whole(file, _MAX_BYTES).decode("utf-8-sig").replace("\r", "\n").split("\n")
     return [json.loads(line) for line in lines if line.strip()]
 
 

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 
 from motionpiece.datasets.readers import (
     arrow,
+    calvin,
     csv_log,
     foreign,
     hdf5,
+    lance_table,
     numpy_files,
     parquet,
     rlds,
@@ -39,6 +41,8 @@ class Format:
     self_contained: bool = True  # Whether what is read depends on the file's own bytes alone.
     # Of this format's files in a folder or a glob, those that make up the dataset, and warnings.
     pick: Callable[[list[Location]], tuple[list[Location], list[str]]] | None = None
+    # Of the files that are not picked, those that are read along with the picked ones.
+    companions: Callable[[list[Location], set[Location]], set[Location]] | None = None
 
 
 # The first format that recognizes a file reads it. Those that go by its name come last.
@@ -60,11 +64,31 @@ FORMATS: tuple[Format, ...] = (
     Format(
         "HDF5",
         "HDF5",
-        (".hdf5", ".h5", ".hdf"),
+        hdf5.SUFFIXES,
         hdf5.recognizes,
         hdf5.open_hdf5,
         rank=RECORDINGS,
         self_contained=False,
+    ),
+    Format(
+        "Lance",
+        "Lance",
+        (),
+        lance_table.recognizes,
+        lance_table.LanceReader,
+        (lance_table.MARKER,),
+        self_contained=False,
+    ),
+    Format(
+        "CALVIN",
+        "CALVIN",
+        (),
+        calvin.recognizes,
+        calvin.open_calvin,
+        (calvin.MARKER,),
+        rank=RECORDINGS,
+        self_contained=False,
+        pick=calvin.review_folders,
     ),
     Format(
         "zarr",
@@ -85,6 +109,7 @@ FORMATS: tuple[Format, ...] = (
         numpy_files.open_npy,
         rank=LOOSE_FILES,
         pick=numpy_files.pick_actions,
+        companions=numpy_files.companions,
     ),
     Format(
         "RLDS",
@@ -118,6 +143,8 @@ def _format_of(file: StoredFile) -> Format:
         raise BadFileError(file.location, "the file is empty")
     refuse_pointer(file.location, file.head)
     found = next((known for known in FORMATS if known.recognizes(file)), None)
+    if found is None and hdf5.has_user_block(file):
+        return next(known for known in FORMATS if known.open is hdf5.open_hdf5)
     # A workbook that was renamed to .csv is still a workbook.
     if found is None or found.open is csv_log.CsvReader:
         verdict = foreign.by_content(file) or foreign.by_name(file.location.name)
@@ -136,16 +163,11 @@ def format_of_folder(contents: Collection[str]) -> Format | None:
     return next((known for known in FORMATS if any(m in contents for m in known.markers)), None)
 
 
-def is_companion(name: str) -> bool:
-    """Whether a file of this name is read along with another, as terminals.npy with actions.npy."""
-    return False
-
-
 def is_table_file(name: str) -> bool:
     return format_by_name(name) is not None
 
 
 def format_names() -> str:
     """For a message: "Parquet, Arrow or CSV"."""
-    *others, last = (known.name for known in FORMATS)
+    *others, last = (known.name for known in FORMATS if known.suffixes)
     return f"{', '.join(others)} or {last}"

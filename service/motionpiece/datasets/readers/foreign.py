@@ -57,6 +57,7 @@ _KINDS = (
         (b"{",),
         "JSON; write its frames as CSV or Parquet, one row each, with pandas for instance",
     ),
+    _Kind(".lance", (), "a piece of a Lance table; give the folder that holds _versions"),
     _Kind(".rrd", (), "a Rerun recording; export the actions as Parquet"),
     _Kind(".mdb .lmdb", (), f"an LMDB database; read it with the lmdb package, and {_SAVE}"),
 )

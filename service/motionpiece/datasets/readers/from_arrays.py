@@ -41,16 +41,35 @@ def column_name(path: str) -> str:
 def widened(known: Header, other: Header | Any) -> Header:
     """With a type that also holds the numbers of another episode's array."""
     numbers = known.dtype.kind in "biuf" and other.dtype.kind in "biuf"
+    known = known if any(known.shape[:1]) else known._replace(shape=other.shape)
     return known._replace(dtype=np.promote_types(known.dtype, other.dtype)) if numbers else known
 
 
+def lead_action(headers: Mapping[str, Header]) -> str | None:
+    """Returns the array whose length is the number of frames: the action, or its longest part."""
+    numeric = {p: h.shape for p, h in headers.items() if h.shape and h.dtype.kind in "biuf"}
+    paths = [path for path in numeric if names.looks_like_action(path) and not _is_index(path)]
+
+    def rank(path: str) -> tuple[bool, ...]:
+        name, shape = column_name(path), numeric[path]
+        is_part = name.startswith(("action.", "actions."))
+        return name in names.ACTION_COLUMNS, shape[0] > 0, is_part, len(shape) > 1
+
+    return max(paths, key=lambda path: (*rank(path), numeric[path][0]), default=None)
+
+
 def count_rows(headers: Mapping[str, Header]) -> int:
-    """The length of the action or, where there is none, that of most arrays."""
-    lengths = {path: header.shape[0] for path, header in headers.items() if header.shape}
-    if action := names.likeliest_action(lengths):
-        return lengths[action]
-    votes = Counter(lengths.values())
+    """Returns the length of the action or, where there is none, that of most arrays."""
+    if action := lead_action(headers):
+        return headers[action].shape[0]
+    votes = Counter(header.shape[0] for header in headers.values() if any(header.shape[:1]))
     return max(votes, key=lambda length: (votes[length], length), default=0)
+
+
+def _is_index(path: str) -> bool:
+    """AgiBot's action/joint/index lists the frames in which the joints were commanded."""
+    group, _, name = column_name(path).rpartition(".")
+    return bool(group) and name in ("index", "indices", "indexes", "idx")
 
 
 def stated_rate(*attributes: Mapping[str, Any]) -> float | None:
@@ -66,6 +85,8 @@ def _can_be_a_column(path: str, header: Header) -> bool:
     """Numbers, but for pictures and the like. Also text, where it names episodes."""
     if not header.shape or header.dtype.kind not in "biuf":
         return len(header.shape) == 1 and header.dtype.kind in "SU"
+    if _is_index(path) or not (header.shape[0] or column_name(path) in names.ACTION_COLUMNS):
+        return False
     picture = header.dtype == np.uint8 and len(header.shape) > 2
     large = math.prod(header.shape[1:]) > _MOST_VALUES_IN_A_ROW
     return names.looks_like_action(path) or not (picture or large)
@@ -103,7 +124,11 @@ class ArrayReader(ABC):
         types = {name: arrays.from_numpy(empty).type for name, empty in self._empty.items()}
         self.schema = pa.schema({**types, **dict.fromkeys(made_up, pa.int64())})
         umi = (f"robot{robot}_{part}" for robot in range(10) for part in _UMI_PARTS)
-        self.notes = replace(notes, usual_action=tuple(name for name in umi if name in types))
+        self.notes = replace(
+            notes,
+            usual_action=tuple(name for name in umi if name in types),
+            left_out={reason: count for reason, count in notes.left_out.items() if count},
+        )
 
     def batches(
         self, columns: Sequence[str], groups: range, max_rows: int, max_values: int | None = None
@@ -165,14 +190,13 @@ class ArraysByEpisode(ArrayReader):
         headers: Mapping[str, Header],
         lengths: Mapping[str, int],
         fetch: Callable[[int, list[str]], Mapping[str, NDArray[Any]]],
-        fps: float | None = None,
-        counted: bool = False,
+        notes: Notes,
     ) -> None:
-        numbers = None if counted else names.numbers_of(lengths)
+        numbers = None if notes.counted else names.numbers_of(lengths)
         self._ids, self._lengths = numbers or range(len(lengths)), list(lengths.values())
         self._source = fetch
         labels = dict(zip(self._ids, lengths, strict=True))
-        notes = Notes(counted=numbers is None, episode_names=labels, fps=fps)
+        notes = replace(notes, counted=numbers is None, episode_names=labels)
         super().__init__(file, signature, headers, self._lengths, (EPISODE, FRAME), notes)
 
     def _read_group(self, group: int, columns: Sequence[str]) -> Iterator[Any]:

@@ -59,7 +59,7 @@ class Notes:
     splits: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     # The nested columns that may not be taken for chunks unless the user says so, with the reason.
     unclear: Mapping[str, str] = field(default_factory=dict)
-    linked: tuple[str, ...] = ()  # The other files whose arrays are read as part of this one.
+    linked: tuple[str, ...] = ()  # The other files that hold actions of this one.
 
 
 class BadFileError(DatasetError):

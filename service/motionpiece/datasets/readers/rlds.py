@@ -8,6 +8,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,8 @@ from numpy.typing import NDArray
 from motionpiece import shell
 from motionpiece.datasets import names
 from motionpiece.datasets.readers.from_arrays import ArraysByEpisode, Header
-from motionpiece.datasets.readers.protocol import BadFileError, Reader
-from motionpiece.datasets.readers.stored import StoredFile
+from motionpiece.datasets.readers.protocol import BadFileError, Notes, Reader
+from motionpiece.datasets.readers.stored import StoredFile, read_whole
 from motionpiece.datasets.readers.tfrecord import Records
 from motionpiece.datasets.selection import some
 from motionpiece.errors import DatasetError
@@ -26,6 +27,10 @@ from motionpiece.storage import Location, one_line
 _STEPS = "steps/"
 _SHARD = re.compile(r"(.+)\.tfrecord-[0-9]+-of-([0-9]+)")
 _MAX_BYTES = 16 << 20
+_LEAP = 3  # Times the largest step before it.
+_FILLER = "each is the step with is_last, whose action is only filler"
+_KINDS = {"FeaturesDict": "featuresDict", "Dataset": "sequence", "Sequence": "sequence"}
+_KINDS |= {"Tensor": "tensor", "Scalar": "tensor"}
 _NUMBER_TYPES = {name for name in np.sctypeDict if str(name).startswith(("float", "int", "uint"))}
 
 
@@ -56,14 +61,24 @@ def open_rlds(file: StoredFile) -> Reader:
     spans = list(records.spans())
     lead = names.likeliest_action(tensors) or next(iter(tensors))
 
-    def length(span: range) -> int:
-        """At least 1 for a faulty record, so that reading it reports the fault."""
-        try:
-            with file.reading():
-                values = records.features(span, [_STEPS + lead])[_STEPS + lead]
-        except BadFileError:
-            return 1
-        return tensors[lead].steps(values) or min(len(values), 1)
+    floats = [path for path in tensors if tensors[path].dtype.kind == "f"]
+    parts = [p for p in floats if p.partition("/")[0] == lead.partition("/")[0]] or [lead]
+    wanted = [_STEPS + path for path in {lead, *parts, "is_last"} & tensors.keys()]
+
+    def count(span: range) -> tuple[int, bool]:
+        """Returns a record's steps, and whether the last is filler.
+
+        A faulty record has at least one step, so that reading it reports the fault.
+        """
+        steps = 1
+        with suppress(BadFileError), file.reading():
+            found = records.features(span, wanted)
+            values = found[_STEPS + lead]
+            steps = tensors[lead].steps(values) or min(len(values), 1)
+            if steps and any(found.get(_STEPS + "is_last", [])[-1:]):
+                action = [tensors[p].decode(found[_STEPS + p]).reshape(steps, -1) for p in parts]
+                return steps, _ends_in_filler(np.hstack(action).astype(np.float64))
+        return steps, False
 
     def fetch(episode: int, paths: list[str]) -> dict[str, Any]:
         if file.is_small:  # Its bytes are at hand anyway.
@@ -71,9 +86,26 @@ def open_rlds(file: StoredFile) -> Reader:
         found = records.features(spans[episode], [_STEPS + path for path in paths])
         return {p: tensors[p].decode(found[_STEPS + p]) for p in paths if _STEPS + p in found}
 
-    headers = {path: Header((0, *one.shape), one.dtype) for path, one in tensors.items()}
-    lengths = {str(number): length(span) for number, span in enumerate(spans)}
-    return ArraysByEpisode(file, file.signature(), headers, lengths, fetch, counted=True)
+    headers = {path: Header((1, *one.shape), one.dtype) for path, one in tensors.items()}
+    counts = list(map(count, spans))
+    lengths = {str(number): steps - filler for number, (steps, filler) in enumerate(counts)}
+    notes = Notes(counted=True, left_out={_FILLER: sum(filler for _, filler in counts)})
+    return ArraysByEpisode(file, file.signature(), headers, lengths, fetch, notes)
+
+
+def _ends_in_filler(actions: NDArray[np.float64]) -> bool:
+    """RLDS gives the action at is_last no meaning, but many datasets put a real one there.
+
+    It is real unless most of the columns that moved before end on zero or NaN, or with a leap.
+    """
+    before, last = actions[:-1], actions[-1]
+    if not np.isfinite(last).all() or not last.any():
+        return True
+    if len(before) < 2:
+        return False
+    largest = np.abs(np.diff(before, axis=0)).max(axis=0)
+    odd = (last == 0) | (np.abs(last - before[-1]) > _LEAP * largest)
+    return bool(2 * odd[largest > 0].sum() > (largest > 0).sum())
 
 
 def review_shards(files: list[Location]) -> tuple[list[Location], list[str]]:
@@ -104,7 +136,7 @@ def _step_tensors(shard: Location) -> dict[str, _Tensor]:
             f"{shard} is a TFRecord file without the features.json that RLDS needs beside it; copy "
             "that from the dataset's folder"
         )
-    content = file.read_bytes(_MAX_BYTES)
+    content = read_whole(file, _MAX_BYTES)
     try:
         found = dict(_tensors(json.loads(content), ""))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -116,13 +148,28 @@ def _step_tensors(shard: Location) -> dict[str, _Tensor]:
 
 
 def _tensors(feature: dict[str, Any], path: str) -> Iterator[tuple[str, _Tensor]]:
+    feature = _in_todays_form(feature)
     if "featuresDict" in feature:
         for name, inner in feature["featuresDict"].get("features", {}).items():
             yield from _tensors(inner, f"{path}/{name}" if path else name)
     elif "sequence" in feature and path == _STEPS[:-1]:
         yield from _tensors(feature["sequence"]["feature"], path)
     elif tensor := feature.get("tensor"):
-        shape = tuple(map(int, tensor.get("shape", {}).get("dimensions", ())))
+        stated = tensor.get("shape") or []
+        sizes = stated.get("dimensions", ()) if isinstance(stated, dict) else stated
+        shape = tuple(-1 if size is None else int(size) for size in sizes)
         if tensor["dtype"] in {*_NUMBER_TYPES, "bool"} and min(shape, default=1) > 0:
             encoding = str(tensor.get("encoding") or "none").lower()
             yield path, _Tensor(shape, np.dtype(tensor["dtype"]), encoding)
+
+
+def _in_todays_form(feature: dict[str, Any]) -> dict[str, Any]:
+    """Older TFDS wrote a class's name and its content, which may be JSON in a string."""
+    if "jsonFeature" in feature:
+        feature = {"type": feature["pythonClassName"], "content": feature["jsonFeature"]["json"]}
+    if "type" not in feature:
+        return feature
+    kind, content = _KINDS.get(feature["type"].rpartition(".")[2], ""), feature["content"]
+    content = json.loads(content) if isinstance(content, str) else content
+    is_bare = kind == "featuresDict" and not feature.get("proto_cls")
+    return {kind: {"features": content} if is_bare else content}

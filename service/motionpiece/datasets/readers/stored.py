@@ -133,6 +133,8 @@ class StoredFile:
         except Exception as error:
             if self._faults:
                 raise self._faults[0] from None
+            if isinstance(error, PointerError) and error.file != self.location:
+                raise PointerError(self.location, f"{error.file} is {error.reason}") from None
             if isinstance(error, MotionPieceError | MemoryError):
                 raise
             if is_passing(error):
@@ -144,6 +146,13 @@ class StoredFile:
             raise BadFileError(self.location, f"damaged or truncated ({one_line(error)})") from None
         if self._faults:
             raise self._faults[0]
+
+    def other(self, location: Location) -> StoredFile:
+        """Returns a file that is read as part of this one, and is closed with it."""
+        other = StoredFile(location)
+        other._faults = self._faults
+        self.on_close(other.close)
+        return other
 
     def on_close(self, close: Callable[[], object]) -> None:
         self._closing.callback(close)

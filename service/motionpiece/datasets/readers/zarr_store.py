@@ -10,21 +10,24 @@ import asyncio
 import hashlib
 import json
 import posixpath
+import re
 from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
 import numpy as np
 
 from motionpiece.datasets import names
+from motionpiece.datasets.readers.episode_ends import role_of, tells_of_episodes
 from motionpiece.datasets.readers.from_arrays import Header, stated_rate
 from motionpiece.datasets.readers.named_arrays import open_arrays
-from motionpiece.datasets.readers.protocol import BadFileError, Reader, library
-from motionpiece.datasets.readers.stored import StoredFile
+from motionpiece.datasets.readers.protocol import BadFileError, Notes, Reader, library
+from motionpiece.datasets.readers.stored import StoredFile, read_whole, refuse_pointer
 from motionpiece.errors import DatasetError, StorageError
-from motionpiece.storage import Location, StoreUnavailableError
+from motionpiece.storage import Location, StoreUnavailableError, one_line
 
 MARKERS = (".zgroup", ".zarray", "zarr.json")
 _DEEPEST = 5
+_CHUNK = re.compile(r"c|(?:c[./])?[0-9]+(?:[./][0-9]+)*")
 
 _Fetch = Callable[[str], bytes | None]  # The content of a key, or None if the store lacks it.
 
@@ -52,11 +55,11 @@ def open_zarr(file: StoredFile) -> Reader:
             reason = f"{path!r} is pickled, and is never loaded, since that can run code"
             raise BadFileError(file.location, reason)
         prefix = f"{path}/" if path in documents else ""
-        return _open_array(zarr, lambda key: fetch(prefix + key), version, file.location.is_local)
+        return _Array(file, path, described[path], lambda key: fetch(prefix + key))
 
     attributes = documents.get("", {}).get("attributes") or json.loads(fetch(".zattrs") or "{}")
     signature = hashlib.sha256(json.dumps(documents, sort_keys=True).encode()).hexdigest()[:32]
-    return open_arrays(file, signature, headers, array, stated_rate(attributes))
+    return open_arrays(file, signature, headers, array, Notes(fps=stated_rate(attributes)))
 
 
 def _header(document: dict[str, Any]) -> Header:
@@ -82,7 +85,9 @@ def _in_zip(file: StoredFile) -> tuple[_Fetch, dict[str, Any]]:
         raise BadFileError(file.location, "it holds several zarr stores; unpack it")
 
     def fetch(key: str) -> bytes | None:
-        return archive.read(prefix + key) if prefix + key in members else None
+        if prefix + key not in members:
+            return None
+        return refuse_pointer(file.location / key, archive.read(prefix + key))
 
     paths = {posixpath.dirname(member.removeprefix(prefix)): member for member in marked}
     return fetch, {path: json.loads(archive.read(member)) for path, member in paths.items()}
@@ -93,7 +98,7 @@ def _in_folder(root: Location) -> tuple[_Fetch, dict[str, Any]]:
 
     def fetch(key: str) -> bytes | None:
         try:
-            return (root / key).read_bytes()
+            return read_whole(root / key)
         except StorageError as error:
             # zarr takes an absent chunk for zeros, so only the store's own word will do.
             if isinstance(error, StoreUnavailableError) or (root / key).exists():
@@ -107,8 +112,81 @@ def _in_folder(root: Location) -> tuple[_Fetch, dict[str, Any]]:
         documents[path] = json.loads(content or "{}")
         if "shape" not in documents[path] and path.count("/") < _DEEPEST:
             entries = (root / path if path else root).list()
+            needed = names.looks_like_action(path) or tells_of_episodes(path)
+            if needed and not content and any(_CHUNK.fullmatch(one.name) for one in entries):
+                raise BadFileError(root, f"{path!r} has chunks, but its metadata file is missing")
             waiting += [posixpath.join(path, entry.name) for entry in entries if entry.is_dir]
     return fetch, {path: document for path, document in documents.items() if document}
+
+
+class _Array:
+    """An array whose missing chunks are not taken for zeros without a reason.
+
+    A writer may leave out a chunk that holds only the fill value, and nothing records that it did.
+    So a missing chunk counts as such only if the stored rows next to it hold that value too.
+    """
+
+    def __init__(
+        self, file: StoredFile, path: str, document: dict[str, Any], fetch: _Fetch
+    ) -> None:
+        self._file, self._path, self._fetch = file, path, fetch
+        self._missed: list[str] = []
+        self._filled: set[str] = set()
+        grid = document.get("chunks") or document["chunk_grid"]["configuration"]["chunk_shape"]
+        self._chunk: list[int] = grid
+        zarr, version = library("zarr", "zarr", "zarr"), document["zarr_format"]
+        try:
+            self._array = _open_array(zarr, self._noting, version, file.location.is_local)
+        except (ValueError, KeyError) as error:
+            if not re.search("codec.*not available|unknown codec", f"{error!r}", re.IGNORECASE):
+                raise
+            raise DatasetError(
+                f"{file.location}: {path!r} needs a codec that is not installed ({one_line(error)})"
+            ) from None
+
+    def __getitem__(self, part: Any) -> Any:
+        self._missed.clear()
+        values = self._array[part]
+        for key in sorted(set(self._missed), key=names.natural_order):
+            if key not in self._filled and not self._was_left_out(key):
+                raise BadFileError(
+                    self._file.location,
+                    f"the chunk {self._path}/{key} is missing; copy the store again or, if that "
+                    "chunk is all zeros, write the array with write_empty_chunks=True",
+                )
+            if self._array.dtype.kind == "f":
+                told = f"chunks of {self._path!r} are missing, and are read as its fill value"
+                self._file.warnings[told] = None
+        return values
+
+    def _noting(self, key: str) -> bytes | None:
+        content = self._fetch(key)
+        if content is None and _CHUNK.fullmatch(key):
+            self._missed.append(key)
+        return content
+
+    def _was_left_out(self, key: str) -> bool:
+        array, (rows, *widths) = self._array, self._chunk
+        first, *others = map(int, re.findall("[0-9]+", key))
+        band = [slice(n * size, (n + 1) * size) for n, size in zip(others, widths, strict=True)]
+        run, edges = [key], []
+        for numbers in (range(first - 1, -1, -1), range(first + 1, -(-array.shape[0] // rows))):
+            for number in numbers:
+                other = re.sub("[0-9]+", str(number), key, count=1)
+                if self._fetch(other) is not None:
+                    stored = array[(slice(number * rows, (number + 1) * rows), *band)]
+                    edges += list(stored) if not band else [stored[0 if number > first else -1]]
+                    break
+                run.append(other)
+        if edges:
+            # The ids of the first episode are all zero, however long it is.
+            is_id = not band and array.dtype.kind in "iu" and not role_of(self._path)
+            first_ids = is_id and re.sub("[0-9]+", "0", key) in run
+            sound = first_ids or any(np.all(edge == array.fill_value) for edge in edges)
+        else:  # A flag or a single column may be zero throughout. A whole action is not.
+            sound = tuple(widths) < array.shape[1:] or array.shape[1:] in ((), (1,))
+        self._filled.update(run if sound else ())
+        return sound
 
 
 def _open_array(zarr: Any, fetch: _Fetch, version: int, local: bool) -> Any:
