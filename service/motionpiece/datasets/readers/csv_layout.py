@@ -158,7 +158,8 @@ def _joined(headings: list[list[str]]) -> list[str]:
     if len(headings) == 1:
         return headings[0]
     pairs = list(zip_longest(*headings, fillvalue=""))
-    groups = accumulate((group for group, _ in pairs), lambda before, group: group or before)
+    upper: list[str] = [group for group, _ in pairs]
+    groups = accumulate(upper, lambda before, group: group or before)
     return [
         f"{group}.{name}".lstrip(".") if name else own
         for group, (own, name) in zip(groups, pairs, strict=True)

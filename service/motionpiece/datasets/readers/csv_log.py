@@ -108,7 +108,7 @@ class CsvReader:
                 kinds[place] = "number"
             if kinds[place] != "list" and _PART_OF_AN_ACTION.fullmatch(label):
                 kinds[place] = "number"
-        self._has_values = counts[:, :2].any(axis=1)
+        self._has_values = [bool(own[:2].any()) for own in counts]
         return kinds
 
     def _type(self, name: str) -> Any:

@@ -94,7 +94,7 @@ class Node:
         start: Node | None = self
         if filename != ".":
             found = next(filter(Location.exists, self._places(filename)), None)
-            start = found and self.files.root(found)
+            start = self.files.root(found) if found else None
         if start and links < _MOST_LINKS and (target := start.get(path, links + 1)):
             return target
         goal = path if filename == "." else f"{path} in {filename}" if start else filename

@@ -100,7 +100,7 @@ def companions(picked: list[Location], others: set[Location]) -> set[Location]:
     beside = defaultdict(list)
     for other in others:
         beside[other.parent].append(other.name)
-    found = (_companions(file, partial(beside.get, file.parent, [])) for file in picked)
+    found = (_companions(file, beside[file.parent].copy) for file in picked)
     return {companion for own in found for companion in own.values()}
 
 
