@@ -42,7 +42,7 @@ def audit_features(
 
 
 def _fits(shape: Any, size: int) -> bool:
-    sizes = list(map(str, shape if isinstance(shape, list) else [shape]))
+    sizes = [str(n).removesuffix(".0") for n in (shape if isinstance(shape, list) else [shape])]
     return shape is None or (all(map(str.isdecimal, sizes)) and math.prod(map(int, sizes)) == size)
 
 

@@ -20,7 +20,8 @@ from motionpiece.datasets.readers.stored import StoredFile
 SUFFIXES = (".csv", ".tsv")
 _SAMPLE_LINES = 200
 _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:nan|inf|infinity))"
-_PART_OF_AN_ACTION = re.compile(r".+\.pos|(?i:act(?:ions?)?)[\W_]*\d+\]?")
+_POSITION = re.compile(r"(?i:.+(?<!raw)[. ]pos)")
+_PART_OF_AN_ACTION = re.compile(r"(?i:.+\.pos|act(?:ions?)?[\W_]*\d+\]?)")
 _LARGEST_EXACT = 2**53
 _STEPS = {"step", "frame", "timestep", "frame_idx", "frame_id"}
 _TYPES = {"text": pa.string(), "list": pa.list_(pa.float64())}
@@ -136,8 +137,9 @@ class CsvReader:
     def _numbers(self, name: str, block: Block) -> Any:
         texts = block.cells[self._places[name]]
         numbers = _numbers(texts, self._layout.decimal_comma)
-        places_rows = name in names.BOOKKEEPING - {names.TIMESTAMP}
-        if places_rows:
+        if name == names.TIMESTAMP:  # A row without a time is still a frame.
+            return numbers
+        if places_rows := name in names.BOOKKEEPING:
             numbers = pc.if_else(pc.less(pc.abs(numbers), float(_LARGEST_EXACT)), numbers, None)
         for row in pc.indices_nonzero(numbers.is_null()).to_pylist():
             fault = f"line {block.lines[row]}: column {name!r} {_fault(texts[row].as_py())}"
@@ -162,8 +164,9 @@ class CsvReader:
 
         It warns of each column that might have been taken for one of those, and is not.
         """
-        named = [n for n in labels if names.looks_like_action(n) or n.endswith(".pos")]
-        positions = [name for name in named if name.endswith(".pos")]
+        is_lerobots = any(name.lower().endswith(".pos") for name in labels)
+        positions = list(filter(_POSITION.fullmatch, labels)) if is_lerobots else []
+        named = {*positions, *filter(names.looks_like_action, labels)}
         usual = []
         for name in positions or labels:
             if name in names.BOOKKEEPING or _NO_MOTION.intersection(names.words(name)):
@@ -234,7 +237,7 @@ def _fault(text: str) -> str:
         return "is empty; fill it in, or choose other columns with --column"
     if text.isdecimal():
         return f"holds {text:.40}, which is far longer than the ids before it; shorten it"
-    grouped = re.search(r"\d[.,'\s]\d{3}(?!\d)", text)
+    grouped = re.fullmatch(r"[-+\u2212]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?", text)
     advice = "save the numbers with a decimal point and no mark for thousands"
     advice = advice if grouped else "correct it, or choose other columns with --column"
     return f"holds {text!r:.40}, which is not a plain number; {advice}"
