@@ -25,10 +25,15 @@ def windows(episodes, horizon, stride=1):
     )
 
 
+def unclamped(tokenizer):
+    """The same tokens with no envelope, for tests of what lies beneath it."""
+    return tokenizer.with_envelope(-np.inf, np.inf)
+
+
 def mean_tokens(tokenizer, chunks, **options):
     return np.mean([len(row) for row in tokenizer.encode(chunks, **options)])
 
 
 def file_bytes(tokenizer, folder):
-    tokenizer.save(folder / "tokenizer.json")
+    tokenizer.save(folder / "tokenizer.json", overwrite=True)
     return (folder / "tokenizer.json").read_bytes()

@@ -48,7 +48,7 @@ void bind_time_basis(py::module_& module) {
       }))
       .def("largest_change", &TimeColumn::largest_change);
   Shared<TimeQuantizer, Quantizer>(module, "TimeQuantizer")
-      .def(py::init<std::vector<TimeColumn>, int64_t, SearchWeights>());
+      .def(py::init<std::vector<TimeColumn>, int64_t, SearchWeights, bool>());
 }
 
 void bind_cosine_basis(py::module_& module) {
@@ -59,9 +59,9 @@ void bind_cosine_basis(py::module_& module) {
       .def(py::init<Column, bool, Rounding>())
       .def("largest_number", &CosineColumn::largest_number);
   Shared<CosineQuantizer, Quantizer>(module, "CosineQuantizer")
-      .def(py::init<std::vector<CosineColumn>, int64_t>());
+      .def(py::init<std::vector<CosineColumn>, int64_t, bool>());
   Shared<FoldedQuantizer, Quantizer>(module, "FoldedQuantizer")
-      .def(py::init<std::vector<CosineColumn>, int64_t, int, std::vector<int64_t>>())
+      .def(py::init<std::vector<CosineColumn>, int64_t, int, std::vector<int64_t>, bool>())
       .def_static("largest_number", FoldedQuantizer::largest_number);
 }
 

@@ -23,7 +23,6 @@ void bind_codec(py::module_& module);
 void bind_training(py::module_& module);
 void bind_quantizing(py::module_& module);
 void bind_columns(py::module_& module);
-void bind_hosts(py::module_& module);
 void bind_rotations(py::module_& module);
 void bind_interrupts(py::module_& module);
 

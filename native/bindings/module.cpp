@@ -17,5 +17,4 @@ PYBIND11_MODULE(_native, module) {
   bindings::bind_rotations(module);
   bindings::bind_quantizing(module);
   bindings::bind_columns(module);
-  bindings::bind_hosts(module);
 }

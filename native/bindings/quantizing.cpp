@@ -89,8 +89,20 @@ Array<double> largest_errors(const ActionCodec& codec, const Array<Value>& array
 }
 
 template <typename Value>
+Array<bool> within_envelope(const ActionCodec& codec, const Array<Value>& array,
+                            const Columns& columns) {
+  const Batch<Value> batch(codec.quantizer(), array, columns);
+  Array<bool> flags(batch.chunks);
+  bool* out = flags.mutable_data();
+  without_gil(
+      [&] { codec.within_envelope(batch.values, batch.chunks, batch.frames, batch.uses, out); });
+  return flags;
+}
+
+template <typename Value>
 void bind_encode(py::class_<ActionCodec>& codec) {
   codec.def("largest_errors", largest_errors<Value>);
+  codec.def("within_envelope", within_envelope<Value>);
   codec.def("encode",
             [](const ActionCodec& self, const Array<Value>& array, const Columns& columns,
                size_t threads) { return to_lists(encode(self, array, columns, threads)); });
@@ -105,7 +117,7 @@ py::tuple rules(const ActionCodec& codec, const Columns& columns) {
   const Grammar grammar = codec.grammar(uses);
   return py::make_tuple(quantizer.active_slots(uses), quantizer.near_frames(uses),
                         grammar.order == Order::kAsEncoded, grammar.least_closed, grammar.gate,
-                        grammar.far_horizon);
+                        grammar.ends);
 }
 
 // Without `cut_off`, decoding is strict.
@@ -116,17 +128,29 @@ py::tuple decode(const ActionCodec& codec, const Array<int64_t>& tokens,
   const auto uses = codec.quantizer().use(columns);
   Array<double> values({rows.rows, size_t(codec.quantizer().horizon()), uses.size()});
   if (cut_off && size_t(cut_off->size()) != rows.rows) fail("cut_off needs a flag for each row");
-  Array<int64_t> outcomes({cut_off ? rows.rows : 0, 3 + uses.size()});
+  Array<int64_t> reports({cut_off ? rows.rows : 0, sizeof(RowReport) / sizeof(int64_t)});
   double* values_out = values.mutable_data();
-  int64_t* outcomes_out = cut_off ? outcomes.mutable_data() : nullptr;
+  auto* reports_out = cut_off ? reinterpret_cast<RowReport*>(reports.mutable_data()) : nullptr;
   const bool* flags = cut_off ? cut_off->data() : nullptr;
-  without_gil([&] { codec.decode(rows, uses, values_out, outcomes_out, threads, flags); });
-  return py::make_tuple(values, outcomes);
+  without_gil([&] { codec.decode(rows, uses, values_out, reports_out, threads, flags); });
+  return py::make_tuple(values, reports);
+}
+
+ActionCodec* make_codec(std::shared_ptr<Quantizer> quantizer, std::shared_ptr<CellCodec> cells,
+                        const std::vector<std::pair<double, double>>& envelope,
+                        std::vector<RotationGroup> rotations) {
+  std::vector<Envelope::Span> spans;
+  for (const auto& [low, high] : envelope) spans.push_back({low, high});
+  return new ActionCodec(std::move(quantizer), std::move(cells), spans, std::move(rotations));
 }
 
 }  // namespace
 
 void bind_quantizing(py::module_& module) {
+  module.attr("END_TOKEN") = kEndMarker;
+  module.attr("GATE_TOKEN") = kGateMarker;
+  module.attr("NORMALIZED_ENVELOPE") = Envelope::kNormalized;
+  module.attr("MARKERS") = kMarkers;
   module.attr("MAX_GRID_STEPS") = kMaxGridSteps;
   module.attr("MAX_MAGNITUDE_STEPS") = kMaxMagnitudeSteps;
 
@@ -161,13 +185,18 @@ void bind_quantizing(py::module_& module) {
            })
       .def("add_to_shard", add_to_shard<double>)
       .def("add_to_shard", add_to_shard<float>)
+      .def("estimate_span",
+           [](const Quantizer& self, size_t column, bool moves, bool is_signal) {
+             if (column >= self.column_count()) fail("there is no column ", column);
+             const auto [low, high] = Envelope::estimate(self.column(column), moves, is_signal);
+             return std::make_pair(low, high);
+           })
       .def("trace", trace);
 
   py::class_<ActionCodec> codec(module, "ActionCodec");
   codec
-      .def(py::init<std::shared_ptr<Quantizer>, std::shared_ptr<CellCodec>,
-                    std::vector<RotationGroup>>(),
-           "quantizer"_a.none(false), "codec"_a.none(false), "rotations"_a)
+      .def(py::init(&make_codec), "quantizer"_a.none(false), "codec"_a.none(false), "envelope"_a,
+           "rotations"_a)
       .def("stream",
            [](const ActionCodec& self, const Columns& columns, int64_t budget) {
              return self.stream(self.quantizer().use(columns), budget);

@@ -1,6 +1,6 @@
 /* Reads one row of tokens from standard input, as a policy would say them, and prints the chunk.
  *
- *   echo 12 907 33 | motionpiece_example tokenizer.json [COLUMN...]
+ *   echo 12 907 33 1 | motionpiece_example tokenizer.json [COLUMN...]
  */
 #include <inttypes.h>
 #include <motionpiece.h>
@@ -37,7 +37,7 @@ int main(int count, char** arguments) {
     require(motionpiece_stream_push(stream, tokens[length++]) == 0);
   }
 
-  require(motionpiece_decode(tokenizer, tokens, length, chunk) == 0);
+  require(motionpiece_stream_finish(tokenizer, stream, chunk) == 0);
   for (int n = 0; n < horizon * width; ++n) printf("%c%.17g", n % width ? ' ' : '\n', chunk[n]);
   printf("\n");
 

@@ -100,6 +100,13 @@ void Json::require(Type type, const char* what) const {
   if (type_ != type) fail("a field is not ", what);
 }
 
+bool Json::has(std::string_view field) const {
+  require(Type::kObject, "an object");
+  for (size_t i = 0; i < items_.size(); i += 2)
+    if (items_[i].text() == field) return true;
+  return false;
+}
+
 const Json& Json::operator[](std::string_view field) const {
   require(Type::kObject, "an object");
   for (size_t i = 0; i < items_.size(); i += 2)

@@ -13,6 +13,7 @@ class Json {
  public:
   static Json parse(std::string_view text);
 
+  bool has(std::string_view field) const;
   const Json& operator[](std::string_view field) const;
   const std::vector<Json>& items() const;
   const std::string& text() const;

@@ -120,3 +120,19 @@ int motionpiece_stream_push(motionpiece_stream* stream, int32_t token) {
     return 0;
   });
 }
+
+int motionpiece_stream_finish(const motionpiece_tokenizer* tokenizer,
+                              const motionpiece_stream* stream, double* chunk) {
+  return guarded(-1, [&] {
+    const std::vector<int32_t>& tokens = given(stream, "stream")->stream.tokens();
+    const std::vector<int64_t> ids(tokens.begin(), tokens.end());
+    const int64_t offsets[] = {0, int64_t(ids.size())};
+    const motionpiece::ActionCodec& codec = *given(tokenizer, "tokenizer")->file.codec;
+    std::vector<double> values(codec.quantizer().horizon() * tokenizer->uses.size());
+    motionpiece::RowReport report;
+    codec.decode({ids.data(), ids.size(), offsets, 1}, tokenizer->uses, values.data(), &report, 1);
+    if (report.rejection) fail(describe(motionpiece::Rejection(report.rejection)));
+    std::copy(values.begin(), values.end(), given(chunk, "chunk"));
+    return 0;
+  });
+}

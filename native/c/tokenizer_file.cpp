@@ -15,7 +15,7 @@
 namespace motionpiece {
 namespace {
 
-constexpr size_t kMaxBytes = 16 << 20, kMaxColumns = 128;
+constexpr size_t kMaxBytes = 16 << 20, kMaxColumns = 4096;
 constexpr double kGridPerTolerance = 0.5 * (1 - 1.0 / 1024);
 constexpr SearchWeights kTimeWeights{4, 1, 16, 4, 0.8f};
 
@@ -59,7 +59,7 @@ Column read_column(const Json& stored, const std::string& kind, const Json& angl
   return column;
 }
 
-std::shared_ptr<Quantizer> time_quantizer(const std::vector<Json>& stored, int horizon) {
+std::shared_ptr<Quantizer> time_quantizer(const std::vector<Json>& stored, int horizon, bool ends) {
   const std::array<std::string, 4> schemes = {"held", "steps", "lines", "discrete"};
   std::vector<TimeColumn> columns;
   for (const Json& own : stored) {
@@ -73,11 +73,11 @@ std::shared_ptr<Quantizer> time_quantizer(const std::vector<Json>& stored, int h
                          numbers<int32_t>(own["level_prices"]),
                          numbers<int32_t>(own["change_prices"]));
   }
-  return std::make_shared<TimeQuantizer>(columns, horizon, kTimeWeights);
+  return std::make_shared<TimeQuantizer>(columns, horizon, kTimeWeights, ends);
 }
 
 std::shared_ptr<Quantizer> cosine_quantizer(const std::vector<Json>& stored, int horizon,
-                                            bool folded) {
+                                            bool folded, bool ends) {
   std::vector<CosineColumn> columns;
   for (const Json& own : stored) {
     const Json& how = own["rounding"];
@@ -87,10 +87,10 @@ std::shared_ptr<Quantizer> cosine_quantizer(const std::vector<Json>& stored, int
                          own["scheme"].text() != "cosine", rounding);
     columns.back().states_level &= !folded;
   }
-  if (!folded) return std::make_shared<CosineQuantizer>(columns, horizon);
+  if (!folded) return std::make_shared<CosineQuantizer>(columns, horizon, ends);
   std::vector<int64_t> bases{13, 17};
   bases.resize(20, 3);
-  return std::make_shared<FoldedQuantizer>(columns, horizon, 8, bases);
+  return std::make_shared<FoldedQuantizer>(columns, horizon, 8, bases, ends);
 }
 
 std::vector<RotationGroup> read_rotations(const Json& stored) {
@@ -109,6 +109,24 @@ std::vector<int64_t> read_atom_ids(const Json& runs) {
     for (int64_t id = first; id < end && ids.size() <= kMaxVocabulary; ++id) ids.push_back(id);
   }
   return ids;
+}
+
+std::vector<Envelope::Span> read_envelope(const Json& stored, const Quantizer& quantizer) {
+  std::vector<Envelope::Span> spans;
+  if (quantizer.slots().marks_end() || stored.has("envelope")) {
+    for (const Json& span : stored["envelope"].items()) {
+      const auto [low, high] = exactly<double, 2>(span);
+      spans.push_back({low, high});
+    }
+    return spans;
+  }
+  for (const Json& own : stored["columns"].items()) {
+    const Column& column = quantizer.column(spans.size());
+    const std::string kind = own.has("kind") ? own["kind"]["name"].text() : "";
+    const bool moves = column.kind->starts_at_zero() || own["relative"].flag();
+    spans.push_back(Envelope::estimate(column, moves, kind == "rotation" || kind == "turn"));
+  }
+  return spans;
 }
 
 void replay(const ActionCodec& codec, const Json& checks) {
@@ -138,15 +156,15 @@ void replay(const ActionCodec& codec, const Json& checks) {
 TokenizerFile build_tokenizer(const Json& stored) {
   if (stored["format"].text() != "motionpiece_tokenizer") fail("it is not a tokenizer");
   const int version = stored["format_version"].whole(), horizon = stored["horizon"].whole();
-  if (version != 1 && version != 2)
-    fail("it has format version ", version, "; upgrade this library");
+  if (version < 1 || version > 3) fail("it has format version ", version, "; upgrade this library");
   const std::string layout = version == 1 ? "time" : stored["layout"].text();
   if (layout != "time" && layout != "cosine" && layout != "folded") fail("its layout is unknown");
   const std::vector<Json>& columns = stored["columns"].items();
   if (columns.empty() || columns.size() > kMaxColumns) fail("it has ", columns.size(), " columns");
 
-  const auto quantizer = layout == "time" ? time_quantizer(columns, horizon)
-                                          : cosine_quantizer(columns, horizon, layout == "folded");
+  const auto quantizer = layout == "time"
+                             ? time_quantizer(columns, horizon, version == 3)
+                             : cosine_quantizer(columns, horizon, layout == "folded", version == 3);
   std::vector<std::array<int64_t, 3>> merges;
   for (const Json& merge : stored["merges"].items()) merges.push_back(exactly<int64_t, 3>(merge));
   const auto cells = std::make_shared<CellCodec>(
@@ -155,7 +173,7 @@ TokenizerFile build_tokenizer(const Json& stored) {
 
   TokenizerFile file{
       std::make_unique<ActionCodec>(
-          quantizer, cells,
+          quantizer, cells, read_envelope(stored, *quantizer),
           version == 1 ? std::vector<RotationGroup>() : read_rotations(stored["rotations"])),
       {},
       stored["fingerprint"].text(),

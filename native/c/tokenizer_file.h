@@ -8,7 +8,7 @@
 
 namespace motionpiece {
 
-// What tokenizer.json holds, in formats 1 and 2.
+// What tokenizer.json holds, in formats 1 to 3.
 struct TokenizerFile {
   std::unique_ptr<ActionCodec> codec;
   std::vector<std::string> names;

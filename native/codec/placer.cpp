@@ -20,6 +20,12 @@ const char* describe(Rejection rejection) {
       return "a frame ends without a value that it must state";
     case Rejection::kOutOfOrder:
       return "the token is out of order";
+    case Rejection::kNoEnd:
+      return "the row has no end token, so it was cut off";
+    case Rejection::kAfterEnd:
+      return "the row has already ended";
+    case Rejection::kUnsealed:
+      return "only the encoder may write the gate, which lets a chunk leave the envelope";
   }
   return "";
 }
@@ -61,6 +67,7 @@ void Placer::reset() {
   horizon_ = near_horizon_;
   open_ = lowest_lead_ = 0;
   closed_ = 0;
+  ended_ = false;
 }
 
 void Placer::open_gate() {
@@ -71,6 +78,11 @@ void Placer::open_gate() {
 Rejection Placer::check(int64_t id) const {
   if (id < 0 || id >= vocabulary_->size()) return Rejection::kUnknownId;
   const int token = int(id);
+  if (ended_) return Rejection::kAfterEnd;
+  if (token == grammar_.gate && !admits_gate_) return Rejection::kUnsealed;
+  if (grammar_.ends && token == kPadMarker) return Rejection::kNoEnd;
+  if (grammar_.ends && token == kEndMarker)
+    return may_end() ? Rejection::kNone : Rejection::kMissingAtom;
   const Shape& shape = vocabulary_->shape(token);
   const int room = horizon_ - open_;
   if (shape.span > room || (shape.span == room && shape.closes >> (room - 1)))
@@ -81,7 +93,8 @@ Rejection Placer::check(int64_t id) const {
     if (test_bit(filled(open_ + atom.offset), atom.slot)) return Rejection::kFilledCell;
   }
   if ((open_ == 0 || any_dense_) && closes_too_early(token)) return Rejection::kMissingAtom;
-  if (token == late_gate() || (ordered() && !in_order(token))) return Rejection::kOutOfOrder;
+  if ((token == grammar_.gate && open_) || (ordered() && !in_order(token)))
+    return Rejection::kOutOfOrder;
   return Rejection::kNone;
 }
 
@@ -120,7 +133,7 @@ bool Placer::closes_too_early(int token) const {
   return false;
 }
 
-bool Placer::complete() const {
+bool Placer::may_end() const {
   if (frames_to_close()) return false;
   for (int frame = open_; frame < (any_dense_ ? horizon_ : 1); ++frame)
     for (size_t word = 0; word < words_; ++word)

@@ -17,6 +17,9 @@ enum class Rejection : int32_t {
   kFilledCell,
   kMissingAtom,
   kOutOfOrder,
+  kNoEnd,
+  kAfterEnd,
+  kUnsealed,
 };
 
 // The encoder writes a frame's tokens by their lowest slot, and the one that closes it last. With
@@ -27,12 +30,17 @@ enum class Rejection : int32_t {
 // frame, would otherwise go on to fill the slots that are left, the highest digits among them.
 enum class Order { kAny, kAsEncoded };
 
+// The first ids of format 3. They are the atoms of its first slot, and take part in no merge.
+constexpr int kPadMarker = 0;  // never in a row, so that padding cannot pass for a token
+constexpr int kEndMarker = 1, kGateMarker = 2, kMarkers = 3;
+
 // What a quantizer asks of a row, beyond what the codec does.
 struct Grammar {
   Order order = Order::kAny;
   int least_closed = 0;  // a row closes at least this many frames
   int gate = -1;         // a token after which the horizon is `far_horizon`
   int far_horizon = 0;
+  bool ends = false;  // the first ids are the markers, and a row has the end marker last
 };
 
 const char* describe(Rejection rejection);
@@ -40,7 +48,8 @@ const char* describe(Rejection rejection);
 // What reading a row came to.
 struct Outcome {
   Rejection rejection;
-  size_t position;  // of the rejected token; the row's length if all were placed
+  size_t position;        // of the rejected token; the row's length if all were placed
+  bool at_token = false;  // is a token to blame, and not the end of the row?
 };
 
 [[noreturn]] void reject(size_t row, RowsView::Row tokens, Outcome outcome);
@@ -61,6 +70,7 @@ class Placer {
   // Places a token that `check` accepts, calling sink(frame, atom) for each of its atoms.
   template <typename Sink>
   void place(int token, Sink sink) {
+    if (grammar_.ends && token == kEndMarker) return void(ended_ = true);
     for (const auto& atom : vocabulary_->atoms(token)) {
       set_bit(&filled_[(open_ + atom.offset) * words_], atom.slot);
       sink(open_ + atom.offset, atom);
@@ -74,28 +84,34 @@ class Placer {
     closed_ >>= advance;
   }
 
-  // Starts over, and places tokens until one is rejected.
+  // Starts over, and places tokens until one is rejected. The gate is one unless `admits_gate`.
   template <typename Sink>
-  Outcome read(RowsView::Row row, Sink sink) {
+  Outcome read(RowsView::Row row, Sink sink, bool admits_gate = false) {
     reset();
+    admits_gate_ = admits_gate;
     for (size_t position = 0; position < row.size; ++position) {
       const int64_t token = row.ids[position];
       const Rejection rejection = check(token);
-      if (rejection != Rejection::kNone) return {rejection, position};
+      if (rejection != Rejection::kNone) return {rejection, position, true};
       place(int(token), sink);
     }
-    return {complete() ? Rejection::kNone : Rejection::kMissingAtom, row.size};
+    if (complete()) return {Rejection::kNone, row.size};
+    return {may_end() ? Rejection::kNoEnd : Rejection::kMissingAtom, row.size};
   }
 
-  // May the chunk end here?
-  bool complete() const;
+  // Have the tokens so far stated all that a chunk must have?
+  bool may_end() const;
+
+  // Are they a whole row?
+  bool complete() const { return grammar_.ends ? ended_ : may_end(); }
+  bool ended() const { return ended_; }
+  const Grammar& grammar() const { return grammar_; }
 
   // The lowest slots that are in order for the next token, if it does not close the frame.
   bool ordered() const { return grammar_.order == Order::kAsEncoded; }
   int lowest_lead() const { return lowest_lead_; }
   int highest_lead() const;
 
-  int late_gate() const { return open_ ? grammar_.gate : -1; }  // it belongs on frame 0
   int frames_to_close() const { return std::max(0, grammar_.least_closed - open_); }
   int horizon() const { return horizon_; }
   int open_frame() const { return open_; }
@@ -115,7 +131,7 @@ class Placer {
   int near_horizon_, horizon_, open_ = 0, lowest_lead_ = 0;
   uint64_t closed_ = 0;
   size_t words_;
-  bool any_dense_ = false;
+  bool any_dense_ = false, ended_ = false, admits_gate_ = false;
   std::vector<uint64_t> filled_;                    // [frame][word]
   std::vector<uint64_t> inactive_, first_, dense_;  // slots; first_ need an atom on frame 0
 };

@@ -29,12 +29,14 @@ Stream::Stream(std::shared_ptr<const CellCodec> codec, int horizon,
     if (vocabulary.layout().slot(slot).zero == kDenseSlot) fail("a stream cannot have dense slots");
   if (budget < kNoBudget) fail("max_tokens cannot be negative");
   if (spare_tokens() < 0)
-    fail("max_tokens is ", budget, ", but stating the first pose may take ",
-         budget - spare_tokens(), " tokens");
+    fail("max_tokens is ", budget, ", but the shortest row may take ", budget - spare_tokens(),
+         " tokens");
 
   const MaskTables& tables = codec_->mask_tables();
   never_.resize(tables.words());
   for (size_t id = vocabulary.size(); id < tables.words() * 64; ++id) set_bit(never_.data(), id);
+  if (grammar.gate >= 0) set_bit(never_.data(), size_t(grammar.gate));
+  if (grammar.ends) set_bit(never_.data(), kPadMarker);
   for_each_bit(placer_.inactive(), placer_.words(), [&](size_t slot) {
     for (int offset = 0; offset < vocabulary.lookahead(); ++offset)
       unite(never_.data(), tables.filling(offset, slot), tables.words());
@@ -44,6 +46,7 @@ Stream::Stream(std::shared_ptr<const CellCodec> codec, int horizon,
 int64_t Stream::spare_tokens() const {
   if (budget_ == kNoBudget) return std::numeric_limits<int64_t>::max();
   int64_t spare = budget_ - int64_t(tokens_.size()) - placer_.frames_to_close();
+  spare -= placer_.grammar().ends && !placer_.ended();
   for_each_missing_slot([&](size_t) { --spare; });
   return spare;
 }
@@ -82,7 +85,6 @@ void Stream::fill_mask(uint32_t* mask) const {
     for (size_t i = 0; i < words; ++i) banned[i] |= closing[i] & ~filling[i];
   });
   if (placer_.ordered()) ban_out_of_order(banned);
-  if (placer_.late_gate() >= 0) set_bit(banned, size_t(placer_.late_gate()));
   if (spare_tokens() == 0) {
     std::vector<uint64_t> useful(words);
     if (placer_.frames_to_close()) unite(useful.data(), tables.closing(0), words);
@@ -90,6 +92,9 @@ void Stream::fill_mask(uint32_t* mask) const {
         [&](size_t slot) { unite(useful.data(), tables.filling(0, slot), words); });
     for (size_t i = 0; i < words; ++i) banned[i] |= ~useful[i];
   }
+  if (placer_.grammar().ends)
+    placer_.may_end() ? clear_bit(banned, kEndMarker) : set_bit(banned, kEndMarker);
+  if (placer_.ended()) std::fill_n(banned, words, ~uint64_t{0});
   for (size_t i = 0; i < size_t(vocabulary_size() + 31) / 32; ++i)
     mask[i] = ~uint32_t(banned[i / 2] >> i % 2 * 32);
 }
@@ -98,7 +103,7 @@ void Stream::push(int64_t token) {
   const Rejection rejection = placer_.check(token);
   if (rejection != Rejection::kNone)
     fail("position ", tokens_.size(), " (id ", token, "): ", describe(rejection));
-  if (spare_tokens() == 0) {
+  if (spare_tokens() == 0 && !(placer_.grammar().ends && token == kEndMarker)) {
     bool useful = placer_.frames_to_close() && codec_->vocabulary().shape(int(token)).closes & 1;
     for_each_missing_slot([&](size_t slot) {
       useful |= test_bit(codec_->mask_tables().filling(0, slot), size_t(token));

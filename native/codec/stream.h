@@ -11,7 +11,7 @@ namespace motionpiece {
 //
 // A prefix that the placer accepts can always be completed, with one atom for each held slot that
 // frame 0 still lacks and an E for each frame that must close. So the tokens that it accepts are
-// exactly those that lead to a chunk.
+// exactly those that lead to a chunk. It never accepts the gate.
 class Stream {
  public:
   static constexpr int64_t kNoBudget = -1;
@@ -34,13 +34,13 @@ class Stream {
   template <typename Visit>
   void for_each_missing_slot(Visit visit) const;
   void ban_out_of_order(uint64_t* banned) const;
-  // Tokens of the budget that are not reserved for those atoms and Es.
+  // Tokens of the budget that are not reserved for those atoms and Es, or for the end marker.
   int64_t spare_tokens() const;
 
   std::shared_ptr<const CellCodec> codec_;
   Placer placer_;
   int64_t budget_;
-  std::vector<uint64_t> never_;  // ids past the vocabulary, and tokens of inactive slots
+  std::vector<uint64_t> never_;  // ids past the vocabulary, the gate, and tokens of inactive slots
   std::vector<int32_t> tokens_;
 };
 

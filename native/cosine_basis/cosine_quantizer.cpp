@@ -29,9 +29,11 @@ struct CosineQuantizer::Work final : Scratch {
   std::vector<int64_t> rests;  // [frame], of a held column
 };
 
-CosineQuantizer::CosineQuantizer(std::vector<CosineColumn> columns, int64_t horizon)
+CosineQuantizer::CosineQuantizer(std::vector<CosineColumn> columns, int64_t horizon, bool marks_end)
     : Quantizer(checked_columns(columns, checked_horizon(horizon)), checked_horizon(horizon),
-                2 * checked_horizon(horizon), Slots::Plan{Slots::Digits::kHighestFirst, true}),
+                2 * checked_horizon(horizon),
+                Slots::Plan{Slots::Digits::kHighestFirst,
+                            marks_end ? Slots::Markers::kFirst : Slots::Markers::kGateLast}),
       columns_(std::move(columns)) {
   for (const CosineColumn& column : columns_)
     if (!column.held && !shapes_[column.from_zero])

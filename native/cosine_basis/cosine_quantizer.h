@@ -17,7 +17,7 @@ namespace motionpiece {
 // A frame counts from the middle of the chunk, and a correction is in units of the bound.
 class CosineQuantizer final : public Quantizer {
  public:
-  CosineQuantizer(std::vector<CosineColumn> columns, int64_t horizon);
+  CosineQuantizer(std::vector<CosineColumn> columns, int64_t horizon, bool marks_end);
 
   std::unique_ptr<Scratch> make_scratch() const override;
   int64_t squared_error(int frames, const Scratch& scratch) const override;

@@ -112,10 +112,12 @@ std::vector<Column> FoldedQuantizer::checked(const std::vector<CosineColumn>& co
 }
 
 FoldedQuantizer::FoldedQuantizer(std::vector<CosineColumn> columns, int64_t horizon, int lanes,
-                                 const std::vector<int64_t>& bases)
+                                 const std::vector<int64_t>& bases, bool marks_end)
     : Quantizer(checked(columns, checked_horizon(horizon), bases), checked_horizon(horizon),
                 2 * checked_horizon(horizon),
-                Slots::Plan{Slots::Digits::kHighestFirst, true, std::max(lanes, 1), bases}),
+                Slots::Plan{Slots::Digits::kHighestFirst,
+                            marks_end ? Slots::Markers::kFirst : Slots::Markers::kGateLast,
+                            std::max(lanes, 1), bases}),
       columns_(std::move(columns)) {
   for (const CosineColumn& column : columns_)
     if (!shapes_[column.from_zero])

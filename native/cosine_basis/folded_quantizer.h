@@ -19,7 +19,7 @@ namespace motionpiece {
 class FoldedQuantizer final : public Quantizer {
  public:
   FoldedQuantizer(std::vector<CosineColumn> columns, int64_t horizon, int lanes,
-                  const std::vector<int64_t>& bases);
+                  const std::vector<int64_t>& bases, bool marks_end);
 
   // The largest number that a chunk within reach can need.
   static int64_t largest_number(const CosineColumn& column, int horizon);

@@ -113,7 +113,7 @@ inline std::shared_ptr<Quantizer> make_time_quantizer(Bytes& bytes) {
                          std::vector<int32_t>(column.levels.size(), bytes.below(100)),
                          std::vector<int32_t>(2 * kPricedChanges + 1, bytes.below(100)));
   return std::make_shared<TimeQuantizer>(std::vector{timed}, bytes.mostly_below(40),
-                                         SearchWeights{4, 1, 16, 4, 0.8f});
+                                         SearchWeights{4, 1, 16, 4, 0.8f}, bytes.below(2));
 }
 
 inline std::shared_ptr<Quantizer> make_cosine_quantizer(Bytes& bytes) {
@@ -122,8 +122,8 @@ inline std::shared_ptr<Quantizer> make_cosine_quantizer(Bytes& bytes) {
                           bytes.mostly(0.5 + bytes.below(6) / 10.0), bytes.mostly(0.8),
                           bytes.mostly(2), bytes.below(20)};
   const CosineColumn summed(column, column.discrete || bytes.below(4) == 3, rounding);
-  return std::make_shared<CosineQuantizer>(std::vector{summed},
-                                           bytes.mostly_below(bytes.below(16) == 15 ? 200 : 40));
+  return std::make_shared<CosineQuantizer>(
+      std::vector{summed}, bytes.mostly_below(bytes.below(16) == 15 ? 200 : 40), bytes.below(2));
 }
 
 inline std::shared_ptr<Quantizer> make_folded_quantizer(Bytes& bytes) {
@@ -133,7 +133,7 @@ inline std::shared_ptr<Quantizer> make_folded_quantizer(Bytes& bytes) {
                             {bytes.mostly(3.4), 0.75, 0.8, 2, bytes.below(20)});
   return std::make_shared<FoldedQuantizer>(std::vector{summed},
                                            bytes.mostly_below(bytes.below(16) == 15 ? 200 : 40),
-                                           1 + bytes.below(3), column.bases);
+                                           1 + bytes.below(3), column.bases, bytes.below(2));
 }
 
 // One row, as the decoders take it.

@@ -27,9 +27,9 @@ inline const Stored& pick_stored(Bytes& bytes) {
     REQUIRE(folder);
     std::set<std::filesystem::path> paths{std::filesystem::path(folder) /
                                           "version-1/tokenizer.json"};
-    for (const auto& entry :
-         std::filesystem::directory_iterator(folder + std::string("/version-2")))
-      if (entry.path().extension() == ".json") paths.insert(entry.path());
+    for (const std::string version : {"/version-2", "/version-3"})
+      for (const auto& entry : std::filesystem::directory_iterator(folder + version))
+        if (entry.path().extension() == ".json") paths.insert(entry.path());
     std::vector<Stored> found;
     for (const auto& path : paths) {
       std::ifstream input(path);
@@ -89,9 +89,9 @@ inline void exercise(Bytes& bytes, const TokenizerFile& file, bool trusted) {
   for (int edits = bytes.below(4); edits > 0 && !row.ids.empty(); --edits) {
     row.ids[bytes.below(int(row.ids.size()))] = bytes.mostly_below(file.vocab_size + 1);
     accepts([&] { codec.decode(row.view(), uses, back.data(), nullptr, 1); });
-    std::vector<int64_t> outcome(3 + uses.size());
+    RowReport report;
     const bool cut_off = bytes.below(2);
-    codec.decode(row.view(), uses, back.data(), outcome.data(), 1, &cut_off);
+    codec.decode(row.view(), uses, back.data(), &report, 1, &cut_off);
     REQUIRE(!trusted || all_finite(back));
   }
 
@@ -211,6 +211,7 @@ inline void fuzz_c_interface(Bytes& bytes) {
     row.push_back(token);
     motionpiece_decode(or_null(tokenizer), or_null(row.data()), row.size(), or_null(chunk.data()));
     motionpiece_stream_mask(or_null(stream), or_null(mask.data()));
+    motionpiece_stream_finish(or_null(tokenizer), or_null(stream), or_null(chunk.data()));
     if (!allowed) row.pop_back();
   }
   motionpiece_stream_free(stream);

@@ -86,7 +86,9 @@ void fuzz_vocabulary(Bytes& bytes) {
                                     make_folded_quantizer}[bytes.below(3)](bytes);
   const Column& column = quantizer->column(0);
   const auto vocabulary = make_codec(bytes, quantizer->layout());
-  const ActionCodec codec(quantizer, vocabulary);
+  const Envelope::Span span{bytes.mostly(-bytes.below(40) / 4.0),
+                            bytes.mostly(bytes.below(40) / 4.0)};
+  const ActionCodec codec(quantizer, vocabulary, {span});
   const auto uses = quantizer->use({0});
   std::vector<double> values(quantizer->horizon()), back(values.size());
   for (double& value : values) {
@@ -107,10 +109,13 @@ void fuzz_vocabulary(Bytes& bytes) {
   }
   std::vector<int64_t> wild(bytes.below(40));
   for (int64_t& id : wild) id = bytes.mostly_below(vocabulary->vocabulary().size());
-  int64_t outcome[4];
+  RowReport report;
   const bool cut_off = bytes.below(2);
-  codec.decode(Row(wild).view(), uses, back.data(), outcome, 1, &cut_off);
-  for (const double value : back) REQUIRE(std::isfinite(value));
+  codec.decode(Row(wild).view(), uses, back.data(), &report, 1, &cut_off);
+  const bool free =
+      column.kind->lap() || (!report.rejection && !wild.empty());  // an arc, or sealed
+  for (const double value : back)
+    REQUIRE(std::isfinite(value) && (free || (span.low <= value && value <= span.high)));
 }
 
 }  // namespace

@@ -62,13 +62,13 @@ int main() {
   const TimeColumn timed(column, Scheme::kLines, {0},
                          std::vector<int32_t>(2 * kPricedChanges + 1, 8));
   const auto quantizer = std::make_shared<TimeQuantizer>(std::vector{timed}, kHorizon,
-                                                         SearchWeights{4, 1, 16, 4, 0.8f});
+                                                         SearchWeights{4, 1, 16, 4, 0.8f}, false);
   std::mt19937 random(1);
   std::vector<double> values(kChunks * kHorizon);
   for (double& value : values) value = double(random() % 40) / 100;
 
   const auto cells = train(*quantizer, values);
-  const ActionCodec actions(quantizer, cells);
+  const ActionCodec actions(quantizer, cells, {{-1, 1}});
   const auto uses = quantizer->use({0});
   const auto active = quantizer->active_slots(uses);
   side_by_side([&](int) {

@@ -48,11 +48,11 @@ class Angle final : public Kind {
     return {wrap_from_, wrap_from_ + period_, reach.origin};
   }
 
- private:
-  double wrapped(double value) const {
+  double wrapped(double value) const override {
     return value - period_ * std::floor((value - wrap_from_) / period_);
   }
 
+ private:
   double period_, wrap_from_;
 };
 

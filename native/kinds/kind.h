@@ -48,6 +48,9 @@ class Kind {
   // A value that means the same, and is within any reach if there is such a one.
   virtual double brought_near(double value) const { return value; }
 
+  // The value that means the same within the range that the column decodes to.
+  virtual double wrapped(double value) const { return value; }
+
   // Is the path known to stand at 0 just before the chunk?
   virtual bool starts_at_zero() const { return false; }
 

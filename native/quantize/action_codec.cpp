@@ -12,15 +12,27 @@ double larger(double a, double b) { return ((b > a) | (b != b)) ? b : a; }
 
 ActionCodec::ActionCodec(std::shared_ptr<const Quantizer> quantizer,
                          std::shared_ptr<const CellCodec> codec,
+                         const std::vector<Envelope::Span>& envelope,
                          std::vector<RotationGroup> rotations)
-    : quantizer_(std::move(quantizer)), codec_(std::move(codec)), rotations_(std::move(rotations)) {
+    : quantizer_(std::move(quantizer)),
+      codec_(std::move(codec)),
+      envelope_(*quantizer_, envelope),
+      rotations_(std::move(rotations)) {
   const Vocabulary& vocabulary = codec_->vocabulary();
   if (!(quantizer_->layout() == vocabulary.layout()))
     fail("the vocabulary was not made for this quantizer");
   if (quantizer_->gate_atom() < 0) return;
   const int gate = vocabulary.token_of_atom(quantizer_->gate_atom());
+  const bool ends = quantizer_->slots().marks_end();
   for (const Merge& rule : vocabulary.rules())
-    if (rule.left == gate || rule.right == gate) fail("no merge may take the gate");
+    for (const int part : {rule.left, rule.right})
+      if (part == gate || (ends && part < kMarkers)) fail("no merge may take a marker");
+  if (!ends) return;
+  for (int marker = 0; marker < kMarkers; ++marker)
+    if (vocabulary.token_of_atom(marker) != marker) fail("the markers must have the first ids");
+  const int digits = quantizer_->slots().first_lane_atoms();
+  if (digits < 2) fail("at least one column must have digits");
+  seal_.emplace(digits);
 }
 
 std::vector<ActionCodec::PlacedRotation> ActionCodec::place_rotations(
@@ -43,7 +55,8 @@ std::vector<ActionCodec::PlacedRotation> ActionCodec::place_rotations(
 Grammar ActionCodec::grammar(const std::vector<ColumnUse>& uses) const {
   const int gate = quantizer_->gate_atom();
   return {quantizer_->order(), quantizer_->least_closed(uses),
-          gate < 0 ? gate : codec_->vocabulary().token_of_atom(gate), quantizer_->far_frames(uses)};
+          gate < 0 ? gate : codec_->vocabulary().token_of_atom(gate), quantizer_->far_frames(uses),
+          seal_.has_value()};
 }
 
 Stream ActionCodec::stream(const std::vector<ColumnUse>& uses, int64_t budget) const {
@@ -52,51 +65,92 @@ Stream ActionCodec::stream(const std::vector<ColumnUse>& uses, int64_t budget) c
                 grammar(uses));
 }
 
+template <typename Value, typename Use>
+void ActionCodec::with_signals(const Value* given, int frames, size_t width, size_t chunk,
+                               const std::vector<PlacedRotation>& rotations,
+                               std::vector<double>& signals, Use use) {
+  if (rotations.empty()) return use(given);
+  signals.assign(given, given + frames * width);
+  for (const PlacedRotation& rotation : rotations) {
+    const int frame = rotation.group->to_signals(rotation.in(signals.data(), frames));
+    if (frame != RotationGroup::kAllValid) throw OutOfReach(chunk, frame, rotation.places[0]);
+  }
+  use(signals.data());
+}
+
+void ActionCodec::end_rows(TokenRows& rows, const std::vector<uint8_t>& outside) const {
+  std::vector<int32_t> ended;
+  ended.reserve(rows.tokens.size() + outside.size());
+  int64_t begin = 0;
+  for (size_t row = 0; row < outside.size(); ++row) {
+    const size_t first = ended.size();
+    const int64_t end = rows.offsets[row + 1];
+    ended.insert(ended.end(), rows.tokens.begin() + begin, rows.tokens.begin() + end);
+    if (outside[row]) seal_->append(ended, first);
+    ended.push_back(kEndMarker);
+    begin = end, rows.offsets[row + 1] = int64_t(ended.size());
+  }
+  rows.tokens = std::move(ended);
+}
+
 template <typename Value>
 TokenRows ActionCodec::encode(const Value* values, size_t chunks, int frames,
                               const std::vector<ColumnUse>& uses, size_t threads) const {
   const std::vector<PlacedRotation> rotations = place_rotations(uses);
   const int closed = quantizer_->least_closed(uses);
-  const size_t size = frames * uses.size();
-  const auto quantize = [&](Worker& worker, size_t chunk) {
-    const Value* given = values + chunk * size;
-    if (rotations.empty()) return quantizer_->quantize(given, frames, uses, chunk, *worker.scratch);
-    worker.signals.assign(given, given + size);
-    for (const PlacedRotation& rotation : rotations) {
-      const int frame = rotation.group->to_signals(rotation.in(worker.signals.data(), frames));
-      if (frame != RotationGroup::kAllValid) throw OutOfReach(chunk, frame, rotation.places[0]);
-    }
-    quantizer_->quantize(worker.signals.data(), frames, uses, chunk, *worker.scratch);
-  };
+  const size_t width = uses.size();
   return collect_rows(
       chunks, threads, workers_, [&] { return std::make_unique<Worker>(*this); },
       [&](Worker& worker, size_t first, size_t end, TokenRows& rows) {
+        Quantizer::Scratch& scratch = *worker.scratch;
+        worker.outside.clear();
         for (size_t chunk = first; chunk < end; ++chunk) {
           poll_interrupt();
-          quantize(worker, chunk);
-          worker.encoder.add_chunk(worker.scratch->atoms, closed, rows);
+          const auto quantize = [&](const auto* seen) {
+            quantizer_->quantize(seen, frames, uses, chunk, scratch);
+            worker.outside.push_back(seal_ &&
+                                     (scratch.far || !envelope_.contains(seen, frames, uses)));
+          };
+          with_signals(values + chunk * frames * width, frames, width, chunk, rotations,
+                       worker.signals, quantize);
+          worker.encoder.add_chunk(scratch.atoms, closed, rows);
         }
         worker.encoder.flush(rows);
+        if (seal_) end_rows(rows, worker.outside);
       });
 }
 
+template <typename Value>
+void ActionCodec::within_envelope(const Value* values, size_t chunks, int frames,
+                                  const std::vector<ColumnUse>& uses, bool* flags) const {
+  const std::vector<PlacedRotation> rotations = place_rotations(uses);
+  std::vector<double> signals;
+  for (size_t chunk = 0; chunk < chunks; ++chunk) {
+    poll_interrupt();
+    with_signals(values + chunk * frames * uses.size(), frames, uses.size(), chunk, rotations,
+                 signals,
+                 [&](const auto* seen) { flags[chunk] = envelope_.contains(seen, frames, uses); });
+  }
+}
+
 void ActionCodec::decode(const RowsView& rows, const std::vector<ColumnUse>& uses, double* values,
-                         int64_t* outcomes, size_t threads, const bool* cut_off) const {
+                         RowReport* reports, size_t threads, const bool* cut_off) const {
   for_each_block(rows.rows, threads, [&](size_t, size_t first, size_t end) {
     Reader reader(*this, uses);
     for (size_t row = first; row < end; ++row) {
-      const Outcome outcome = reader.read(rows[row]);
-      const bool rejected = outcome.rejection != Rejection::kNone;
-      if (outcomes) {
-        int64_t* out = outcomes + row * (3 + uses.size());
-        out[0] = int64_t(outcome.rejection);
-        out[1] = int64_t(outcome.position);
-        reader.tell_progress(out + 2);
-        if (rejected || (cut_off && cut_off[row])) reader.drop_unfinished();
-      } else if (rejected) {
-        reject(row, rows[row], outcome);
+      Outcome outcome = reader.read(rows[row]);
+      double* chunk = values + row * quantizer_->horizon() * uses.size();
+      if (!reports) {
+        if (outcome.rejection != Rejection::kNone) reject(row, rows[row], outcome);
+        reader.restore(chunk, false);
+        continue;
       }
-      reader.restore(values + row * quantizer_->horizon() * uses.size());
+      if (cut_off && cut_off[row] && !seal_ && !outcome.at_token)
+        outcome.rejection = Rejection::kNoEnd;
+      RowReport& report = reports[row] = {int64_t(outcome.rejection), int64_t(outcome.position)};
+      reader.tell_progress(report);
+      if (report.rejection) reader.drop_unfinished();
+      report.clamped = reader.restore(chunk, true);
     }
   });
 }
@@ -113,7 +167,7 @@ std::vector<double> ActionCodec::largest_errors(const Value* values, const RowsV
   for (size_t row = 0; row < rows.rows; ++row, values += size) {
     const Outcome outcome = reader.read(rows[row]);
     if (outcome.rejection != Rejection::kNone) reject(row, rows[row], outcome);
-    reader.restore(decoded.data());
+    reader.restore(decoded.data(), false);
     vectorized([&](auto) MOTIONPIECE_KERNEL {
       for (size_t i = 0; i < size; ++i) errors[i] = decoded[i] - values[i];
     });
@@ -139,6 +193,10 @@ template TokenRows ActionCodec::encode(const float*, size_t, int, const std::vec
                                        size_t) const;
 template TokenRows ActionCodec::encode(const double*, size_t, int, const std::vector<ColumnUse>&,
                                        size_t) const;
+template void ActionCodec::within_envelope(const float*, size_t, int, const std::vector<ColumnUse>&,
+                                           bool*) const;
+template void ActionCodec::within_envelope(const double*, size_t, int,
+                                           const std::vector<ColumnUse>&, bool*) const;
 template std::vector<double> ActionCodec::largest_errors(const float*, const RowsView&,
                                                          const std::vector<ColumnUse>&) const;
 template std::vector<double> ActionCodec::largest_errors(const double*, const RowsView&,

@@ -1,12 +1,24 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "codec/stream.h"
 #include "kinds/rotation.h"
+#include "quantize/envelope.h"
 #include "quantize/quantizer.h"
+#include "quantize/seal.h"
 
 namespace motionpiece {
+
+// What decoding with repair found in one row. The bindings pass these on as rows of integers.
+struct RowReport {
+  int64_t rejection = 0;
+  int64_t kept = 0;  // the tokens before the first that was rejected
+  int64_t closed_tiers = 0;
+  int64_t placed = 0;   // do they say roughly where every column is?
+  int64_t clamped = 0;  // did the envelope hold the chunk back?
+};
 
 // Batches of actions to tokens and back. Safe to share between threads.
 class ActionCodec {
@@ -14,6 +26,7 @@ class ActionCodec {
   class Reader;
 
   ActionCodec(std::shared_ptr<const Quantizer> quantizer, std::shared_ptr<const CellCodec> codec,
+              const std::vector<Envelope::Span>& envelope,
               std::vector<RotationGroup> rotations = {});
 
   const Quantizer& quantizer() const { return *quantizer_; }
@@ -23,11 +36,16 @@ class ActionCodec {
   TokenRows encode(const Value* values, size_t chunks, int frames,
                    const std::vector<ColumnUse>& uses, size_t threads) const;
 
-  // Fills `values`, (rows, horizon, uses). Without `outcomes` a rejected row throws. With them, a
-  // row is read up to its first rejected token, and gets the rejection, its position, the number
-  // of closed tiers, and for each use whether it has begun. `cut_off` may then flag rows too.
+  // Sets a flag for each such chunk: does it lie within the envelope?
+  template <typename Value>
+  void within_envelope(const Value* values, size_t chunks, int frames,
+                       const std::vector<ColumnUse>& uses, bool* flags) const;
+
+  // Fills `values`, (rows, horizon, uses). Without `reports` a rejected row throws. With them, a
+  // row is read up to its first rejected token, and `cut_off` may flag rows that have no end token
+  // to tell by.
   void decode(const RowsView& rows, const std::vector<ColumnUse>& uses, double* values,
-              int64_t* outcomes, size_t threads, const bool* cut_off = nullptr) const;
+              RowReport* reports, size_t threads, const bool* cut_off = nullptr) const;
 
   // By input column, the largest bounded error between `values`, (rows, horizon, uses), and what
   // the rows decode to. A rejected row throws.
@@ -45,6 +63,7 @@ class ActionCodec {
     std::unique_ptr<Quantizer::Scratch> scratch;
     Encoder encoder;
     std::vector<double> signals;
+    std::vector<uint8_t> outside;  // [chunk] of a block
   };
 
   // A rotation that is in use, and where a caller's frames have its columns.
@@ -60,9 +79,20 @@ class ActionCodec {
 
   std::vector<PlacedRotation> place_rotations(const std::vector<ColumnUse>& uses) const;
 
+  // Calls use(values) with a chunk as the basis sees it.
+  template <typename Value, typename Use>
+  static void with_signals(const Value* given, int frames, size_t width, size_t chunk,
+                           const std::vector<PlacedRotation>& rotations,
+                           std::vector<double>& signals, Use use);
+
+  // Gives each row its end token, and before it a seal where `outside` says so.
+  void end_rows(TokenRows& rows, const std::vector<uint8_t>& outside) const;
+
   std::shared_ptr<const Quantizer> quantizer_;
   std::shared_ptr<const CellCodec> codec_;
+  Envelope envelope_;
   std::vector<RotationGroup> rotations_;
+  std::optional<Seal> seal_;  // in format 3
   mutable Pool<Worker> workers_;
 };
 

@@ -18,7 +18,7 @@ Quantizer::Quantizer(std::vector<Column> columns, int horizon, int tiers, const 
       columns_(std::move(columns)),
       slots_(columns_, plan),
       level_finders_(columns_.begin(), columns_.end()) {
-  if (!plan.gate) return;
+  if (gate_atom() < 0) return;
   for (const Column& column : columns_)
     far_layers_ = std::max(far_layers_, far_.emplace_back(column, horizon).layers());
 }
@@ -51,7 +51,7 @@ std::vector<ColumnUse> Quantizer::use(const std::vector<int64_t>& columns) const
 
 std::vector<uint8_t> Quantizer::active_slots(const std::vector<ColumnUse>& uses) const {
   std::vector<uint8_t> active(layout().slot_count());
-  active.back() = gate_atom() >= 0;
+  (slots_.marks_end() ? active.front() : active.back()) = gate_atom() >= 0;
   const Folding turns = folding(uses);
   int rank = 0;
   for (const ColumnUse& use : uses)
@@ -132,13 +132,6 @@ void Quantizer::note_far(size_t index, int far_tier, int64_t number, Reading& re
   reading.far.resize(columns_.size() * horizon_);
   reading.far[index * horizon_ + far_tier % horizon_] +=
       far_[index].part(far_tier / horizon_, number);
-}
-
-bool Quantizer::has_begun(size_t index, int closed_frames, const Reading& reading) const {
-  const auto& ranked = reading.by_rank;
-  if (const auto at = std::find(ranked.begin(), ranked.end(), index); at != ranked.end())
-    return reading.folding.place(index, int(at - ranked.begin())).frame < closed_frames;
-  return !columns_[index].states_level || reading.statements[index * tiers_].level >= 0;
 }
 
 void Quantizer::restore(Reading& reading, const std::vector<ColumnUse>& uses,

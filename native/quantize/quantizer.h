@@ -99,6 +99,7 @@ class Quantizer {
   size_t column_count() const { return columns_.size(); }
   const Column& column(size_t index) const { return columns_[index]; }
   const Layout& layout() const { return slots_.layout(); }
+  const Slots& slots() const { return slots_; }
   int gate_atom() const { return slots_.gate_atom(); }
   std::vector<ColumnUse> use(const std::vector<int64_t>& columns) const;
   std::vector<uint8_t> active_slots(const std::vector<ColumnUse>& uses) const;
@@ -152,6 +153,7 @@ class Quantizer {
   virtual int64_t squared_error(int frames, const Scratch& scratch) const = 0;
 
   void note(int frame, int atom, Reading& reading) const {
+    if (atom == gate_atom()) return;
     const Slots::Meaning& meaning = slots_.meaning(atom);
     size_t index = meaning.lane;
     int tier = frame;
@@ -166,9 +168,6 @@ class Quantizer {
     statement.number += meaning.number;
     statement.level = std::max(statement.level, meaning.level);
   }
-
-  // Do the noted atoms, which closed so many frames, say where the column is?
-  bool has_begun(size_t index, int closed_frames, const Reading& reading) const;
 
   // For a row that ended early: forgets the noted atoms that would mislead without the rest.
   virtual void drop_unfinished(int /*closed_frames*/, Reading&) const {}

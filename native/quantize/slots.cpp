@@ -11,6 +11,7 @@ Layout layout_of(const std::vector<Column>& columns, const Slots::Plan& plan) {
     if (plan.order == Slots::Digits::kHighestFirst) std::reverse(bases.begin(), bases.end());
     for (const int64_t base : bases) bins.push_back(base), zero.push_back(base / 2);
   };
+  if (plan.markers == Slots::Markers::kFirst) bins.push_back(1 + kMarkers), zero.push_back(0);
   for (int lane = 0; lane < plan.shared_lanes; ++lane) {
     bins.push_back(2), zero.push_back(0);
     add_digits(plan.shared_bases);
@@ -20,7 +21,7 @@ Layout layout_of(const std::vector<Column>& columns, const Slots::Plan& plan) {
       bins.push_back(int64_t(columns[i].levels.size())), zero.push_back(kHeldSlot);
     add_digits(columns[i].bases);
   }
-  if (plan.gate) bins.push_back(2), zero.push_back(0);
+  if (plan.markers == Slots::Markers::kGateLast) bins.push_back(2), zero.push_back(0);
   return Layout(bins, zero);
 }
 
@@ -28,8 +29,9 @@ Layout layout_of(const std::vector<Column>& columns, const Slots::Plan& plan) {
 
 Slots::Slots(const std::vector<Column>& columns, const Plan& plan)
     : layout_(layout_of(columns, plan)),
-      gate_(plan.gate),
+      markers_(plan.markers),
       shared_lanes_(plan.shared_lanes),
+      end_slot_(marks_end()),
       next_digit_(plan.order == Digits::kLowestFirst ? 1 : -1),
       meanings_(layout_.end_atom()) {
   for (int lane = 0; lane < shared_lanes_; ++lane) add_lane(1, plan.shared_bases.size());
@@ -64,6 +66,13 @@ void Slots::add_lane(size_t levels, size_t digits) {
     for (const Atoms::Placed& placed : atoms)
       spelling.atoms[spelling.count++] = uint16_t(placed.atom);
   }
+}
+
+int Slots::first_lane_atoms() const {
+  int atoms = 0;
+  for (int atom = kMarkers; atom < layout_.end_atom(); ++atom)
+    atoms += meanings_[atom].lane == meanings_[kMarkers].lane;
+  return atoms;
 }
 
 void Slots::write_digits(size_t lane, int64_t number, int frame, Atoms& atoms) const {

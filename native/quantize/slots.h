@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "codec/atoms.h"
-#include "codec/layout.h"
+#include "codec/placer.h"
 #include "quantize/column.h"
 
 namespace motionpiece {
@@ -12,14 +12,17 @@ namespace motionpiece {
 //
 // Either each column has a lane of its own: a held slot for its level and a motion slot for each
 // digit. Or the columns take turns on a few shared lanes, each with a flag in place of the level,
-// and a column uses as many of a lane's digits as its `bases` has. The gate, if any, comes last.
+// and a column uses as many of a lane's digits as its `bases` has.
+// Format 3 has a slot for its markers before the lanes, and format 2 one for its gate after them.
 class Slots {
  public:
   enum class Digits { kLowestFirst, kHighestFirst };  // the order of their slots
 
+  enum class Markers { kNone, kGateLast, kFirst };
+
   struct Plan {
     Digits order;
-    bool gate = false;
+    Markers markers = Markers::kNone;
     int shared_lanes = 0;
     std::vector<int64_t> shared_bases = {};  // lowest first
   };
@@ -33,7 +36,12 @@ class Slots {
 
   const Layout& layout() const { return layout_; }
   int shared_lanes() const { return shared_lanes_; }
-  int gate_atom() const { return gate_ ? layout_.end_atom() - 1 : -1; }
+  bool marks_end() const { return markers_ == Markers::kFirst; }
+  int gate_atom() const {
+    return marks_end() ? kGateMarker : markers_ == Markers::kGateLast ? layout_.end_atom() - 1 : -1;
+  }
+  // The atoms of the first lane that has any. They keep their ids when a vocabulary grows.
+  int first_lane_atoms() const;
   const Meaning& meaning(int atom) const { return meanings_[atom]; }
 
   // Marks the slots of a lane that a column with so many digits needs.
@@ -70,8 +78,8 @@ class Slots {
   void write_digits(size_t lane, int64_t number, int frame, Atoms& atoms) const;
 
   Layout layout_;
-  bool gate_;
-  int shared_lanes_, end_slot_ = 0;
+  Markers markers_;
+  int shared_lanes_, end_slot_;
   int next_digit_;  // from a digit's slot to the next higher digit's
   std::vector<Lane> lanes_;
   std::vector<Meaning> meanings_;    // [atom]

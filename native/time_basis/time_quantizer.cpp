@@ -11,9 +11,10 @@ struct TimeQuantizer::Search final : Scratch {
 };
 
 TimeQuantizer::TimeQuantizer(std::vector<TimeColumn> columns, int64_t horizon,
-                             const SearchWeights& weights)
+                             const SearchWeights& weights, bool marks_end)
     : Quantizer(checked_columns(columns, checked_horizon(horizon)), int(horizon), int(horizon),
-                Slots::Plan{Slots::Digits::kLowestFirst}),
+                Slots::Plan{Slots::Digits::kLowestFirst,
+                            marks_end ? Slots::Markers::kFirst : Slots::Markers::kNone}),
       columns_(std::move(columns)) {
   for (const TimeColumn& column : columns_) prices_.emplace_back(column, weights);
 }

@@ -8,7 +8,8 @@ namespace motionpiece {
 // The basis in time order: tier t says what happens on frame t.
 class TimeQuantizer final : public Quantizer {
  public:
-  TimeQuantizer(std::vector<TimeColumn> columns, int64_t horizon, const SearchWeights& weights);
+  TimeQuantizer(std::vector<TimeColumn> columns, int64_t horizon, const SearchWeights& weights,
+                bool marks_end);
 
   std::unique_ptr<Scratch> make_scratch() const override;
   int64_t squared_error(int frames, const Scratch& scratch) const override;

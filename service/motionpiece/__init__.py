@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from motionpiece.errors import MotionPieceError, MotionPieceWarning
+from motionpiece.errors import MotionPieceError, MotionPieceWarning, RepairError
 from motionpiece.notebook.evaluating import evaluate
 from motionpiece.quantize.rotations import Rotation
 from motionpiece.sources.source import Source
@@ -34,6 +34,7 @@ __all__ = [
     "Limits",
     "MotionPieceError",
     "MotionPieceWarning",
+    "RepairError",
     "Rotation",
     "RowStatus",
     "Source",

@@ -11,6 +11,10 @@ from motionpiece.errors import MotionPieceError
 MAX_SLOTS: int
 MAX_HORIZON: int
 MAX_VOCABULARY: int
+END_TOKEN: int
+GATE_TOKEN: int
+MARKERS: int
+NORMALIZED_ENVELOPE: float
 MAX_GRID_STEPS: float
 MAX_MAGNITUDE_STEPS: float
 PRICED_CHANGES: int
@@ -157,6 +161,9 @@ class Quantizer:
     def has_gate(self) -> bool: ...
     @property
     def slots(self) -> tuple[list[int], list[int]]: ...
+    def estimate_span(
+        self, column: int, moves: bool, is_signal: bool, /
+    ) -> tuple[float, float]: ...
     def active_slots(self, columns: Sequence[int], /) -> list[int]: ...
     def add_to_shard(
         self, shard: Shard, chunks: NDArray[Any], columns: Sequence[int], /
@@ -188,7 +195,12 @@ class TimeColumn:
 
 class TimeQuantizer(Quantizer):
     def __init__(
-        self, columns: Sequence[TimeColumn], horizon: int, weights: SearchWeights, /
+        self,
+        columns: Sequence[TimeColumn],
+        horizon: int,
+        weights: SearchWeights,
+        marks_end: bool,
+        /,
     ) -> None: ...
 
 class Rounding:
@@ -201,7 +213,9 @@ class CosineColumn:
     def largest_number(self, horizon: int, /) -> int: ...
 
 class CosineQuantizer(Quantizer):
-    def __init__(self, columns: Sequence[CosineColumn], horizon: int, /) -> None: ...
+    def __init__(
+        self, columns: Sequence[CosineColumn], horizon: int, marks_end: bool, /
+    ) -> None: ...
 
 class FoldedQuantizer(Quantizer):
     def __init__(
@@ -210,6 +224,7 @@ class FoldedQuantizer(Quantizer):
         horizon: int,
         lanes: int,
         bases: Sequence[int],
+        marks_end: bool,
         /,
     ) -> None: ...
     @staticmethod
@@ -238,9 +253,16 @@ class RotationGroup:
 
 class ActionCodec:
     def __init__(
-        self, quantizer: Quantizer, codec: CellCodec, rotations: Sequence[RotationGroup]
+        self,
+        quantizer: Quantizer,
+        codec: CellCodec,
+        envelope: Sequence[tuple[float, float]],
+        rotations: Sequence[RotationGroup],
     ) -> None: ...
-    def rules(self, columns: Sequence[int], /) -> tuple[list[int], int, bool, int, int, int]: ...
+    def rules(self, columns: Sequence[int], /) -> tuple[list[int], int, bool, int, int, bool]: ...
+    def within_envelope(
+        self, chunks: NDArray[Any], columns: Sequence[int], /
+    ) -> NDArray[np.bool_]: ...
     def stream(self, columns: Sequence[int], budget: int, /) -> Stream: ...
     def encode(
         self, chunks: NDArray[Any], columns: Sequence[int], threads: int, /
@@ -265,21 +287,6 @@ class ActionCodec:
         columns: Sequence[int],
         /,
     ) -> NDArray[np.float64]: ...
-
-class QuickCodec:
-    def __init__(
-        self,
-        writing: ActionCodec,
-        reading: ActionCodec,
-        columns: Sequence[int],
-        centre: Sequence[float],
-        spread: Sequence[float],
-        padding: Sequence[float],
-        slack: float,
-        end_token: int | None,
-    ) -> None: ...
-    def encode(self, chunks: Any, /) -> list[list[int]] | None: ...
-    def decode(self, rows: Any, /) -> NDArray[np.float64] | None: ...
 
 def fill_masks(streams: Sequence[Stream], masks: NDArray[np.int32]) -> None: ...
 def flatten(rows: Iterable[Iterable[int]], /) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...

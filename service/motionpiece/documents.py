@@ -59,7 +59,7 @@ def parsing(
         if found not in versions:
             raise FormatError(
                 f"{source} has format version {found!r:.20}, and this release reads "
-                f"{' and '.join(map(str, versions))}; upgrade motionpiece"
+                f"up to {max(versions)}; upgrade motionpiece"
             )
         yield document
 

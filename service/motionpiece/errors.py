@@ -16,6 +16,21 @@ class OutOfReachError(MotionPieceError):
         return f"chunk {self.chunk}, frame {self.frame}: {self.problem}"
 
 
+class RepairError(MotionPieceError):
+    """Rows say too little to start from where the robot is. Hold its pose, or sample again."""
+
+    def __init__(self, rows: list[int], cause: str) -> None:
+        super().__init__(rows, cause)
+        self.rows, self.cause = rows, cause
+
+    def __str__(self) -> str:
+        others = f" (and {len(self.rows) - 1} more)" * (len(self.rows) > 1)
+        return (
+            f"row {self.rows[0]}{others}, {self.cause}; what is left does not say where the robot "
+            "starts, so pass fallback= with its present pose to hold that"
+        )
+
+
 class DatasetError(MotionPieceError):
     """A dataset cannot be read as asked."""
 

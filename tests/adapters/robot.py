@@ -5,6 +5,8 @@ import json
 import numpy as np
 from scipy.fft import idct
 
+from motionpiece.adapters import Normalization, export
+
 HORIZON = 8
 NAMES = ["x_mm", "wrist", "gripper", "constant", "rare"]
 
@@ -52,6 +54,12 @@ def host_functions(host, mode, pad_to=None):
         np.where(high == low, dtype(1e-8), high - low) if host == "lerobot" else high - low + 1e-6
     )
     return lambda x: 2 * (x.astype(dtype) - low) / span - 1, lambda x: (x + 1) / 2 * span + low
+
+
+def export_raw(tok, folder, **options):
+    """For a host that passes the robot's own units."""
+    units = Normalization.identity(len(options.get("columns", tok.columns)))
+    return export(tok, folder, **{"normalization": units, "overwrite": True, **options})
 
 
 def decode_as_lerobot(processor, row, frames=HORIZON):

@@ -8,7 +8,7 @@ import pytest
 
 from motionpiece import MotionPieceError, Tokenizer
 from motionpiece.adapters import ArrayMask, IdMap
-from tests.formats.cases import GOLDEN, GOLDEN_2
+from tests.formats.cases import GOLDEN, GOLDEN_2, GOLDEN_3
 from tests.shared_data import ROOT
 
 END = 1
@@ -17,6 +17,8 @@ FILES = {
     "cosine": (GOLDEN_2 / "schemes.json", None),
     "extended": (GOLDEN_2 / "extended-cosine.json", ["dx", "roll", "dial"]),
     "folded": (GOLDEN_2 / "wide.json", None),
+    **{f"{name} 3": (GOLDEN_3 / f"{name}.json", None) for name in ("cosine", "time", "folded")},
+    "own end": (GOLDEN_3 / "cosine.json", None),
 }
 
 
@@ -24,23 +26,27 @@ def made(name, convert=np.asarray, max_tokens=None):
     file, columns = FILES[name]
     tok = Tokenizer.load(file)
     ids = IdMap(tok.vocab_size, tok.vocab_size + 4, END, reverse=True)
+    if name == "own end":
+        ids = IdMap.of(tok, tok.vocab_size + 4, reverse=True)
     options = {"columns": columns, "max_tokens": max_tokens}
     return ArrayMask(tok, ids, tok.vocab_size + 9, convert, **options), ids, tok.stream(**options)
 
 
 def follow(mask, ids, empty, steps, convert=np.asarray, rows=6):
-    """Random legal rows. Every other one opens the gate if it can, and ends only when it must."""
+    """Random legal rows. Every other one ends as soon as it can."""
     rng, streams = np.random.default_rng(0), [empty.copy() for _ in range(rows)]
-    state, gate = mask.start(rows), ids.first_id - empty.rules().gate
+    state = mask.start(rows)
     for _ in range(steps):
         allowed, chosen = np.asarray(mask.allowed(state)), []
         for row, stream in enumerate(streams):
             tokens = np.flatnonzero(stream.allowed()) if stream else np.zeros(0, int)
-            ends = [END] * (not stream or stream.complete)
+            ends = [ids.end_id] * (not stream or stream.complete)
             expected = [*ends, *(ids.first_id - tokens)[::-1]]
             assert np.flatnonzero(allowed[row]).tolist() == expected
-            chosen.append(gate if row % 2 and gate in expected else rng.choice(expected))
-            if chosen[-1] == END:
+            chosen.append(
+                ids.end_id if row % 2 and ids.end_id in expected else rng.choice(expected)
+            )
+            if chosen[-1] == ids.end_id:
                 streams[row] = None
             else:
                 stream.push(ids.token(chosen[-1]))
@@ -48,7 +54,7 @@ def follow(mask, ids, empty, steps, convert=np.asarray, rows=6):
     return state
 
 
-@pytest.mark.parametrize("max_tokens", [None, 5, 9])
+@pytest.mark.parametrize("max_tokens", [None, 6, 9])
 @pytest.mark.parametrize("name", FILES)
 def test_numpy(name, max_tokens):
     mask, ids, empty = made(name, max_tokens=max_tokens)
@@ -63,7 +69,7 @@ def test_torch(name):
     assert state.ended.all()
 
 
-@pytest.mark.parametrize("name", ["cosine", "folded"])
+@pytest.mark.parametrize("name", ["cosine 3", "folded", "own end"])
 def test_sampling_inside_jit_and_while_loop(name):
     jax = pytest.importorskip("jax")
     jnp, rows, budget = jax.numpy, 8, 14

@@ -14,7 +14,14 @@ from motionpiece import MotionPieceError, MotionPieceWarning, Tokenizer
 from motionpiece.adapters import MotionPieceProcessor, Normalization, export
 from motionpiece.cli.export import export as command
 from motionpiece.errors import FormatError
-from tests.adapters.robot import HORIZON, NAMES, episodes, host_functions, write_statistics
+from tests.adapters.robot import (
+    HORIZON,
+    NAMES,
+    episodes,
+    export_raw,
+    host_functions,
+    write_statistics,
+)
 
 
 def contents(folder):
@@ -44,7 +51,6 @@ def test_auto_processor_loads_saves_and_pickles(transformers, tok, chunks, tmp_p
     ("change", "message"),
     [
         ({"format_version": 3}, "upgrade motionpiece"),
-        ({"format_version": 2}, "is missing"),
         ({"tokenizer_fingerprint": "0"}, "export again"),
         ({"spread": [1, 1, 0, 1, 1]}, "column 2 needs"),
         ({"centre": [0], "spread": [1]}, "at least 5"),
@@ -54,7 +60,7 @@ def test_auto_processor_loads_saves_and_pickles(transformers, tok, chunks, tmp_p
     ],
 )
 def test_a_damaged_config_is_refused(transformers, tok, tmp_path, change, message):
-    export(tok, tmp_path)
+    export_raw(tok, tmp_path)
     file = tmp_path / "processor_config.json"
     file.write_text(json.dumps({**json.loads(file.read_text()), **change}))
     with pytest.raises(FormatError, match=message):
@@ -92,7 +98,7 @@ def test_bad_statistics_are_refused(tmp_path, text, mode, message):
 )
 def test_a_host_that_cannot_match_is_refused(tok, tmp_path, options, message):
     with pytest.raises(MotionPieceError, match=message):
-        export(tok, tmp_path, **options)
+        export_raw(tok, tmp_path, **options)
     assert not contents(tmp_path)
 
 
@@ -105,7 +111,7 @@ def test_warns_where_float32_would_blur_a_tight_tolerance(tmp_path):
     far = [episode + np.array([1e6, 0, 0, 0, 0]) for episode in episodes()]
     tight = Tokenizer.fit(far, HORIZON, vocab_size=300, columns=NAMES)
     with pytest.warns(MotionPieceWarning, match=r"float32.* \d+% in x_mm;"):
-        export(tight, tmp_path)
+        export_raw(tight, tmp_path)
 
 
 def test_the_command_writes_what_the_function_does(tok, tmp_path):
@@ -127,11 +133,18 @@ def test_the_command_says_what_the_host_must_do(tmp_path):
     relative = Tokenizer.fit(episodes(), HORIZON, columns=NAMES, states=states, absolute="gripper")
     relative.save(tmp_path / "tokenizer.json")
     arguments = [str(tmp_path / "tokenizer.json"), str(tmp_path / "out")]
-    result = CliRunner().invoke(command, [*arguments, "--use-column=wrist", "--use-column=gripper"])
+    result = CliRunner().invoke(
+        command, [*arguments, "--use-column=wrist", "--use-column=gripper", "--normalization=none"]
+    )
     assert "2 columns" in result.output
-    assert "Without --stats" in result.output
     assert "relative to the state, apart from gripper." in result.output
     assert "need --stats" in CliRunner().invoke(command, [*arguments, "--stats-key=a"]).output
+
+
+def test_a_fit_in_the_robots_units_is_not_exported_without_statistics(tok, tmp_path):
+    with pytest.raises(MotionPieceError, match=r"--stats .* --normalization none"):
+        export(tok, tmp_path)
+    assert not contents(tmp_path)
 
 
 def test_importing_the_adapters_needs_numpy_alone():

@@ -17,6 +17,7 @@ from tests.adapters.robot import (
     NAMES,
     decode_as_lerobot,
     episodes,
+    export_raw,
     host_functions,
     worst,
     write_statistics,
@@ -56,7 +57,9 @@ def test_lerobot_keeps_the_bound_in_awkward_columns(layout, tmp_path):
 def test_lerobot_keeps_the_bound_beyond_the_reach(tmp_path):
     data = np.float32(waves(2))
     tok, far = Tokenizer.fit(data, 10, vocabulary="universal"), data[:, :10] + np.float32(100)
-    with pytest.warns(MotionPieceWarning, match="far beyond the training data"):
+    with pytest.warns(
+        MotionPieceWarning, match="far beyond the training data|outside the tokenizer's envelope"
+    ):
         back = through_lerobot(tok, data.reshape(-1, 2), far, tmp_path)
     assert worst(tok, far, back) <= 1
 
@@ -68,9 +71,9 @@ def test_rotations_keep_their_bound_and_get_no_range(tmp_path):
     assert worst(tok, chunks, through_lerobot(tok, data.reshape(-1, 4), chunks, tmp_path)) <= 1
     assert list(training_limits(tok, data).low) == ["action.3"]
     with pytest.raises(MotionPieceError, match="part of a rotation"):
-        export(tok, tmp_path, limits=Limits(low=-1))
+        export_raw(tok, tmp_path, limits=Limits(low=-1))
     with pytest.warns(MotionPieceWarning, match="get wrong by subtracting"):
-        export(Tokenizer.fit(data, 10, states=data / 2, **options), tmp_path)
+        export_raw(Tokenizer.fit(data, 10, states=data / 2, **options), tmp_path)
 
 
 @pytest.mark.parametrize("mode", ["mean-std", "quantiles", "min-max"])
@@ -104,7 +107,7 @@ def test_limits_from_the_training_data_hold_on_both_paths(tok, chunks, tmp_path,
 )
 def test_bad_limits_are_refused_before_anything_is_written(tok, tmp_path, limits, message):
     with pytest.raises(MotionPieceError, match=message):
-        export(tok, tmp_path, limits=limits)
+        export_raw(tok, tmp_path, limits=limits)
     assert not list(tmp_path.iterdir())
 
 
@@ -121,7 +124,7 @@ def test_the_command_takes_limits_from_a_dataset_and_from_flags(tmp_path):
     table = pa.table({"action": values.tolist(), "episode_index": [0] * len(values)})
     pq.write_table(table, tmp_path / "data.parquet")
     arguments = [tmp_path / "tok.json", tmp_path, "--limits-from", tmp_path / "data.parquet"]
-    arguments += ["--high=rare=4", "--max-step=grip*=1", "--max-step=50"]
+    arguments += ["--high=rare=4", "--max-step=grip*=1", "--max-step=50", "--normalization=none"]
     result = CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
     assert "so not wrist." in result.output and "first 1,024 ids" in result.output
     assert json.loads((tmp_path / "processor_config.json").read_text())["limits"] == {
@@ -146,18 +149,20 @@ def test_limits_from_a_dataset_go_by_its_names(tok, tmp_path):
 
 def test_fewer_ids_write_longer_rows_that_mean_the_same(tok, chunks, tmp_path):
     atoms = len(tok.codec.atom_ids)
-    rows = export(tok, tmp_path, max_ids=atoms + 5)(chunks)
+    rows = export_raw(tok, tmp_path, max_ids=atoms + 5)(chunks)
     assert max(map(max, rows)) < atoms + 5 <= max(map(max, tok.encode(chunks)))
     np.testing.assert_array_equal(tok.decode(rows), tok.decode(tok.encode(chunks)))
     with pytest.raises(MotionPieceError, match=f"max_ids must be at least {atoms}"):
-        export(tok, tmp_path, max_ids=atoms - 1)
+        export_raw(tok, tmp_path, max_ids=atoms - 1)
 
 
 def test_only_lerobot_gets_the_ids_that_openpi_corrupts(chunks, tmp_path):
     tok = Tokenizer.fit(episodes(), HORIZON, columns=NAMES, vocabulary="universal")
 
     def highest(host, **options):
-        normalization = host and Normalization.read(write_statistics(tmp_path, host))
+        normalization = Normalization.identity(5)
+        if host:
+            normalization = Normalization.read(write_statistics(tmp_path, host))
         processor = export(tok, tmp_path, normalization, **options)
         rows = processor(processor.normalization.normalize(chunks))
         assert worst(tok, chunks, tok.decode(rows)) <= 1
@@ -169,29 +174,26 @@ def test_only_lerobot_gets_the_ids_that_openpi_corrupts(chunks, tmp_path):
 
 def test_a_pretrained_tokenizer_is_safe_and_takes_normalized_chunks(tmp_path):
     tok, chunks = Tokenizer.pretrained(20, 7), np.reshape(waves(7), (-1, 20, 7))
-    processor = export(tok, tmp_path)
+    processor = export_raw(tok, tmp_path)
     rows = processor(chunks)
     assert max(map(max, rows)) < 1024 < processor.vocab_size
     assert worst(tok, chunks, processor.decode(rows)) <= 1
 
 
-def test_the_time_basis_without_statistics_keeps_its_released_rows(chunks, tmp_path):
-    tok = Tokenizer.fit(episodes(), HORIZON, "0.3%", vocab_size=1100, columns=NAMES)
-    with pytest.warns(MotionPieceWarning, match="openpi corrupts some ids"):
-        assert export(tok, tmp_path)(chunks) == tok.encode(chunks)
-    safe = export(tok, tmp_path, Normalization.read(write_statistics(tmp_path, "openpi")))
-    assert safe.max_ids == 1024
-
-
 @pytest.mark.parametrize(("max_ids", "end"), [(None, 1023), (4096, 2048)])
-def test_an_end_token_is_a_safe_id_and_shows_a_cut(tmp_path, max_ids, end):
-    tok, chunks = Tokenizer.pretrained(20, 7), np.reshape(waves(7), (-1, 20, 7))
-    processor = pickle.loads(pickle.dumps(export(tok, tmp_path, max_ids=max_ids, end_token=True)))
+def test_an_end_token_that_is_added_to_format_2_is_a_safe_id_and_shows_a_cut(
+    tmp_path, max_ids, end
+):
+    tok = Tokenizer.pretrained(20, 7, vocabulary="universal-1")
+    chunks = np.reshape(waves(7), (-1, 20, 7))
+    processor = pickle.loads(
+        pickle.dumps(export_raw(tok, tmp_path, max_ids=max_ids, end_token=True))
+    )
     rows = processor(chunks)
     assert all(max(row[:-1]) < row[-1] == end for row in rows)
     assert worst(tok, chunks, processor.decode(rows)) <= 1
     assert worst(tok, chunks[0], decode_as_lerobot(processor, rows[0], frames=20)) <= 1
-    with pytest.warns(MotionPieceWarning, match="the row was cut off"):
+    with pytest.warns(MotionPieceWarning, match="it was cut off"):
         processor.decode([rows[0][:-2]])
 
 
@@ -199,8 +201,8 @@ def test_warns_where_safe_ids_cannot_say_it_all(tmp_path):
     data = np.random.default_rng(0).normal(size=(1, 12, 48))
     tok = Tokenizer.fit(data, 2, "0.1%", vocab_size=4096, basis="cosine")
     with pytest.warns(MotionPieceWarning, match="skips the text"):
-        assert export(tok, tmp_path).max_ids == tok.vocab_size
-    export(tok, tmp_path, max_ids=tok.vocab_size)
+        assert export_raw(tok, tmp_path).max_ids == tok.vocab_size
+    export_raw(tok, tmp_path, max_ids=tok.vocab_size)
 
 
 @pytest.mark.parametrize("relative", [False, True])
@@ -223,8 +225,8 @@ def test_adapt_to_pi_is_undone(tmp_path, relative):
 
 def test_adapt_to_pi_is_for_aloha_with_absolute_grippers(tok, tmp_path):
     with pytest.raises(MotionPieceError, match="14 columns"):
-        export(tok, tmp_path, adapt_to_pi=True)
+        export_raw(tok, tmp_path, adapt_to_pi=True)
     data = np.array(waves(14, 40))
     relative = Tokenizer.fit(data, 10, states=data / 2, vocabulary="universal")
     with pytest.raises(MotionPieceError, match=r"--absolute action\.6"):
-        export(relative, tmp_path, adapt_to_pi=True)
+        export_raw(relative, tmp_path, adapt_to_pi=True)

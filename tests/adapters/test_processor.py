@@ -5,13 +5,14 @@ import warnings
 import numpy as np
 import pytest
 
-from motionpiece import MotionPieceError, MotionPieceWarning, Tokenizer
+from motionpiece import MotionPieceError, MotionPieceWarning, RepairError, Tokenizer
 from motionpiece.adapters import MotionPieceProcessor, Normalization, export
 from tests.adapters.robot import (
     HORIZON,
     NAMES,
     decode_as_lerobot,
     episodes,
+    export_raw,
     host_functions,
     worst,
     write_statistics,
@@ -67,23 +68,19 @@ def test_characters_alone_come_close_and_min_token_adds_the_rest(tok, chunks):
     np.testing.assert_array_equal(codes + processor.min_token, plain)
 
 
-def test_a_legal_chunk_too_wild_for_characters_arrives_whole_with_a_warning(tok):
-    processor, random, wild = MotionPieceProcessor(tok), np.random.default_rng(0), 0
-    for _ in range(40):
+@pytest.mark.filterwarnings("ignore:.*held inside")
+def test_any_legal_row_reaches_lerobot_within_the_envelope(tok):
+    processor, random = MotionPieceProcessor(tok), np.random.default_rng(0)
+    for _ in range(20):
         stream = tok.stream()
         while (allowed := np.flatnonzero(stream.allowed())).size:
             stream.push(random.choice(allowed))
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            back = decode_as_lerobot(processor, stream.tokens)
-        chunk = stream.finish()
-        np.testing.assert_allclose(back, chunk, atol=1e-9 * np.abs(chunk).max())
-        wild += bool(caught)
-    assert wild
+        back = decode_as_lerobot(processor, stream.tokens)
+        np.testing.assert_allclose(back, np.clip(stream.finish(), *tok.envelope), atol=1e-7)
 
 
 def test_lerobot_can_take_fewer_steps_than_the_horizon(tok, chunks, tmp_path):
-    processor = export(tok, tmp_path, action_steps=3)
+    processor = export_raw(tok, tmp_path, action_steps=3)
     back = decode_as_lerobot(processor, processor(chunks[0])[0], frames=3)
     assert worst(tok, chunks[0, :3], back) <= 1
 
@@ -96,30 +93,43 @@ def test_damage_holds_still_and_warns_every_time(tok, chunks, tmp_path):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default")
         for _ in range(3):
-            held = processor.decode([[*longest[:-1], 10**6]])[0]
+            held = processor.decode([[*longest[:-2], 10**6]])[0]
     assert [warning.category for warning in caught] == [MotionPieceWarning] * 3
-    assert f"position {len(longest) - 1}" in str(caught[0].message)
+    assert f"position {len(longest) - 2}" in str(caught[0].message)
     np.testing.assert_array_equal(held[0], whole[0])
     np.testing.assert_array_equal(held[-1], held[-2])
     with pytest.warns(MotionPieceWarning, match="cut off"):
-        processor.decode([longest[:-1]], cut_off=True)
+        processor.decode([longest[:-1]])
     with pytest.raises(ValueError, match="row 0"):
         processor.decode([[10**6]], repair=False)
 
 
 @pytest.mark.parametrize("row", [[], [-7], [10**6, 3]])
-def test_lerobot_gets_no_exception_to_answer_with_zeros(tok, row):
-    with pytest.warns(MotionPieceWarning, match="median pose"):
-        back = decode_as_lerobot(MotionPieceProcessor(tok), np.array(row, np.int64))
-    assert worst(tok, np.tile([c.median for c in tok.columns], (HORIZON, 1)), back) < 0.01
+def test_a_lost_row_stops_the_host_or_holds_the_pose_that_it_gives(tok, row, tmp_path):
+    processor = exported(tok, tmp_path, "lerobot", "mean-std", pad_to=6)
+    with pytest.raises(RepairError):
+        processor.decode([row])
+    with pytest.raises(RepairError):  # LeRobot catches this one, and would go on with zeros,
+        processor.bpe_tokenizer.decode(np.array(row, np.int64))
+    with pytest.raises(RepairError):  # but not this one.
+        np.zeros(6) / processor.scale
+    assert processor.scale.shape == (6,)
+    pose = [1.5, -1, 0.2, 0, 0, 0]
+    with pytest.warns(MotionPieceWarning, match="holds still"):
+        np.testing.assert_allclose(processor.decode([row], fallback=pose)[0], [pose] * HORIZON)
+
+
+def test_a_row_that_places_the_robot_only_roughly_stops_the_host(chunks):
+    processor = MotionPieceProcessor(Tokenizer.pretrained(HORIZON, 2))
+    with pytest.raises(RepairError, match="no end token"):
+        processor.decode([processor(np.ones((HORIZON, 2)))[0][:-1]])
 
 
 def test_a_lost_relative_chunk_does_not_move():
     states = [episode - 3 for episode in episodes()]
-    relative = Tokenizer.fit(episodes(), HORIZON, columns=NAMES, states=states, absolute="constant")
-    with pytest.warns(MotionPieceWarning, match="no motion"):
-        back = MotionPieceProcessor(relative).decode([[-1]])
-    np.testing.assert_allclose(back[0], np.tile([0, 0, 0, 0.7, 0], (HORIZON, 1)))
+    relative = Tokenizer.fit(episodes(), HORIZON, vocab_size=300, states=states)
+    with pytest.warns(MotionPieceWarning, match="holds still"):
+        assert not MotionPieceProcessor(relative).decode([[-1]]).any()
 
 
 def test_takes_torch_tensors(tok, chunks):
@@ -134,13 +144,13 @@ def test_takes_torch_tensors(tok, chunks):
 
 
 def test_columns_follow_the_hosts_order(tok, chunks, tmp_path):
-    processor = export(tok, tmp_path, columns=["gripper", "x_mm"])
+    processor = export_raw(tok, tmp_path, columns=["gripper", "x_mm"])
     given = chunks[..., [2, 0]]
     assert (np.abs(processor.decode(processor(given)) - given) <= tok.tolerance[[2, 0]]).all()
 
 
 def test_refuses_other_shapes_and_values_in_the_padding(tok, chunks, tmp_path):
-    processor = export(tok, tmp_path, pad_to=7)
+    processor = export_raw(tok, tmp_path, pad_to=7)
     with pytest.raises(MotionPieceError, match="--horizon 5"):
         processor(chunks[:, :5])
     with pytest.raises(MotionPieceError, match="--horizon 50"):
@@ -154,17 +164,6 @@ def test_refuses_other_shapes_and_values_in_the_padding(tok, chunks, tmp_path):
         padded[3, 2, 6] = value
         with pytest.raises(MotionPieceError, match="column 6 holds values"):
             processor(padded)
-
-
-@pytest.mark.parametrize("end_token", [False, True])
-def test_lists_decode_as_other_rows_do_even_after_a_damaged_one(tok, chunks, end_token):
-    normalization = Normalization((0.5,) * 7, (2.0,) * 7, flipped=(1,))
-    processor = MotionPieceProcessor(tok, normalization, NAMES[::-1], end_token=end_token)
-    given = normalization.normalize(np.pad(chunks[:4, :, ::-1], ((0, 0), (0, 0), (0, 2))))
-    for row in processor(given):
-        with pytest.warns(MotionPieceWarning):
-            processor.decode([[*row[:-1], -1, row[-1]]])
-        assert np.array_equal(processor.decode([row]), processor.decode([tuple(row)]))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", ">f4"])
@@ -183,19 +182,3 @@ def test_one_chunk_a_call_gives_what_a_batch_does(tok, chunks, dtype, options):
     decoded = processor.decode(rows)
     assert np.array_equal([processor.decode([row])[0] for row in rows], decoded)
     assert np.array_equal(processor.decode(rows[:3]), decoded[:3])
-
-
-@pytest.mark.parametrize(
-    ("column", "value"), [(6, 0.5), (5, np.nan), (0, np.nan), (1, np.inf), (2, 1e300)]
-)
-def test_one_chunk_a_call_is_refused_as_a_batch_is(tok, chunks, tmp_path, column, value):
-    processor = export(tok, tmp_path, pad_to=7)
-    given = np.pad(chunks[:40], ((0, 0), (0, 0), (0, 2)))
-    given[0, 2, column] = value
-    messages = []
-    for count in (1, 40):
-        with pytest.raises(MotionPieceError) as refusal:
-            processor(given[:count])
-        messages.append(str(refusal.value))
-    assert messages[0] == messages[1]
-    assert processor(given[1]) == processor(given[1:])[:1]

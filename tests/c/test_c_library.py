@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from motionpiece import Tokenizer
-from tests.formats.cases import GOLDEN, GOLDEN_2
+from tests.formats.cases import GOLDEN, GOLDEN_2, GOLDEN_3
 from tests.motions import smooth_episodes
 from tests.shared_data import ROOT
 
-STORED = sorted([*GOLDEN.glob("*.robot-*.npz"), *GOLDEN_2.glob("*.robot-*.npz")])
+STORED = sorted(f for folder in (GOLDEN, GOLDEN_2, GOLDEN_3) for f in folder.glob("*.robot-*.npz"))
 ROW = "1 2 3"
 
 
@@ -55,8 +55,36 @@ def test_every_golden_tokenizer(built, stored):
     file, arrays = stored.with_name(f"{stored.name.split('.')[0]}.json"), np.load(stored)
     names = [Tokenizer.load(file).column_names[index] for index in arrays["columns"]]
     rows = np.split(arrays["tokens"], arrays["offsets"][1:-1])
-    for row in (rows[0], max(rows, key=len)):
-        assert_same(built, file, row.tolist(), names)
+    stream, random = (
+        Tokenizer.load(file).stream(columns=names, max_tokens=60),
+        np.random.default_rng(0),
+    )
+    rows = [row for row in rows if stream.rules().gate not in row]
+    while (allowed := np.flatnonzero(stream.allowed())).size:  # a row that the envelope must hold
+        stream.push(random.choice(allowed))
+    for row in (*sorted(rows, key=len)[-1:], stream.tokens):
+        assert_same(built, file, list(map(int, row)), names)
+
+
+def test_decoding_needs_the_end_token_and_leaves_the_envelope_only_with_a_seal(built):
+    library = ctypes.CDLL(str(next(built.glob("libmotionpiece.*"))))
+    library.motionpiece_load.restype = ctypes.c_void_p
+    tokenizer = Tokenizer.load(GOLDEN_3 / "time.json")
+    handle = ctypes.c_void_p(library.motionpiece_load(bytes(GOLDEN_3 / "time.json"), None, None))
+
+    def decode(row):
+        ids, chunk = np.array(row, np.int32), np.zeros((12, 5))
+        failed = library.motionpiece_decode(
+            handle, ids.ctypes, ctypes.c_size_t(len(ids)), chunk.ctypes
+        )
+        return None if failed else chunk
+
+    far = np.tile(tokenizer.envelope[1] + 5 * tokenizer.tolerance, (12, 1))
+    row = tokenizer.encode(far)
+    assert (np.abs(decode([*row, 0, 0]) - far) <= tokenizer.tolerance).all()
+    assert (decode([*row[: row.index(2)], 1]) == tokenizer.envelope[1]).all()
+    assert decode(row[:-1]) is None and decode([*row[:-2], 1]) is None
+    library.motionpiece_free(handle)
 
 
 def test_names_in_any_script_and_a_file_that_another_tool_rewrote(built, tmp_path):
@@ -78,7 +106,7 @@ def test_names_in_any_script_and_a_file_that_another_tool_rewrote(built, tmp_pat
     [
         (lambda text: text[: len(text) // 2], "is cut off"),
         (lambda text: "[" * 10**5, "not JSON"),
-        (lambda text: text.replace('"format_version": 2', '"format_version": 3'), "upgrade"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 4'), "upgrade"),
         (lambda text: text.replace('"horizon": 12', '"horizon": 13'), "other tokens"),
         (lambda text: text.replace('"merges"', '"other"'), "merges is missing"),
     ],

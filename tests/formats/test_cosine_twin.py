@@ -1,4 +1,4 @@
-"""Format 2 means what its readable twin says."""
+"""The cosine basis means what its readable twin says."""
 
 import json
 
@@ -7,7 +7,7 @@ import pytest
 
 from motionpiece import Tokenizer
 from tests.formats.cases import CASES, GOLDEN, GOLDEN_2, ROBOTS
-from tests.motions import smooth_episodes, windows
+from tests.motions import smooth_episodes, unclamped, windows
 from tests.reference.cosine import columns_with_cells
 
 
@@ -15,11 +15,13 @@ def compare(file, chunks, used):
     """Returns how many columns of chunks the twin could also encode."""
     tokenizer, document = Tokenizer.load(file), json.loads(file.read_text())
     rows, slots = tokenizer.encode(chunks, columns=used), [c.slot_count for c in tokenizer.columns]
-    active = np.append(np.repeat(np.isin(range(len(slots)), used), slots), True)  # and the gate
-    cells, encoded = tokenizer.codec.decode(rows, 2 * tokenizer.horizon, active), 0
-    assert tokenizer.codec.encode(cells) == rows
+    active, encoded = np.repeat(np.isin(range(len(slots)), used), slots), 0
+    marked = tokenizer.end_token is not None  # Its markers come first, and format 2's gate last.
+    bare = [row[: len(row) - marked] for row in rows]
+    cells = tokenizer.codec.decode(bare, 2 * tokenizer.horizon, np.roll([*active, True], marked))
+    assert tokenizer.codec.encode(cells) == bare
     for chunk, grid, back in zip(chunks, cells, tokenizer.decode(rows, columns=used), strict=True):
-        twins = columns_with_cells(document, grid, used)
+        twins = columns_with_cells(document, grid[:, marked:], used)
         restored = np.transpose([twin.restore(own) for twin, own in twins])
         misses = tokenizer.error(back, restored, columns=used) / tokenizer.tolerance[used]
         assert misses.max() < 1e-5
@@ -43,5 +45,5 @@ def test_the_golden_chunks(name):
 def test_extreme_horizons_and_tolerances(horizon, tolerance, tmp_path):
     episodes, kinds = smooth_episodes(frames=160), {"delta": 1, "angles": {2: 1.5}}
     fitted = Tokenizer.fit(episodes, horizon, tolerance, 400, 9, basis="cosine", **kinds)
-    fitted.save(tmp_path / "tokenizer.json")
+    unclamped(fitted).save(tmp_path / "tokenizer.json")
     assert compare(tmp_path / "tokenizer.json", windows(episodes, horizon, 37), [0, 1, 2]) > 3

@@ -1,15 +1,16 @@
 """Folders and checkpoints that commit e9c4863 left behind, given to today's commands."""
 
-import json
 import shutil
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pyarrow.dataset
 import pytest
 
+from motionpiece.adapters import MotionPieceProcessor
 from motionpiece.cli import main
-from tests.formats.cases import ENCODE, EXPORT, FIT, FITS, FORMAT_1_FLAGS, GOLDEN
+from tests.formats.cases import ENCODE, EXPORT, FIT, GOLDEN
 
 
 @pytest.fixture(autouse=True)
@@ -35,27 +36,11 @@ def write_times(folder, pattern):
     return {file.name: file.stat().st_mtime_ns for file in Path(folder).glob(pattern)}
 
 
-@pytest.mark.parametrize("name", FITS)
-def test_the_fit_command_gives_the_same_bytes(name):
-    run(*FITS[name], *FORMAT_1_FLAGS, "--output=again.json")
-    assert Path("again.json").read_bytes() == (GOLDEN / f"{name}.json").read_bytes()
-
-
-@pytest.mark.parametrize("name", ["arm", "arm-budget"])
-def test_a_checkpoint_resumes_to_the_same_bytes(name, capsys):
-    checkpoint = Path(f"{name}.interrupted.checkpoint")
-    merges = json.loads(checkpoint.read_text())["merges"]
-    run(*FITS[name], *FORMAT_1_FLAGS, f"--output={name}.interrupted", "--shards=3")
-    assert f"checkpoint with {len(merges)} merges" in capsys.readouterr().out
-    assert Path(f"{name}.interrupted").read_bytes() == (GOLDEN / f"{name}.json").read_bytes()
-    assert not checkpoint.exists()
-
-
-def test_the_merges_of_a_checkpoint_are_kept_and_not_learned_again():
-    """This checkpoint holds a first merge that a fit from the start does not choose."""
-    run(*FIT, *FORMAT_1_FLAGS, "--output=again.json", "--checkpoint=steered.checkpoint")
-    assert Path("again.json").read_bytes() == (GOLDEN / "steered.json").read_bytes()
-    assert Path("again.json").read_bytes() != (GOLDEN / "arm.json").read_bytes()
+def test_a_checkpoint_of_another_format_is_kept_and_named(capsys):
+    with pytest.raises(SystemExit):
+        main([*FIT, "--output=arm.interrupted"])
+    assert "pass --overwrite to start again" in capsys.readouterr().err
+    assert Path("arm.interrupted.checkpoint").exists()
 
 
 @pytest.mark.parametrize(
@@ -82,6 +67,7 @@ def test_a_half_finished_folder_gets_only_its_missing_parts():
     assert table("half-encoded") == table("encoded")
 
 
-def test_exporting_again_gives_the_same_folder():
+def test_exporting_again_gives_the_same_rows(transformers):
     run(*EXPORT, "again")
-    assert contents("again") == contents("exported")
+    stored, again = np.load("exported.npz"), MotionPieceProcessor.from_pretrained("again")
+    assert np.concatenate(again(stored["actions"])).tolist() == stored["tokens"].tolist()

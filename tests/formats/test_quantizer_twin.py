@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from motionpiece import Tokenizer
-from tests.formats.cases import FORMAT_1, GOLDEN, ROBOTS
-from tests.motions import smooth_episodes
+from tests.formats.cases import GOLDEN, ROBOTS
+from tests.motions import smooth_episodes, unclamped
 from tests.reference.codec import ReferenceCodec
 from tests.reference.quantizer import ReferenceQuantizer
 
 
 def opened(file):
-    return Tokenizer.load(file), ReferenceQuantizer(json.loads(file.read_text()))
+    return unclamped(Tokenizer.load(file)), ReferenceQuantizer(json.loads(file.read_text()))
 
 
 def awkward_values(random, column, step, frames):
@@ -42,7 +42,8 @@ def awkward_values(random, column, step, frames):
 def compare_on_random_chunks(file, seed, count):
     random, (tokenizer, twin) = np.random.default_rng(seed), opened(file)
     stored, horizon = json.loads(file.read_text())["columns"], tokenizer.horizon
-    assert (twin.bins, twin.zero) == (tokenizer.codec.bins, tokenizer.codec.zero)
+    marked = tokenizer.end_token is not None  # Format 3 has a slot more, and a token more in a row.
+    assert (twin.bins, twin.zero) == (tokenizer.codec.bins[marked:], tokenizer.codec.zero[marked:])
     for _ in range(count):
         used = random.permutation(len(stored))[: random.integers(1, len(stored) + 1)].tolist()
         values = {
@@ -51,7 +52,8 @@ def compare_on_random_chunks(file, seed, count):
         }
         cells = twin.quantize(values)
         tokens = tokenizer.encode(np.transpose([values[n] for n in used]), columns=used)
-        assert [tokens] == tokenizer.codec.encode([cells]), values
+        (bare,) = tokenizer.codec.encode([np.pad(cells, ((0, 0), (int(marked), 0)))])
+        assert tokens == bare + [tokenizer.end_token] * marked, values
         restored = twin.restore(cells, used)
         assert tokenizer.decode(tokens, columns=used).T.tolist() == [restored[n] for n in used]
 
@@ -64,7 +66,7 @@ def test_awkward_chunks_of_any_columns_in_any_order(name):
 @pytest.mark.parametrize(("horizon", "tolerance"), [(1, "2%"), (2, "30%"), (3, 1e-5), (70, "1%")])
 def test_extreme_horizons_and_tolerances(horizon, tolerance, tmp_path):
     kinds = {"delta": "action.1", "angles": {"action.2": 1.5}}
-    fitted = Tokenizer.fit(smooth_episodes(), horizon, tolerance, 300, 5, **kinds, **FORMAT_1)
+    fitted = Tokenizer.fit(smooth_episodes(), horizon, tolerance, 300, 5, **kinds, basis="time")
     fitted.save(tmp_path / "tokenizer.json")
     compare_on_random_chunks(tmp_path / "tokenizer.json", seed=horizon, count=15)
 

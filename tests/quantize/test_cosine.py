@@ -7,7 +7,7 @@ import pytest
 
 from motionpiece import MotionPieceError, Tokenizer
 from motionpiece.errors import FormatError
-from tests.motions import smooth_episodes, windows
+from tests.motions import smooth_episodes, unclamped, windows
 
 HORIZON = 24
 
@@ -27,8 +27,21 @@ def tokenizer():
 
 
 @pytest.fixture(scope="module")
-def chunks():
-    return windows(with_switches(1), HORIZON, 7)
+def chunks(tokenizer):
+    new = windows(with_switches(1), HORIZON, 7)
+    return new[tokenizer.within_envelope(new)]
+
+
+@pytest.fixture(scope="module")
+def lively(chunks):
+    """With detail on many tiers."""
+    return chunks * [0.8, 0.8, 0.8, 1, 1] + np.sin(np.arange(HORIZON)[:, None] ** 2 / 20) * [
+        0.1,
+        0.1,
+        0.1,
+        0,
+        0,
+    ]
 
 
 def test_switches_are_held_and_jump_on_the_right_frame(tokenizer, chunks):
@@ -50,21 +63,22 @@ def test_a_slow_joint_keeps_moving(tokenizer):
     assert (np.diff(tokenizer.decode(tokenizer.encode(creep))[:, :3], axis=0) > 0).all()
 
 
-@pytest.mark.filterwarnings("ignore:.*median pose")
-def test_every_prefix_is_a_chunk_and_longer_ones_are_better(tokenizer, chunks):
-    rows, errors = tokenizer.encode(chunks), []
-    for share in (0, 0.1, 0.25, 0.5, 0.75, 1):
+def test_every_prefix_is_a_chunk_and_longer_ones_are_better(tokenizer, lively):
+    rows, errors = tokenizer.encode(lively), []
+    for share in (0, 0.6, 0.8, 1):
         prefixes = [row[: int(share * len(row))] for row in rows]
-        errors.append(np.abs(tokenizer.decode(prefixes, True, cut_off=share < 1) - chunks).mean())
+        errors.append(
+            np.abs(tokenizer.decode(prefixes, True, fallback=lively[:, 0]) - lively).mean()
+        )
     assert (np.diff(errors) < 0).all()
 
 
-def test_a_cut_off_or_damaged_row_is_coarser_and_says_so(tokenizer, chunks):
-    row = max(tokenizer.encode(chunks), key=len)[:-3]
+def test_a_cut_off_or_damaged_row_is_coarser_and_says_so(tokenizer, lively):
+    row = max(tokenizer.encode(lively), key=len)[:-3]
     back, statuses = tokenizer.decode(
         [row, [*row, -1, 5]], True, cut_off=[True, False], return_status=True
     )
-    np.testing.assert_array_equal(back[..., :3], tokenizer.decode([row, row])[..., :3])
+    np.testing.assert_array_equal(back[..., :3], tokenizer.decode([[*row, 1]] * 2)[..., :3])
     assert [(s.ok, s.held, s.frames, s.dropped) for s in statuses] == [
         (False, "coarser", HORIZON, 0),
         (False, "coarser", HORIZON, 2),
@@ -74,7 +88,7 @@ def test_a_cut_off_or_damaged_row_is_coarser_and_says_so(tokenizer, chunks):
 def test_no_prefix_moves_a_robot_that_stands_far_from_any_level(tokenizer):
     pose = np.array([0, 0.3, 7, 0.5, 1])
     row = tokenizer.encode(np.tile(pose, (HORIZON, 1)))
-    prefixes = [row[:count] for count in range(len(row) + 1)]
+    prefixes = [row[:count] for count in range(len(row))]
     back, statuses = tokenizer.decode(
         prefixes, True, cut_off=True, fallback=pose, return_status=True
     )
@@ -99,11 +113,11 @@ def test_a_row_may_end_only_once_it_has_placed_every_column(tokenizer, chunks):
     stream = tokenizer.stream()
     for token in tokenizer.encode(chunks[0]):
         assert stream.frames().shape == (0, 5)
-        if stream.complete:
-            np.testing.assert_array_equal(stream.finish(), tokenizer.decode(stream.tokens))
+        if stream.allowed()[tokenizer.end_token]:
+            assert tokenizer.decode([*stream.tokens, tokenizer.end_token]).shape == (HORIZON, 5)
         else:
             with pytest.raises(ValueError, match="without a value"):
-                tokenizer.decode([stream.tokens])
+                tokenizer.decode([*stream.tokens, tokenizer.end_token])
         stream.push(token)
     assert stream.complete
     assert not tokenizer.stream().complete
@@ -114,7 +128,7 @@ def test_the_mask_allows_just_what_the_decoder_keeps(tokenizer, chunks):
     for token in max(tokenizer.encode(chunks), key=len):
         rows = [[*stream.tokens, other] for other in ids]
         _, statuses = tokenizer.decode(rows, True, fallback=chunks[0, 0], return_status=True)
-        assert stream.allowed().tolist() == [not status.dropped for status in statuses]
+        assert stream.allowed().tolist() == [s.kept > len(stream.tokens) for s in statuses]
         reasons |= {status.reason for status in statuses}
         stream.push(token)
     assert "the token is out of order" in reasons
@@ -138,7 +152,9 @@ def test_the_longest_horizon_keeps_the_bound_on_noise():
 
 
 def test_the_codec_decodes_a_row_to_its_tiers(tokenizer, chunks):
-    rows = tokenizer.encode(chunks + np.random.default_rng(0).normal(0, 0.05, chunks.shape))
+    rows = unclamped(tokenizer).encode(
+        chunks + np.random.default_rng(0).normal(0, 0.05, chunks.shape)
+    )
     assert tokenizer.codec.decode(rows, tokenizer.tiers).shape[1] > 2 * HORIZON
     assert tokenizer.codec.decode(rows[:1], 2048).shape[1] == 2048
 

@@ -1,13 +1,14 @@
-"""Format 2 encodes values far from the training data, and an angle's range ignores its seam."""
+"""Every layout encodes values far from the training data, and an angle's range ignores its seam."""
 
 import numpy as np
 import pytest
 
-from motionpiece import Limits, MotionPieceError, MotionPieceWarning, Tokenizer
+from motionpiece import Limits, MotionPieceError, Tokenizer
+from tests.formats.cases import GOLDEN
 from tests.motions import LAYOUTS, mean_tokens, smooth_episodes, windows
 
 
-@pytest.fixture(scope="module", params=[(n, h) for n in ("cosine", "folded") for h in (1, 12, 70)])
+@pytest.fixture(scope="module", params=[(n, h) for n in LAYOUTS for h in (1, 12, 70)])
 def tokenizer(request):
     """Columns: smooth, a delta, an angle, discrete, constant, and one that barely moved."""
     layout, horizon = request.param
@@ -34,31 +35,18 @@ def test_any_value_comes_back_within_tolerance(tokenizer, dtype, most):
     assert np.abs(back[..., 2]).max() <= np.pi
 
 
-def test_the_mask_allows_a_far_row_and_a_cut_off_one_holds_still(tokenizer):
+def test_a_far_row_that_was_cut_off_holds_still(tokenizer):
     for row in tokenizer.encode(far_chunks(tokenizer)[69::40]):
-        stream = tokenizer.stream()
-        for token in row:
-            assert stream.allowed()[token]
-            stream.push(token)
-        np.testing.assert_array_equal(stream.finish(), tokenizer.decode(row))
         pose = np.array([1e4, 0, 1, 1, 0, 0])
-        back, (status,) = tokenizer.decode(
-            row, True, cut_off=True, fallback=pose, return_status=True
-        )
+        back, (status,) = tokenizer.decode(row[:-1], True, fallback=pose, return_status=True)
         assert (status.held, (back == pose).all()) == ("fallback", True)
 
 
 def test_only_the_gate_opens_the_far_tiers(tokenizer):
-    gate = tokenizer.codec.atom_ids[-2]
-    row = tokenizer.encode(far_chunks(tokenizer)[-1] + 1e3)
+    gate, row = 2, tokenizer.encode(far_chunks(tokenizer)[-1] + 1e3)
     with pytest.raises(MotionPieceError, match="past the horizon"):
         tokenizer.decode([token for token in row if token != gate])
-    stream = tokenizer.stream()
-    while stream.allowed()[gate]:  # it belongs on the first frame
-        stream.push(np.setdiff1d(np.flatnonzero(stream.allowed()), gate)[-1])
-    with pytest.raises(MotionPieceError, match="out of order"):
-        stream.push(gate)
-    near = np.tile([0.5, 0, 1, 1, 0, 0], (tokenizer.horizon, 1))
+    near = np.tile([0.5, 0, 0.5, 1, 0, 0], (tokenizer.horizon, 1))
     _, after = tokenizer.decode([row, tokenizer.encode(near)])
     assert gate not in tokenizer.encode(near)
     np.testing.assert_array_equal(after, tokenizer.decode(tokenizer.encode(near)))
@@ -79,9 +67,9 @@ def test_a_column_that_moved_to_another_place_costs_few_more_tokens():
     assert mean_tokens(tokenizer, moved) < mean_tokens(tokenizer, chunks) + 30
 
 
-def test_the_time_basis_names_the_way_out():
-    tokenizer = Tokenizer.fit(smooth_episodes(), 2, vocab_size=200)
-    with pytest.raises(MotionPieceError, match=r"beyond its reach .* the cosine basis"):
+def test_format_1_names_the_way_out():
+    tokenizer = Tokenizer.load(GOLDEN / "budget.json")
+    with pytest.raises(MotionPieceError, match=r"beyond its reach .* a new fit"):
         tokenizer.encode(np.full((2, 3), 1e3))
 
 
@@ -89,7 +77,7 @@ def around(centre, period, low):
     return [(centre + e * period / 25 - low) % period + low for e in smooth_episodes(columns=1)]
 
 
-@pytest.mark.parametrize("basis", [None, "cosine"])
+@pytest.mark.parametrize("basis", ["time", "cosine"])
 @pytest.mark.parametrize(("period", "low"), [(2 * np.pi, -np.pi), (360, 0)])
 def test_a_percentage_of_an_angle_does_not_depend_on_its_seam(basis, period, low):
     tolerances = [
@@ -107,9 +95,18 @@ def test_a_percentage_of_an_angle_does_not_depend_on_its_seam(basis, period, low
     assert tolerances == pytest.approx([tolerances[0]] * 5, rel=1e-9)
 
 
-def test_naming_the_time_basis_keeps_format_1s_range_and_says_so():
-    with pytest.warns(MotionPieceWarning, match="crosses its seam"):
-        tokenizer = Tokenizer.fit(
-            around(0, 360, 0), 2, vocab_size=200, angles={0: 360}, basis="time"
-        )
-    assert tokenizer.tolerance[0] > 7
+def test_a_percentage_of_an_angle_is_of_one_turn_at_most():
+    wheel = [np.arange(300)[:, None] * 0.3 + e[:1] for e in smooth_episodes(columns=1)]
+    tokenizer = Tokenizer.fit(wheel, 4, vocab_size=200, angles="*")
+    assert tokenizer.tolerance[0] == pytest.approx(0.02 * 2 * np.pi)
+
+
+def test_a_relative_angle_does_not_depend_on_its_seam():
+    found = []
+    for centre in (0, 180):
+        episodes = around(centre, 360, -180)
+        tokenizer = Tokenizer.fit(episodes, 6, vocab_size=200, angles={0: 360}, states=episodes)
+        chunks = windows(episodes, 6)
+        moves = tokenizer.to_relative(chunks, chunks[:, 0])
+        found.append([*tokenizer.tolerance, *tokenizer.envelope[:, 0], moves.min(), moves.max()])
+    assert found[1] == pytest.approx(found[0], rel=0.02)

@@ -182,7 +182,7 @@ def test_any_legal_or_cut_off_row_is_a_rotation(kind, vocabulary):
             stream.push(rng.choice(allowed))
         prefixes = [stream.tokens[:count] for count in range(6)]
         assert_valid(kind, stream.finish())
-        assert_valid(kind, tokenizer.decode(prefixes, True, cut_off=True))
+        assert_valid(kind, tokenizer.decode(prefixes, True, fallback=stream.finish()[0]))
 
 
 def test_a_limit_on_speed_is_an_angle_and_one_on_position_is_refused():

@@ -1,4 +1,4 @@
-"""The decoder of format 2's folded layout, from the codec's cells to actions, far values apart."""
+"""The decoder of format 3's folded layout, from the codec's cells to actions, far values apart."""
 
 import math
 
@@ -14,7 +14,7 @@ def restore(document, cells):
     width, horizon = len(document["columns"]), document["horizon"]
     frames = math.ceil(width / LANES)
     in_use = math.ceil(width / frames)
-    lanes = cells[:, :-1].reshape(len(cells), LANES, -1)[:, :in_use]  # the last slot is the gate
+    lanes = cells[:, 1:].reshape(len(cells), LANES, -1)[:, :in_use]  # after the markers
     by_column = lanes.reshape(2 * horizon, frames * in_use, -1).swapaxes(0, 1)
     own = zip(document["columns"], by_column, strict=False)
     return np.transpose([column_values(column, horizon, cells) for column, cells in own])

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from motionpiece import MotionPieceError, MotionPieceWarning, Rotation, Tokenizer
-from tests.motions import LAYOUTS, file_bytes, mean_tokens, smooth_episodes, windows
+from tests.formats.cases import GOLDEN, fit_arguments
+from tests.motions import LAYOUTS, file_bytes, mean_tokens, smooth_episodes, unclamped, windows
 from tests.rotating import swaying, written
 
 OLD, NEW = ["x", "y", "dz"], ["y", "lift", "grip"]
@@ -37,9 +38,15 @@ def test_every_old_row_decodes_to_the_same_values(tokenizer, chunks, grown):
         rows.append(stream.tokens)
     for new in grown:
         assert (new.horizon, new.basis) == (tokenizer.horizon, tokenizer.basis)
-        np.testing.assert_array_equal(new.decode(rows, columns=OLD), tokenizer.decode(rows))
+        # New data widens the envelope, which is all that differs.
+        narrowed = new.with_envelope(*(dict(zip(OLD, e, strict=True)) for e in tokenizer.envelope))
+        np.testing.assert_array_equal(narrowed.decode(rows, columns=OLD), tokenizer.decode(rows))
+        errors = tokenizer.error(chunks, new.decode(rows[: len(chunks)], columns=OLD))
+        assert (errors <= tokenizer.tolerance).all()
+    assert grown[1].within_envelope(windows(smooth_episodes(3), 20), columns=OLD).all()
+    assert not tokenizer.within_envelope(windows(smooth_episodes(3), 20)).all()
     theirs = grown[0].encode(windows(other_robot(4), 20, 9), columns=NEW)
-    np.testing.assert_array_equal(*(new.decode(theirs, columns=NEW) for new in grown))
+    np.testing.assert_array_equal(*(unclamped(new).decode(theirs, columns=NEW) for new in grown))
 
 
 def test_both_robots_keep_the_bound_and_the_new_merges_pay(tokenizer, chunks, grown, tmp_path):
@@ -85,8 +92,9 @@ def test_sharding_does_not_show_and_a_file_serves_as_well(tokenizer, grown, tmp_
 
 
 def test_more_merges_alone_leave_format_1_as_it_is(tmp_path):
-    old = Tokenizer.fit(smooth_episodes(), 10, vocab_size=300)
-    new = Tokenizer.fit(smooth_episodes(count=9), vocabulary=old, vocab_size=350)
+    old = Tokenizer.load(GOLDEN / "schemes.json")
+    episodes = fit_arguments("schemes", np.load(GOLDEN / "episodes.npz"))["episodes"]
+    new = Tokenizer.fit(episodes, vocabulary=old, vocab_size=old.vocab_size + 50)
     before, after = (json.loads(file_bytes(tokenizer, tmp_path)) for tokenizer in (old, new))
     assert after["format_version"] == 1
     assert (after["columns"], after["merges"][:-50]) == (before["columns"], before["merges"])

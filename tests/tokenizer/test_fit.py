@@ -46,7 +46,7 @@ def test_several_robots_share_a_vocabulary_and_absent_columns_cost_nothing(tmp_p
     rows = both.encode(chunks, columns=used)
     assert rows == both.encode(chunks[..., ::-1], columns=[0, 1])
     assert np.abs(both.decode(rows, columns=used) - chunks).max() <= 0.03
-    own_slots = {*range(sum(c.slot_count for c in both.columns[:2])), len(both.codec.bins)}
+    own_slots = {*range(1 + sum(c.slot_count for c in both.columns[:2])), len(both.codec.bins)}
     allowed = np.flatnonzero(both.stream(columns=used).allowed())
     for token in {*allowed, *np.concatenate(rows)}:
         assert {slot for _, slot, _ in both.codec.spell(token)} <= own_slots

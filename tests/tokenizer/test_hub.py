@@ -103,9 +103,11 @@ def second():
 
 
 def test_what_is_pushed_comes_back_by_name_branch_and_from_the_cache(hub, first, second):
-    assert first.push_to_hub("arm", token="secret").startswith(f"{hub.url}/me/arm/commit/")
+    assert first.push_to_hub("arm", token="secret", private=False).startswith(
+        f"{hub.url}/me/arm/commit/"
+    )
     assert b'from_pretrained("me/arm")' in hub.repos["me/arm"]["main"]["README.md"]
-    second.push_to_hub("me/arm", token="secret", revision="next")
+    second.push_to_hub("me/arm", token="secret", revision="next", private=False)
     assert (
         Tokenizer.from_pretrained("me/arm", trust_remote_code=True).fingerprint == first.fingerprint
     )
@@ -121,15 +123,15 @@ def test_a_models_own_files_stay(hub, first):
     hub.repos["lab/policy"] = {"main": dict(theirs)}
     with pytest.raises(ValueError, match=r"tokenizer\.json"):
         Tokenizer.from_pretrained("lab/policy")
-    first.push_to_hub("lab/policy", token="secret")
+    first.push_to_hub("lab/policy", token="secret", private=False)
     assert hub.repos["lab/policy"]["main"].items() > theirs.items()
     assert Tokenizer.from_pretrained("lab/policy").fingerprint == first.fingerprint
 
 
-def test_a_private_repository_needs_the_token(hub, first):
+def test_a_new_repository_is_private_and_needs_the_token(hub, first):
     with pytest.raises(StorageError, match=r"cannot push to lab/arm: .*401"):
         first.push_to_hub("lab/arm", token="wrong")
-    first.push_to_hub("lab/arm", token="secret", private=True)
+    first.push_to_hub("lab/arm", token="secret")
     with pytest.raises(StorageError, match="lab/arm is no folder, and cannot be read from the Hub"):
         Tokenizer.from_pretrained("lab/arm")
     assert Tokenizer.from_pretrained("lab/arm", token="secret").fingerprint == first.fingerprint

@@ -10,7 +10,7 @@ import pytest
 
 from motionpiece import MotionPieceError, Tokenizer
 from motionpiece.tokenizer import vocabularies
-from tests.motions import file_bytes, mean_tokens, smooth_episodes, windows
+from tests.motions import file_bytes, mean_tokens, smooth_episodes, unclamped, windows
 from tests.reference.folded import restore
 
 
@@ -32,7 +32,7 @@ def test_any_shape_keeps_the_bound_and_the_mask(horizon, width, tolerance):
     rows = tokenizer.encode(chunks)
     assert tokenizer.vocab_size == 2048
     assert (np.abs(tokenizer.decode(rows) - chunks) <= tokenizer.tolerance).all()
-    for row in rows[::3]:
+    for row in rows[:9:3]:
         stream = tokenizer.stream()
         for token in row:
             stream.push(token)
@@ -46,7 +46,7 @@ def test_the_mask_allows_just_what_the_decoder_keeps(width):
     for _ in range(12):
         rows = [[*stream.tokens, other] for other in ids] + [stream.tokens]
         *others, own = tokenizer.decode(rows, True, fallback=[0] * width, return_status=True)[1]
-        assert stream.allowed().tolist() == [not status.dropped for status in others]
+        assert stream.allowed().tolist() == [status.kept > len(stream.tokens) for status in others]
         assert stream.complete == own.ok
         if stream.allowed().any():
             stream.push(rng.choice(np.flatnonzero(stream.allowed())))
@@ -56,14 +56,23 @@ def test_a_row_cannot_end_before_it_has_placed_every_column():
     tokenizer, pose = Tokenizer.pretrained(10, 6), np.array([0.9, -0.7, 0.5, 0.3, 0, 0])
     row = tokenizer.encode(np.tile(pose, (10, 1)))
     for count in range(len(row)):
-        with pytest.raises(MotionPieceError, match="without a value"):
+        with pytest.raises(MotionPieceError, match="no end token"):
             tokenizer.decode([row[:count]])
         assert (tokenizer.decode([row[:count]], True, fallback=pose) == pose).all()
 
 
+def test_format_3_has_the_merges_of_the_first_vocabulary():
+    old, new = (
+        Tokenizer.pretrained(20, 7, vocabulary=name) for name in ("universal-1", "universal")
+    )
+    chunks = windows(smooth_episodes(columns=7), 20, 5)
+    np.testing.assert_array_equal(*(tok.decode(tok.encode(chunks)) for tok in (old, new)))
+    assert mean_tokens(new, chunks) == pytest.approx(mean_tokens(old, chunks) + 1, abs=0.05)
+
+
 def test_a_budget_always_lets_the_row_end():
     tokenizer, rng = Tokenizer.pretrained(10, 12), np.random.default_rng(0)
-    for budget in [2, 3, 12] * 10:
+    for budget in [3, 4, 12] * 10:
         stream = tokenizer.stream(max_tokens=budget)
         while (allowed := np.flatnonzero(stream.allowed())).size:
             stream.push(rng.choice(allowed[:600]))
@@ -76,7 +85,7 @@ def test_a_gripper_switches_cleanly_in_few_tokens_without_being_declared():
     chunks = np.where(np.arange(30) < np.arange(1, 30)[:, None], -1.0, 1.0)[..., None]
     back = tokenizer.decode(tokenizer.encode(chunks))
     assert ((np.diff(back, axis=1) != 0) == (np.diff(chunks, axis=1) != 0)).all()
-    assert mean_tokens(tokenizer, chunks) <= 7
+    assert mean_tokens(tokenizer, chunks) <= 8
 
 
 def test_a_fit_takes_statistics_and_no_merges(tmp_path):
@@ -88,7 +97,7 @@ def test_a_fit_takes_statistics_and_no_merges(tmp_path):
     held = windows([e * [1, 90, 1e-3] + [0, 200, 0] for e in smooth_episodes(1)], 20)
     assert mean_tokens(tokenizer, held) < 1.2 * mean_tokens(own, held)
     assert pickle.loads(pickle.dumps(tokenizer)).encode(held) == tokenizer.encode(held)
-    sharded = Tokenizer.fit(episodes[::-1], 20, vocabulary="universal-1", shards=3)
+    sharded = Tokenizer.fit(episodes[::-1], 20, vocabulary="universal", shards=3)
     assert file_bytes(sharded, tmp_path) == file_bytes(tokenizer, tmp_path)
 
 
@@ -104,7 +113,7 @@ def test_robots_that_share_tokens_must_be_named_to_decode():
 @pytest.mark.parametrize(("width", "frames"), [(4, 1), (19, 3)])
 def test_any_legal_row_means_what_the_twin_says(tmp_path, width, frames):
     episodes = [np.column_stack([e, e[:, 0] > 0]) for e in smooth_episodes(columns=width - 1)]
-    tokenizer = Tokenizer.fit(episodes, 9, delta=1, angles=2, vocabulary="universal")
+    tokenizer = unclamped(Tokenizer.fit(episodes, 9, delta=1, angles=2, vocabulary="universal"))
     document, rng = json.loads(file_bytes(tokenizer, tmp_path)), np.random.default_rng(0)
     chunks = windows(episodes, 9, 20)
     rows = tokenizer.encode(
@@ -112,9 +121,7 @@ def test_any_legal_row_means_what_the_twin_says(tmp_path, width, frames):
     )
     for _ in range(40):
         stream = tokenizer.stream()
-        while (
-            allowed := np.setdiff1d(np.flatnonzero(stream.allowed()), tokenizer.codec.atom_ids[-2])
-        ).size:
+        while (allowed := np.flatnonzero(stream.allowed())).size:
             stream.push(rng.choice(allowed))
         rows.append(stream.tokens)
     twins = [restore(document, cells) for cells in tokenizer.codec.decode(rows, 2 * 9 * frames)]

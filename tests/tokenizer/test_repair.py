@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from motionpiece import Limits, MotionPieceWarning, Tokenizer
+from motionpiece import Limits, RepairError, Tokenizer
 from tests.motions import smooth_episodes
 
 POSE = [0.25, -0.5, 9.0]
@@ -14,10 +14,11 @@ def test_any_integers_give_finite_actions_and_an_honest_status(tokenizer, chunks
     actions, statuses = tokenizer.decode(rows, repair=True, fallback=POSE, return_status=True)
     assert np.isfinite(actions).all()
     for row, status in zip(rows, statuses, strict=True):
-        assert status.kept + status.dropped == len(row)
         if status.ok:
+            assert row[status.kept - 1] == tokenizer.end_token
             tokenizer.decode([row])
         else:
+            assert status.kept + status.dropped == len(row)
             with pytest.raises(
                 ValueError, match=f"row 0, position {status.kept} .*{status.reason}"
             ):
@@ -40,21 +41,33 @@ def test_after_damage_or_a_cut_the_chunk_holds_its_last_settled_frame(
     assert 0 < settled < 19
     assert (chunk[:settled] == tokenizer.decode(row)[:settled]).all()
     assert (chunk[settled:] == [*chunk[settled - 1, :2], 0]).all()
-    assert np.ptp(tokenizer.decode(head)[settled:, :2], axis=0).any()  # left alone, it would coast
+    assert np.ptp(
+        tokenizer.decode([*head, 1])[settled:, :2], axis=0
+    ).any()  # left alone, it would coast
 
 
-def test_with_no_settled_frame_the_fallback_or_the_median_is_held(tokenizer):
+def test_with_no_settled_frame_the_fallback_is_held_or_the_row_is_refused(tokenizer):
     poses = [POSE, [1, 2, 3]]
     actions, statuses = tokenizer.decode(
         [[], [-1]], repair=True, fallback=poses, return_status=True
     )
     assert (actions == np.array([[0.25, -0.5, 0], [1, 2, 0]])[:, None]).all()
     assert [status.held for status in statuses] == ["fallback"] * 2
-    with pytest.warns(MotionPieceWarning, match="median pose") as caught:
-        actions, (status,) = tokenizer.decode([[]], repair=True, return_status=True)
-    assert (status.held, caught[0].filename) == ("median", __file__)
-    median = np.median(np.concatenate(smooth_episodes()), axis=0)
-    assert actions[0, -1] == pytest.approx([*median[:2], 0], abs=0.01)
+    whole = tokenizer.encode(np.zeros((20, 3)))
+    for options in ({}, {"return_status": True}):
+        with pytest.raises(RepairError, match=r"row 1 \(and 1 more\).* pass fallback=") as refusal:
+            tokenizer.decode([whole, [], [-1]], repair=True, **options)
+        assert refusal.value.rows == [1, 2]
+
+
+def test_a_row_that_places_the_robot_only_roughly_goes_to_a_caller_who_reads_its_status(tokenizer):
+    cut = tokenizer.encode(np.tile([0.25, -0.5, 0], (20, 1)))[:-1]
+    chunk, (status,) = tokenizer.decode(cut, repair=True, return_status=True)
+    assert (status.ok, status.held) in {(False, "rough"), (False, "last frame")}
+    assert (np.abs(chunk - [0.25, -0.5, 0]) <= tokenizer.tolerance).all()
+    if status.held == "rough":
+        with pytest.raises(RepairError):
+            tokenizer.decode(cut, repair=True)
 
 
 def test_repair_options_are_checked(tokenizer):
@@ -101,4 +114,5 @@ def test_limits_and_fallbacks_speak_of_positions_for_deltas_and_relative_columns
     safe = tokenizer.decode(row, limits=Limits(high=[4.25, 7.25], max_step=0.2, start=pose))
     assert safe[:, 0] == pytest.approx([0.1, 0.1, 0.05, 0, 0], abs=0.003)
     assert safe[:, 1] == pytest.approx([0.2, 0.25, 0.25, 0.25, 0.25])
-    assert tokenizer.decode([], repair=True, fallback=pose).tolist() == [[0, 0]] * 5
+    for fallback in (pose, None):
+        assert tokenizer.decode([], repair=True, fallback=fallback).tolist() == [[0, 0]] * 5

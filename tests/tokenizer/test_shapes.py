@@ -25,7 +25,7 @@ def test_options_for_each_row_have_the_batchs_shape(tokenizer, chunks):
     poses, cut = np.arange(12.0).reshape(2, 2, 3), np.array([[0, 0], [1, 0]], bool)
     options = {"fallback": poses, "cut_off": cut, "end": True, "return_status": True}
     back, statuses = tokenizer.decode(rows, True, **options)
-    assert [status.ok for status in statuses] == [False, True, False, True]
+    assert [status.ok for status in statuses] == [False, True, True, True]  # an end token wins
     assert back[0, 0, 7].tolist() == [0, 1, 0]
 
 

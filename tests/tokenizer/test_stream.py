@@ -89,21 +89,22 @@ def test_an_ordered_mask_drops_only_what_is_out_of_order_and_has_no_dead_end(see
 @pytest.mark.parametrize("limits", [None, Limits(max_step=0.05, high=0.5)])
 def test_encoder_output_is_allowed_and_settled_frames_never_change(tokenizer, chunks, limits):
     settled = []
-    for row in tokenizer.encode(chunks[:25]):
+    for row in tokenizer.encode(chunks[tokenizer.within_envelope(chunks)][:25]):
         stream, final = tokenizer.stream(limits=limits), tokenizer.decode(row, limits=limits)
         for token in row:
             assert stream.allowed()[token]
             stream.push(token)
             frames = stream.frames()
             assert (frames == final[: len(frames)]).all()
-            settled.append(len(frames))
+            settled += [len(frames)] * (not stream.complete)
+        assert len(frames) == tokenizer.horizon
         assert stream.complete
         assert (stream.finish() == final).all()
     assert min(settled) == 0
     assert max(settled) > 15 if tokenizer.basis == "time" else max(settled) == 0
 
 
-@pytest.mark.parametrize("budget", [None, 2, 3, 7])
+@pytest.mark.parametrize("budget", [None, 3, 4, 7])
 def test_any_walk_through_the_mask_decodes_within_the_budget(tokenizer, budget):
     rng = np.random.default_rng(0)
     for _ in range(60):
@@ -116,7 +117,7 @@ def test_any_walk_through_the_mask_decodes_within_the_budget(tokenizer, budget):
 
 
 def test_a_budget_below_the_first_pose_is_refused(tokenizer):
-    with pytest.raises(ValueError, match=r"first pose may take [12]"):
+    with pytest.raises(ValueError, match=r"shortest row may take [23]"):
         tokenizer.stream(max_tokens=0)
 
 

@@ -27,7 +27,7 @@ def test_single_chunks_batches_and_flat_arrays_agree(tokenizer, chunks):
 
 
 def test_the_tokens_are_those_of_the_cell_codec(tokenizer, chunks):
-    rows = tokenizer.encode(chunks)
+    rows = [row[:-1] for row in tokenizer.encode(chunks[tokenizer.within_envelope(chunks)])]
     assert tokenizer.codec.encode(tokenizer.codec.decode(rows, horizon=20)) == rows
 
 
@@ -67,13 +67,13 @@ print(sorted(added - sys.stdlib_module_names - {"numpy"}))
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda d: d.update(format_version=3), "upgrade motionpiece"),
+        (lambda d: d.update(format_version=4), "upgrade motionpiece"),
         (lambda d: d.update(format="other"), "not a motionpiece_tokenizer"),
         (lambda d: d.pop("merges"), "'merges' is missing"),
         (lambda d: d["merges"].pop(), "fingerprint"),
         (lambda d: d["checks"][1]["tokens"].pop(), "tokenizes differently"),
         (lambda d: d.update(horizon=10**9), "horizon"),
-        (lambda d: d.update(columns=d["columns"] * 50), "at most 128"),
+        (lambda d: d.update(columns=d["columns"] * 1400), "at most 4,096"),
         (lambda d: d["columns"][0].update(bases=[3]), "too few digits|the shared ones"),
     ],
 )

@@ -36,7 +36,7 @@ MOTIONPIECE_API int motionpiece_vocab_size(const motionpiece_tokenizer* tokenize
 MOTIONPIECE_API const char* motionpiece_fingerprint(const motionpiece_tokenizer* tokenizer);
 
 /* Writes horizon * action_dim values to `chunk`, frame by frame, and returns 0. An illegal row
- * fails. */
+ * fails, and so does one of format 3 without its end token. Ids after that token are ignored. */
 MOTIONPIECE_API int motionpiece_decode(const motionpiece_tokenizer* tokenizer,
                                        const int32_t* tokens, size_t count, double* chunk);
 
@@ -46,11 +46,17 @@ MOTIONPIECE_API motionpiece_stream* motionpiece_stream_new(const motionpiece_tok
 MOTIONPIECE_API void motionpiece_stream_free(motionpiece_stream* stream);
 
 /* Writes (vocab_size + 31) / 32 words, with bit t % 32 of word t / 32 set where token t may come
- * next. Returns 1 if the row may also end here, and 0 if not. */
+ * next. Returns 1 if the tokens so far are a whole row, and 0 if not. In format 3 nothing may
+ * follow a whole row. */
 MOTIONPIECE_API int motionpiece_stream_mask(const motionpiece_stream* stream, uint32_t* words);
 
 /* Adds a token and returns 0. One that is not allowed fails. */
 MOTIONPIECE_API int motionpiece_stream_push(motionpiece_stream* stream, int32_t token);
+
+/* Decodes the stream's tokens as motionpiece_decode does, but holds the chunk within the envelope
+ * for formats 1 and 2 as well. The stream must be of this tokenizer. */
+MOTIONPIECE_API int motionpiece_stream_finish(const motionpiece_tokenizer* tokenizer,
+                                              const motionpiece_stream* stream, double* chunk);
 
 #ifdef __cplusplus
 }

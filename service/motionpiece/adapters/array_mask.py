@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from motionpiece import _native
 from motionpiece.adapters.ids import IdMap
 from motionpiece.cells.arguments import whole
 from motionpiece.tokenizer.tokenizer import Columns, Tokenizer
@@ -25,7 +26,7 @@ class MaskState(NamedTuple):
 
     filled: Any  # (B, lookahead, slots + 1), from the lowest open frame on; the last slot is E
     frame: Any  # the lowest open frame
-    horizon: Any  # in the codec's frames; the gate moves it
+    horizon: Any  # in the codec's frames; 0 after the row's end token
     lowest_lead: Any  # the lowest slot that is in order
     left: Any  # of the budget
     ended: Any
@@ -38,8 +39,11 @@ class ArrayMask:
         model_ids: how many ids the model has, which is the width of its logits.
         convert: makes the framework's array of a NumPy one, such as `jax.numpy.asarray`, or
             `functools.partial(torch.as_tensor, device="cuda")`.
-        max_tokens: every chunk ends within this many tokens. The end id takes one more step.
+        max_tokens: every chunk ends within this many tokens. An `end_id` that is not the
+            tokenizer's own takes one more step.
     """
+
+    _end_token = -1  # in formats 1 and 2
 
     def __init__(
         self,
@@ -59,10 +63,16 @@ class ArrayMask:
         self._window = tokenizer.codec.lookahead, len(rules.active) + 1
         tables = _tables(tokenizer, rules.active, rules.gate)
 
+        if tokenizer.end_token is not None:
+            self._end_token = tokenizer.end_token
+            tables["usable"][: _native.MARKERS] = False
         # Two more tokens without atoms stand for the end id and for every other id.
         size, tokens = tokenizer.vocab_size, np.array(list(map(ids.token, range(model_ids))))
         tables["token_of"] = np.where((tokens >= 0) & (tokens < size), tokens, size + 1)
-        tables["token_of"][ids.end_id] = size
+        last = self._end_token if ids.own_end else size
+        tables["token_of"][ids.end_id] = last
+        tables["is_end"] = np.arange(size + 2) == last
+        tables["is_end_token"] = np.arange(size + 2) == self._end_token
         self._tables = SimpleNamespace(**{name: self._array(t) for name, t in tables.items()})
 
     def start(self, batch: int) -> MaskState:
@@ -80,7 +90,7 @@ class ArrayMask:
         never_closes = (t.offsets == room - 1)[:, :, None] & t.is_e
         taken = filled | shut[:, :, None] | never_closes
         legal = t.usable & ~(taken[:, t.atom_offsets, t.atom_slots] & t.is_atom).any(-1)
-        legal = legal & ~(t.is_gate & (state.frame > 0)[:, None])
+        legal = legal & ~t.is_gate
 
         missing = t.needed & ~filled[:, 0] & (state.frame == 0)[:, None]
         brings = (missing[:, t.atom_slots] & t.is_first).sum(-1)
@@ -94,11 +104,14 @@ class ArrayMask:
         to_close = ((rules.least_closed - state.frame) * (state.frame < rules.least_closed))[
             :, None
         ]
-        spare = state.left[:, None] > lacking + to_close
+        spare = state.left[:, None] > lacking + to_close + (self._end_token >= 0)
         legal = legal & (spare | (brings > 0) | (t.closes & (to_close > 0)))
         ended = state.ended[:, None]
-        may_end = ended | (lacking + to_close == 0)
-        return ((legal & ~ended) | (t.is_end & may_end))[:, t.token_of]
+        may_end = lacking + to_close == 0
+        if self._end_token >= 0:
+            done = (state.horizon == 0)[:, None]
+            legal, may_end = legal | (t.is_end_token & may_end & ~done), done
+        return ((legal & ~ended) | (t.is_end & (ended | may_end)))[:, t.token_of]
 
     def push(self, state: MaskState, chosen: Any) -> MaskState:
         """The state after each row's (B,) model id, which `allowed` must have allowed."""
@@ -115,7 +128,7 @@ class ArrayMask:
         return MaskState(
             (source[:, :, :, None] & filled[:, None, :, :]).any(2),
             state.frame + closed,
-            state.horizon + (self._rules.far_horizon - state.horizon) * t.is_gate[token],
+            state.horizon * (token != self._end_token),
             lowest_lead * ~t.closes[token],
             state.left - 1,
             state.ended | t.is_end[token],
@@ -151,5 +164,4 @@ def _tables(tokenizer: Tokenizer, active: Sequence[int], gate: int) -> dict[str,
         "closes": closes,
         "usable": (in_use[slots] | ~is_atom).all(axis=1) & (tokens < size),
         "is_gate": tokens == gate,
-        "is_end": tokens == size,
     }

@@ -19,11 +19,13 @@ from typing import Any
 
 import numpy as np
 
-from motionpiece.errors import MotionPieceWarning
+from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.tokenizer.tokenizer import Actions
 
 _LARGEST = sys.maxunicode // 2
-_latest = threading.local()  # `codes` of this thread's latest text, and their `exact` values
+_latest = (
+    threading.local()
+)  # `codes` of this thread's latest text, and their `exact` values; or its `refusal`
 
 
 class _MinToken(int):
@@ -43,8 +45,7 @@ class CoefficientText:
     """Stands in for FAST's `bpe_tokenizer`.
 
     Args:
-        decode: a list of rows of ids to (B, H, D). It must accept any ids, because if it raises,
-            the host silently uses actions of zero.
+        decode: a list of rows of ids to (B, H, D). It may raise a RepairError.
         frames: how many leading frames the host expects.
         largest: (D,), the largest magnitude that each column's characters must carry.
     """
@@ -58,15 +59,31 @@ class CoefficientText:
         # An orthonormal DCT keeps a column's norm, so no coefficient exceeds largest * √frames.
         # Each column has its own scale: a host that normalizes a constant column divides by its
         # epsilon, which can make that column 1e8 times as large as the others.
-        self.scale: Actions = _LARGEST / (largest * np.sqrt(frames))
+        self._scale: Actions = _LARGEST / (largest * np.sqrt(frames))
+
+    @property
+    def scale(self) -> Actions:
+        """Raises the error of a row that `decode` has just refused.
+
+        LeRobot catches an error in `decode`, and goes on with zeros, which send the robot to its
+        mean pose. It reads this next, outside of its `try`, so raising again stops it.
+        """
+        if (refusal := vars(_latest).pop("refusal", None)) is not None:
+            raise refusal
+        return self._scale
 
     def decode(self, ids: Any) -> str:
-        chunk = self._decode([ids])[0, : len(self._basis)]
-        exact = written = self._basis @ chunk * self.scale
+        _latest.refusal = None
+        try:
+            chunk = self._decode([ids])[0, : len(self._basis)]
+        except MotionPieceError as error:
+            _latest.refusal = error
+            raise
+        exact = written = self._basis @ chunk * self._scale
         if np.abs(exact).max() > _LARGEST:
-            message = "a generated chunk goes far beyond the training data; export with limits"
+            message = "a chunk lies too far beyond the training data for LeRobot's characters"
             warnings.warn(message, MotionPieceWarning, stacklevel=2)
-            written = self._basis @ np.clip(chunk, -self._largest, self._largest) * self.scale
+            written = self._basis @ np.clip(chunk, -self._largest, self._largest) * self._scale
         codes = np.rint(written).astype(np.int64).ravel() + _LARGEST
         _latest.codes, _latest.exact = codes, exact.ravel()
         return "".join(map(chr, codes.tolist()))

@@ -18,6 +18,7 @@ from motionpiece.adapters.processor import FILES, FORMAT, MAX_WIDTH, MotionPiece
 from motionpiece.adapters.units import unit_doubts
 from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
+from motionpiece.fit.pretrained import takes_normalized
 from motionpiece.storage import Location
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.tokenizer import Tokenizer, Where
@@ -48,25 +49,30 @@ def export(
     """Writes a folder for `AutoProcessor.from_pretrained(folder, trust_remote_code=True)`.
 
     Args:
-        normalization: what the host applies before it calls; None if it passes actions in the
-            units that the tokenizer was fitted on.
+        normalization: what the host applies before it calls. Only a pretrained tokenizer goes
+            without. For a host that does not normalize, pass `Normalization.identity(width)`.
         pad_to: the host's number of columns, if it pads actions with zeros.
         columns: the names of the tokenizer's columns that the host has, in the host's order. By
             default those that came with the statistics, or else all.
         action_steps: LeRobot's `n_action_steps`, where that is below the horizon.
         limits: applied to every decoded chunk, in the tokenizer's units.
         max_ids: write rows with only so many of the first ids. By default all if the statistics
-            are LeRobot's, and otherwise the 1,024 that are safe in openpi. The time basis without
-            statistics keeps all, as it always has, with a warning.
+            are LeRobot's, and otherwise the 1,024 that are safe in openpi.
         adapt_to_pi: openpi flips some of ALOHA's joints and converts its grippers, and then
             normalizes. The tokenizer was fitted on the dataset as it is.
-        end_token: end each row in one more id, which shows a host without a mask that it is whole.
-        overwrite: also replace files that no export wrote, such as a model's own config.
+        end_token: for formats 1 and 2, whose rows have no end token: add one.
+        overwrite: also replace a different tokenizer, and files that no export wrote.
     """
     check_folder(folder, outputs.Guard(overwrite=overwrite))
     columns = _hosts_columns(tokenizer, normalization, columns)
     specs = [tokenizer.columns[index] for index in tokenizer.match_columns(columns)]
     width = len(specs)
+    if normalization is None and not all(map(takes_normalized, specs)):
+        raise MotionPieceError(
+            "LeRobot and openpi pass normalized actions, and this tokenizer was fitted in the "
+            "robot's own units; give the host's statistics with --stats (Normalization.read), or "
+            "--normalization none (Normalization.identity) if the host passes those units"
+        )
     given = normalization or Normalization.identity(width)
     # A host that pads before it normalizes has statistics for the padding too.
     extra = np.abs([given.centre[width:], given.spread[width:]])
@@ -83,14 +89,7 @@ def export(
         normalization = normalization.resized(whole("pad_to", pad_to, width, MAX_WIDTH))
 
     if max_ids is None and not (given.statistics and given.statistics.host == "LeRobot"):
-        if tokenizer.basis == "time" and not given.statistics:
-            if tokenizer.vocab_size + end_token > TEXT_SAFE_IDS:
-                doubts.append(
-                    f"openpi corrupts some ids from {TEXT_SAFE_IDS:,} up; for that host pass its "
-                    f"statistics or --max-ids {TEXT_SAFE_IDS}, and for another --max-ids "
-                    f"{tokenizer.vocab_size + end_token}"
-                )
-        elif max(tokenizer.codec.atom_ids) + end_token < TEXT_SAFE_IDS:
+        if max(tokenizer.codec.atom_ids) + end_token < TEXT_SAFE_IDS:
             max_ids = TEXT_SAFE_IDS
         else:
             doubts.append(
@@ -99,12 +98,13 @@ def export(
                 f"--vocabulary universal, or pass --max-ids {tokenizer.vocab_size} if the host "
                 "is safe"
             )
+    tokenizer = tokenizer.with_envelope()  # which stores the estimate, for formats 1 and 2
     processor = MotionPieceProcessor(
         tokenizer, normalization, columns, action_steps, limits, max_ids, end_token
     )
     for doubt in (*doubts, *_arithmetic_doubts(processor)):
         warnings.warn(doubt, MotionPieceWarning, stacklevel=2)
-    processor.save_pretrained(folder)
+    processor.save_pretrained(folder, overwrite=overwrite)
     return processor
 
 

@@ -22,8 +22,8 @@ class ActionLogitsProcessor:
     of `generate` calls, one at a time.
 
     Args:
-        max_tokens: every chunk ends within this many tokens. The end id takes one more, so pass
-            `max_new_tokens=max_tokens + 1`.
+        max_tokens: every chunk ends within this many tokens. An `end_id` that is not the
+            tokenizer's own takes one more, so then pass `max_new_tokens=max_tokens + 1`.
         columns: the columns in use, for a tokenizer of several robots.
         prompt_length: where the chunk starts in `input_ids`. By default it starts after any input
             that does not add one id to the last step's. Assisted generation takes ids back, and

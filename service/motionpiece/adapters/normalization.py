@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -112,17 +113,19 @@ class Normalization:
         )
 
     def normalize(self, actions: NDArray[Any]) -> Actions:
-        normalized: Actions = (actions - np.array(self.centre)) / self._signed_spread()
+        normalized: Actions = (actions - self._arrays[0]) / self._arrays[1]
         return normalized
 
     def restore(self, normalized: NDArray[Any]) -> Actions:
-        actions: Actions = normalized * self._signed_spread() + self.centre
+        actions: Actions = normalized * self._arrays[1] + self._arrays[0]
         return actions
 
-    def _signed_spread(self) -> Actions:
+    @cached_property
+    def _arrays(self) -> tuple[Actions, Actions]:
+        """The centre and the signed spread."""
         spread = np.array(self.spread)
         spread[list(self.flipped)] *= -1
-        return spread
+        return np.array(self.centre), spread
 
 
 def lerobot_normalization(mode: str, feature: Mapping[str, Any]) -> Normalization:

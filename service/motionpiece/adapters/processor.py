@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import warnings
-from collections.abc import Sequence
-from numbers import Integral
+from collections.abc import Sequence, Sized
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,12 @@ from motionpiece.adapters.coefficients import MIN_TOKEN, CoefficientText
 from motionpiece.adapters.normalization import Normalization
 from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import whole
-from motionpiece.errors import MotionPieceError, MotionPieceWarning
+from motionpiece.errors import MotionPieceError, MotionPieceWarning, RepairError
 from motionpiece.quantize.arrays import float_array
+from motionpiece.quantize.rotations import in_use
 from motionpiece.storage import Location
 from motionpiece.tokenizer import hub
 from motionpiece.tokenizer.limits import Limits
-from motionpiece.tokenizer.padding import Padded, unpad_rows
 from motionpiece.tokenizer.repair import RowStatus
 from motionpiece.tokenizer.tokenizer import Actions, Tokenizer, Where
 
@@ -66,8 +66,8 @@ class MotionPieceProcessor:
         limits: applied to every decoded chunk, in the tokenizer's units.
         max_ids: rows are written with only so many of the first ids, which makes them longer.
             Decoding takes all ids.
-        end_token: rows end in one more id, within `max_ids`, so that a host without a mask notices
-            a row that was cut off. Decoding then takes only the ids below that one.
+        end_token: for formats 1 and 2, whose rows have no end token: add one, within `max_ids`.
+            Decoding then takes only the ids below that one.
 
     Attributes:
         encoder: the tokenizer with only `max_ids` ids. Build a mask from this one.
@@ -88,6 +88,9 @@ class MotionPieceProcessor:
         # Not named `tokenizer`: on a processor, transformers takes that for the text tokenizer.
         self.action_tokenizer = tokenizer
         self._used = tokenizer.match_columns(columns or tokenizer.column_names)
+        # Naming no columns saves checking them on each call.
+        whole_robot = self._used == tuple(range(tokenizer.action_dim))
+        self._columns = None if whole_robot and tokenizer._model.names.one_layout else self._used
         self.columns = tuple(tokenizer.columns[index] for index in self._used)
         if len(set(self._used)) != len(self._used):
             raise MotionPieceError("a column is named twice")
@@ -104,7 +107,7 @@ class MotionPieceProcessor:
         self._unpadded = self.normalization.resized(len(self._used))
         self._padding = self.normalization.normalize(np.zeros(self.action_dim))[len(self._used) :]
 
-        self.end_token = bool(end_token)
+        self.end_token = bool(end_token) and tokenizer.end_token is None
         self.vocab_size += self.end_token
         self.encoder = tokenizer
         if max_ids is not None:
@@ -114,29 +117,16 @@ class MotionPieceProcessor:
             )
         self.max_ids = self.encoder.vocab_size + self.end_token
         self._reader = self.encoder if self.end_token else tokenizer
-        self._quick = _native.QuickCodec(
-            writing=self.encoder._model.native,
-            reading=self._reader._model.native,
-            columns=self._used,
-            centre=self._unpadded.centre,
-            spread=self._unpadded._signed_spread().tolist(),
-            padding=self._padding.tolist(),
-            slack=_PADDING_SLACK,
-            end_token=self.encoder.vocab_size if self.end_token else None,
-        )
         self.limits = self._float32_limits = None
         if limits is not None:
             self.limits = bounds.resolved(limits, [column.name for column in self.columns])
-            tokenizer.decode([], columns=self._used, limits=self.limits)  # refuses bad ones now
+            nothing = np.empty((0, self.time_horizon, len(self._used)))
+            self.limits.apply(self.columns, nothing, in_use(tokenizer.rotations, self._used))
             self._float32_limits = bounds.narrowed(self.limits, self._unpadded)
 
     def __call__(self, action_chunk: Any) -> list[list[int]]:
         """(B, H, D) or (H, D), NumPy or torch, to a list of rows of ids, even for one chunk."""
-        if rows := self._quick.encode(action_chunk):
-            return rows
         given = float_array(action_chunk, "action_chunk")
-        if given is not action_chunk and (rows := self._quick.encode(given)):
-            return rows
         chunks, width = given[None] if given.ndim == 2 else given, len(self._used)
         if chunks.ndim != 3:
             raise MotionPieceError(f"actions must be (B, H, D) or (H, D), not {given.shape}")
@@ -151,7 +141,14 @@ class MotionPieceProcessor:
                 )
             chunks = chunks[..., :width]
         actions = self._unpadded.restore(chunks)
-        return self.encoder.encode(actions, columns=self._used, end=self.end_token)
+        rows = self.encoder.encode(actions, columns=self._columns, end=self.end_token)
+        if self.encoder.end_token and any(_native.GATE_TOKEN in row for row in rows):
+            message = (
+                "some actions lie outside the tokenizer's envelope, so a policy cannot write them; "
+                "check the host's statistics, or export `tokenizer.with_envelope(low, high)`"
+            )
+            warnings.warn(message, MotionPieceWarning, stacklevel=2)
+        return rows
 
     def decode(
         self,
@@ -161,54 +158,52 @@ class MotionPieceProcessor:
         action_dim: int | None = None,
         repair: bool = True,
         cut_off: ArrayLike = False,
+        fallback: ArrayLike | None = None,
     ) -> Actions:
         """Rows of ids to normalized float64 (B, H, D).
 
         A damaged or cut-off row is repaired as in `Tokenizer.decode`, with a warning each time.
-        Without `repair` a damaged row raises a ValueError.
+        One that says too little holds `fallback`, the robot's normalized pose, or else raises a
+        RepairError. Without `repair`, any damaged row raises a ValueError.
         """
         width = self.action_dim if action_dim is None else action_dim
         self._check_shape(self.time_horizon if time_horizon is None else time_horizon, width)
-        chunks = self._decode(tokens, self.limits, repair, cut_off)
+        if fallback is not None:
+            pose = float_array(fallback, "fallback")
+            self._check_shape(self.time_horizon, pose.shape[-1] if pose.ndim else 0)
+            fallback = self._unpadded.restore(pose[..., : len(self._used)])
+        chunks = self._decode(tokens, self.limits, repair, cut_off, fallback)
         return chunks if width == self.action_dim else chunks[..., :width]
 
     def _decode(
-        self, tokens: Any, limits: Limits | None, repair: bool = True, cut_off: ArrayLike = False
+        self,
+        tokens: Any,
+        limits: Limits | None,
+        repair: bool = True,
+        cut_off: ArrayLike = False,
+        fallback: ArrayLike | None = None,
     ) -> Actions:
-        chunks = self._quick.decode(tokens) if limits is None and cut_off is False else None
-        if chunks is not None:
-            return chunks
-        chunks = self._unpadded.normalize(self._decode_any(tokens, limits, repair, cut_off))
+        tokens = tokens if isinstance(tokens, Sized) else list(tokens)
+        decode = functools.partial(
+            self._reader.decode, tokens, columns=self._columns, limits=limits, end=self.end_token
+        )
+        actions, statuses = None, list[RowStatus]()
+        if self._reader._model.envelope is None and cut_off is False and len(tokens):
+            with suppress(MotionPieceError):  # An export of release 0.1.0 clamps no whole row.
+                actions = decode()
+        if actions is None:
+            actions, statuses = decode(
+                repair, cut_off=cut_off, fallback=fallback, return_status=True
+            )
+        for row, status in enumerate(statuses):
+            if status.clamped or not status.ok:
+                _report(row, status)
+        chunks = self._unpadded.normalize(actions if actions.ndim > 2 else actions[None])
         if not len(self._padding):
             return chunks
         padded = np.empty((*chunks.shape[:2], self.action_dim))
         padded[..., : len(self._used)], padded[..., len(self._used) :] = chunks, self._padding
         return padded
-
-    def _decode_any(
-        self, tokens: Any, limits: Limits | None, repair: bool, cut_off: ArrayLike
-    ) -> Actions:
-        tokens = unpad_rows(*tokens) if isinstance(tokens, Padded) else tokens
-        rows = tokens.tolist() if hasattr(tokens, "tolist") else tokens
-        rows = [row.tolist() if hasattr(row, "tolist") else row for row in rows]
-        if rows and isinstance(rows[0], Integral):
-            rows = [rows]
-        # Hosts pass no state. A relative column needs none: zero is the robot's present pose.
-        resting = [0.0 if column.relative else column.median for column in self.columns]
-        actions, statuses = self._reader.decode(
-            rows,
-            repair,
-            columns=self._used,
-            cut_off=cut_off,
-            fallback=resting if repair else None,
-            limits=limits,
-            end=self.end_token,
-            return_status=True,
-        )
-        for row, status in enumerate(statuses):
-            if not status.ok:
-                _warn_of_repair(row, status)
-        return actions
 
     def _decode_for_lerobot(self, tokens: Any) -> Actions:
         chunks = self._decode(tokens, self._float32_limits)
@@ -229,23 +224,17 @@ class MotionPieceProcessor:
         """FAST's `scale`, but with one value for each column: shape (D,)."""
         return self.bpe_tokenizer.scale
 
-    def save_pretrained(self, save_directory: Where) -> None:
-        """Writes the folder. The config goes last and names the tokenizer that it belongs to."""
+    def save_pretrained(self, save_directory: Where, *, overwrite: bool = False) -> None:
+        """Writes the folder. The config goes last and names the tokenizer that it belongs to.
+
+        It replaces a different tokenizer only with `overwrite`.
+        """
         folder, name = Location.of(save_directory), MotionPieceProcessor.__name__
-        self.action_tokenizer.save(folder / TOKENIZER_FILE)
+        self.action_tokenizer.save(folder / TOKENIZER_FILE, overwrite=overwrite)
         (folder / f"{_MODULE}.py").write_bytes(_MODULE_SOURCE)
-        # An older release would ignore these, so it must be made to refuse them.
-        later = {
-            "flipped": self.normalization.flipped,
-            "inverse_spread": self.normalization.inverse_spread,
-            "limits": self.limits and bounds.to_json(self.limits),
-            "max_ids": self.max_ids if self.max_ids < self.vocab_size else None,
-            "end_token": self.end_token,
-        }
-        later = later if any(later.values()) else {}
         config = {
             "format": FORMAT,
-            "format_version": 2 if later else 1,
+            "format_version": VERSIONS[-1],
             "processor_class": name,
             "auto_map": {"AutoProcessor": f"{_MODULE}.{name}"},
             "tokenizer_fingerprint": self.action_tokenizer.fingerprint,
@@ -253,7 +242,11 @@ class MotionPieceProcessor:
             "centre": self.normalization.centre,
             "spread": self.normalization.spread,
             "action_steps": self.action_steps,
-            **later,
+            "flipped": self.normalization.flipped,
+            "inverse_spread": self.normalization.inverse_spread,
+            "limits": self.limits and bounds.to_json(self.limits),
+            "max_ids": self.max_ids if self.max_ids < self.vocab_size else None,
+            "end_token": self.end_token,
         }
         (folder / CONFIG_FILE).write_bytes(documents.to_bytes(config))
 
@@ -329,11 +322,16 @@ def _with_first_ids(tokenizer: Tokenizer, count: int) -> Tokenizer:
     return Tokenizer(dataclasses.replace(tokenizer._model, codec=fewer))
 
 
-def _warn_of_repair(row: int, status: RowStatus) -> None:
-    held = "takes the training data's median pose (no motion, in relative and delta columns)"
-    if status.frames:
-        coarser = status.held == "coarser"
-        held = "lacks detail" if coarser else f"holds still after {status.frames} frames"
-    message = f"row {row}, position {status.kept}: {status.reason}; its chunk {held}"
+def _report(row: int, status: RowStatus) -> None:
+    """Hosts read no statuses, so a row whose start is uncertain is refused."""
+    cause = f"position {status.kept}: {status.reason}"
+    if status.held == "rough":
+        raise RepairError([row], cause)
+    message = f"row {row}, {cause}; its chunk " + {
+        "coarser": "lacks detail",
+        "last frame": f"holds still after {status.frames} frames",
+    }.get(status.held, "holds still")
+    if status.ok:
+        message = f"row {row} asks for values outside the envelope, and was held inside it"
     # Unlike `warn`, this shows a repeated message again: each one is a chunk sent to a robot.
     warnings.warn_explicit(message, MotionPieceWarning, __file__, 0, __name__)

@@ -47,7 +47,7 @@ class RowMasks:
         choices = torch.from_numpy(self._choices(streams)).to(scores.device)
         allowed = torch.zeros_like(scores, dtype=torch.bool)
         allowed[:, span.start : span.stop] = choices[:, :-1]
-        allowed[:, end_id] = choices[:, -1]
+        allowed[:, end_id] |= choices[:, -1]
 
         # Earlier processors, such as a minimum length, can ban every id that we allow. Their ban
         # is then lifted, because the chunk must stay decodable.
@@ -67,7 +67,7 @@ class RowMasks:
         except ValueError:
             # The end id, or a banned one: beam search fills spare beams with those, at -inf.
             return None
-        return stream
+        return None if self._ids.own_end and stream.complete else stream
 
     def _choices(self, streams: Sequence[Stream | None]) -> NDArray[np.bool_]:
         """(B, len(span) + 1): the action ids in the model's order, then the end id."""

@@ -12,7 +12,7 @@ from motionpiece.errors import MotionPieceError
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 VARIABLE = "MOTIONPIECE_SERVING"
-_EXAMPLE = '{"tokenizer": "tokenizer.json", "first_id": 100, "end_id": 1, "max_tokens": 64}'
+_EXAMPLE = '{"tokenizer": "tokenizer.json", "first_id": 100, "max_tokens": 64}'
 
 
 def served_masks() -> RowMasks:
@@ -30,12 +30,14 @@ def _masks(settings: str) -> RowMasks:
 def _from_fields(
     tokenizer: str,
     first_id: int,
-    end_id: int,
+    end_id: int | None = None,
     reverse: bool = False,
     max_tokens: int | None = None,
     columns: list[str] | None = None,
 ) -> RowMasks:
     loaded = Tokenizer.load(tokenizer)
-    return RowMasks(
-        loaded, IdMap(loaded.vocab_size, first_id, end_id, reverse), max_tokens, columns
-    )
+    if end_id is None:
+        ids = IdMap.of(loaded, first_id, reverse)
+    else:
+        ids = IdMap(loaded.vocab_size, first_id, end_id, reverse)
+    return RowMasks(loaded, ids, max_tokens, columns)

@@ -25,7 +25,7 @@ PAIRS_PER_PAGE = 2**23  # of a census, so that no report grows with the square o
 class Schedule:
     """How many merges share a round. Early merges shape all later ones, so they go one by one."""
 
-    growth: int = 90  # a round takes one merge more for every `growth` learned so far
+    growth: int = 16  # a round takes one merge more for every `growth` learned so far
     share: float = 0.8  # each scores at least this share of the round's best
     overlap: float = 0.1  # a token is left alone once this share of its instances is spoken for
 
@@ -33,7 +33,6 @@ class Schedule:
         return 1 + learned // self.growth
 
 
-FEWER_ROUNDS = Schedule(growth=16)
 ONE_PER_ROUND = Schedule(growth=_native.MAX_VOCABULARY, share=1.0)
 
 

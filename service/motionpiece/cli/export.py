@@ -34,14 +34,14 @@ def _limit_option(flag: str, text: str) -> Callable[[Any], Any]:
     "--stats",
     metavar="FILE",
     help="The statistics that the host normalizes actions with: LeRobot's meta/stats.json or "
-    "meta/episodes_stats.jsonl, or openpi's norm_stats.json. Without it the host must pass actions "
-    "as they were fitted.",
+    "meta/episodes_stats.jsonl, or openpi's norm_stats.json. Only a pretrained tokenizer goes "
+    "without.",
 )
 @click.option(
     "--normalization",
     "mode",
     metavar="MODE",
-    help="mean-std, quantiles, quantile10 or min-max. "
+    help="mean-std, quantiles, quantile10 or min-max; or none, if the host does not normalize. "
     "[default: mean-std for LeRobot, quantiles for openpi]",
 )
 @click.option(
@@ -67,8 +67,8 @@ def _limit_option(flag: str, text: str) -> Callable[[Any], Any]:
 @click.option(
     "--limits-from",
     metavar="DATASET",
-    help="Keep decoded positions within the range that each has in this dataset, which is read "
-    "as the next four options say.",
+    help="Keep decoded positions within the very range that each has in this dataset, without the "
+    "envelope's margin. It is read as the next four options say.",
 )
 @options.reading_options
 @_limit_option("--low", "The least position to decode, in the tokenizer's units. Repeats.")
@@ -79,12 +79,11 @@ def _limit_option(flag: str, text: str) -> Callable[[Any], Any]:
     type=int,
     metavar="N",
     help="Write rows with only the first N ids. "
-    "[default: all with LeRobot's --stats, or for the time basis without --stats; else the "
-    "1,024 that are safe in openpi]",
+    "[default: all with LeRobot's --stats, else the 1,024 that are safe in openpi]",
 )
 @click.option("--adapt-to-pi", is_flag=True, help="openpi's ALOHA config has adapt_to_pi=True.")
 @click.option(
-    "--end-token", is_flag=True, help="End each row in one more id, to show that it is whole."
+    "--end-token", is_flag=True, help="For formats 1 and 2, whose rows have no end token: add one."
 )
 @options.overwrite_option
 @options.json_option
@@ -115,7 +114,9 @@ def export(
     from motionpiece import Limits, Tokenizer, adapters
     from motionpiece.adapters.exporting import check_folder
 
-    if stats is None and (mode or stats_key):
+    if stats is not None and mode == "none":
+        raise click.UsageError("--normalization none takes no --stats")
+    if stats is None and (mode not in (None, "none") or stats_key):
         raise click.UsageError("--normalization and --stats-key need --stats")
     if limits_from is None and any(reading.values()):
         raise click.UsageError(
@@ -134,10 +135,13 @@ def export(
             loaded, limits_from, columns or None, selection=selection
         )
         low, high = _over(found.low, low), _over(found.high, high)
+    normalization = None if stats is None else adapters.Normalization.read(stats, mode, stats_key)
+    if mode == "none":
+        normalization = adapters.Normalization.identity(len(columns) or loaded.action_dim)
     processor = adapters.export(
         loaded,
         folder,
-        None if stats is None else adapters.Normalization.read(stats, mode, stats_key),
+        normalization,
         pad_to=pad_to,
         columns=columns or None,
         action_steps=action_steps,
@@ -159,7 +163,7 @@ def export(
         notes.append(
             f"--limits-from bounds only the dataset's positions, so not {', '.join(free)}."
         )
-    notes += _duties_of_host(processor, normalizes=stats is not None)
+    notes += _duties_of_host(processor)
     if as_json:
         console.print_json(
             {
@@ -180,9 +184,7 @@ def export(
     console.show((line,) for line in (wrote, *notes))
 
 
-def _duties_of_host(processor: MotionPieceProcessor, normalizes: bool) -> Iterator[str]:
-    if not normalizes:
-        yield "Without --stats, the host must pass actions in the units they were fitted in."
+def _duties_of_host(processor: MotionPieceProcessor) -> Iterator[str]:
     if any(column.relative for column in processor.columns):
         absolute = ", ".join(column.name for column in processor.columns if not column.relative)
         exception = f", apart from {absolute}" if absolute else ""

@@ -4,30 +4,15 @@ from __future__ import annotations
 
 import json
 import time
-from contextlib import suppress
 
 from motionpiece import documents
 from motionpiece.cells.arguments import whole
-from motionpiece.datasets.for_jobs import without_value_hashes
 from motionpiece.errors import FormatError, MotionPieceError
 from motionpiece.fit.fitted import FitState
 from motionpiece.storage import Location, is_temporary
 
 FORMAT, VERSION = "motionpiece_checkpoint", 1
 _SECONDS_BETWEEN_SAVES, _WORK_PER_SAVE = 2.0, 20
-_UNNAMED_BASIS = "time"  # release 0.1 had no other
-
-
-def interrupted_basis(location: Location) -> str | None:
-    """The basis of the fit that left this checkpoint, if there is one that can be read.
-
-    Naming the time basis would change the fit that took it by default and measured arcs.
-    """
-    if location.exists():
-        with suppress(FormatError), documents.reading(location, FORMAT, [VERSION]) as stored:
-            basis = str(stored["job"].get("--basis", _UNNAMED_BASIS))
-            return None if basis == "time" and "arcs" in stored["job"] else basis
-    return None
 
 
 class Checkpoint:
@@ -43,7 +28,7 @@ class Checkpoint:
             job, state = self._read()
         except FormatError as error:
             raise FormatError(f"{error}; pass --overwrite to start again") from None
-        if difference := documents.first_difference(job, _as_known_to(job, self._job)):
+        if difference := documents.first_difference(job, self._job):
             raise MotionPieceError(
                 f"{self._location} is the checkpoint of another fit: {difference}; "
                 "pass --overwrite to start again"
@@ -78,7 +63,7 @@ class Checkpoint:
             fields = ("job", "checksum", "quantizer", "tried", "merges")
             if documents.digest({field: stored[field] for field in fields}) != stored["digest"]:
                 raise ValueError("its content does not match its digest")
-            return {"--basis": _UNNAMED_BASIS, **stored["job"]}, FitState(
+            return stored["job"], FitState(
                 whole("checksum", stored["checksum"], 0, 2**64),
                 str(stored["quantizer"]),
                 [
@@ -88,8 +73,3 @@ class Checkpoint:
                 {whole("notch", notch): whole("length", n) for notch, n in stored["tried"]},
                 unclaimed=len(stored["merges"]),
             )
-
-
-def _as_known_to(stored: documents.Document, job: documents.Document) -> documents.Document:
-    """Older checkpoints have no hash of the values. The checksum of the corpus covers them."""
-    return job if '"values":' in json.dumps(stored.get("dataset")) else without_value_hashes(job)

@@ -5,18 +5,18 @@ from __future__ import annotations
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from motionpiece import documents
+from motionpiece import _native, documents
 from motionpiece.cells import CellCodec
 from motionpiece.cells.shards import Shards
-from motionpiece.cells.trainer import FEWER_ROUNDS, Merge, TrainingPlan, learn_merges
+from motionpiece.cells.trainer import Merge, TrainingPlan, learn_merges
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.fit.budget import fit_within_budget
 from motionpiece.fit.copies import copies_wanted, training_rates
+from motionpiece.fit.envelope import fitted_envelope
 from motionpiece.fit.extension import Renumbering, on_new_columns
 from motionpiece.fit.fitted import FitState, Fitted
 from motionpiece.fit.measuring import measure
@@ -31,9 +31,9 @@ from motionpiece.quantize.column import Column, Outline
 from motionpiece.quantize.rotations import RotationGroup
 from motionpiece.quantize.summary import ColumnStatistics, Histogram
 from motionpiece.tokenizer.model import Model
+from motionpiece.tokenizer.seen import Seen
 
 _SAMPLE_CHUNKS, _SAMPLE_VALUES = 4096, 4_000_000  # for each robot
-_LARGE_CORPUS = 2**22  # chunks; a cluster pays for each round, and a smaller fit needs no cluster
 
 
 def fit_model(
@@ -50,8 +50,10 @@ def fit_model(
     # 2. Set a sample aside, and measure each column and each rotation.
     observe("measuring", 0, 0)
     statistics, rotations = survey(shards, contents, plan)
-    if sum(part.chunks.total() for part in contents) >= _LARGE_CORPUS:
-        plan = replace(plan, schedule=FEWER_ROUNDS)
+    old, hashes = plan.old, [h for part in contents for h in part.seen.hashes]
+    # What a tokenizer of format 1 or 2 saw is not known, so its extension cannot say either.
+    earlier = old.seen if old else Seen()
+    seen = earlier and Seen.of([*earlier.hashes, *hashes])
 
     def fit_at(scale: float) -> Fitted:
         label = f" at {scale:.3g}x the tolerance" if request.max_tokens else ""
@@ -59,6 +61,8 @@ def fit_model(
         # 3. Fix each new column's tolerance and reach, and let the basis choose how to write it.
         observe(f"quantizing{label}", 0, 0)
         columns = design(shards, plan, statistics, scale)
+        extremes = shards.run(FitShard.coded_extremes, columns)
+        envelope = fitted_envelope(extremes, columns, old.spans if old else ())
 
         # 4. Turn every chunk into atoms and learn the merges, unless those are pretrained.
         codec = plan.pretrained or _learn(
@@ -75,6 +79,9 @@ def fit_model(
             plan.state_columns,
             rotations,
             request.fps,
+            envelope,
+            (*old.ancestors, old.fingerprint) if old and old.end_token else (),
+            seen,
         )
         lengths = Histogram.merged(shards.run(FitShard.lengths, model, not request.vocabulary))
         errors = np.max(shards.run(FitShard.sample_errors, model), axis=0).tolist()
@@ -123,7 +130,7 @@ def design(
     if not outlines:
         return tuple(known)
     sample = partial(_count_on_sample, shards, known, outlines)
-    taken = (old.codec.vocab_size - 1, len(old.codec.bins)) if old else ()
+    taken = (old.codec.vocab_size - 1, len(old.codec.bins)) if old else (_native.MARKERS, 1)
     room = Room(plan.request.vocab_size, *taken)
     return (*known, *plan.version.basis.design(outlines, horizon, room, sample))
 
@@ -131,9 +138,7 @@ def design(
 def training_plan(plan: FitPlan, columns: Sequence[Column]) -> TrainingPlan:
     basis = plan.version.basis
     bins, zero = basis.quantizer(columns, plan.horizon).slots
-    return TrainingPlan(
-        bins, zero, plan.request.vocab_size, basis.lookahead, schedule=plan.schedule
-    )
+    return TrainingPlan(bins, zero, plan.request.vocab_size, basis.lookahead)
 
 
 def _learn(

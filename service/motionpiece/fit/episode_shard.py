@@ -16,6 +16,7 @@ from motionpiece import _native
 from motionpiece.cells.trainer import NativeShard, TrainingPlan
 from motionpiece.errors import DatasetError
 from motionpiece.fit.copies import chunk_seeds, episode_seeds, times_seen, varied
+from motionpiece.fit.envelope import coded_extremes
 from motionpiece.fit.orientation import rotation_moments
 from motionpiece.fit.shard import Contents
 from motionpiece.fit.statistics import SortedColumns
@@ -27,6 +28,7 @@ from motionpiece.quantize.hashing import Seeds, mix
 from motionpiece.quantize.rotations import RotationGroup, signals
 from motionpiece.quantize.summary import Histogram
 from motionpiece.tokenizer.model import Model
+from motionpiece.tokenizer.seen import Seen, episode_hash
 
 Source = Callable[[], tuple[list[Recording], list[Any]]]
 """Reads a shard's episodes. Also returns notes for the driver, such as what it skipped."""
@@ -61,7 +63,12 @@ class EpisodeShard(NativeShard):
                 by_column = np.ascontiguousarray(block.reshape(-1, len(used)).T)
                 extremes[used, 0] = np.minimum(extremes[used, 0], by_column.min(axis=1))
                 extremes[used, 1] = np.maximum(extremes[used, 1], by_column.max(axis=1))
-        return Contents(chunks, weights, moments, extremes + 0.0, self._checksum, notes)
+        seen = Seen.of(
+            episode_hash(episode, recording.columns)
+            for recording, _ in self._recordings
+            for episode in np.split(recording.actions, recording.starts[1:-1])
+        )
+        return Contents(chunks, weights, moments, extremes + 0.0, self._checksum, seen, notes)
 
     def draw_sample(
         self,
@@ -116,6 +123,10 @@ class EpisodeShard(NativeShard):
             sample.append((used, np.concatenate(copies, dtype=float)))
         return count(sample)
 
+    def coded_extremes(self, columns: Sequence[Outline]) -> NDArray[np.float64]:
+        recordings = (recording for recording, _ in self._recordings)
+        return coded_extremes(recordings, self._windowing, self._rotations, columns)
+
     def quantize(
         self, basis: Basis, columns: Sequence[Column], plan: TrainingPlan, again: bool
     ) -> None:
@@ -136,7 +147,7 @@ class EpisodeShard(NativeShard):
             rows = (model.native.encode_flat(c, r.columns, 1)[1] for r, c, _ in self._blocks())
             return Histogram.of(np.concatenate([np.empty(0, np.int64), *map(np.diff, rows)]))
         counts = self.length_counts()
-        return Histogram(np.flatnonzero(counts), counts[counts > 0])
+        return Histogram(np.flatnonzero(counts) + (model.end_token is not None), counts[counts > 0])
 
     def sample_errors(self, model: Model) -> NDArray[np.float64]:
         largest = np.zeros(len(model.columns))

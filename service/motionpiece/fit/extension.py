@@ -85,7 +85,8 @@ class Renumbering:
 
     def __init__(self, old: Model, atoms: int) -> None:
         known, size = old.codec.atom_ids, old.codec.vocab_size
-        last = 1 + old.quantizer.has_gate  # the gate and E stay at the layout's end
+        # E stays at the end of the layout, and so does the gate of format 2.
+        last = 1 + (old.quantizer.has_gate and old.end_token is None)
         self._atoms = [*known[:-last], *range(size, size + atoms - len(known)), *known[-last:]]
         self._ids = self._atoms + sorted({*range(size)} - {*known})
         place = {token: index for index, token in enumerate(self._ids)}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 
 from motionpiece import outputs
@@ -16,7 +16,7 @@ from motionpiece.datasets.for_jobs import Wheres, identify
 from motionpiece.datasets.sampling import read_sample
 from motionpiece.errors import MotionPieceWarning
 from motionpiece.execution import Executor, InProcess
-from motionpiece.fit.checkpoint import Checkpoint, interrupted_basis
+from motionpiece.fit.checkpoint import Checkpoint
 from motionpiece.fit.driver import fit_model
 from motionpiece.fit.fitted import Fitted
 from motionpiece.fit.memory import Processes, require_memory
@@ -64,8 +64,6 @@ def fit_datasets(
     target = guard.file(output, outputs.TOKENIZER)
     beside = target.with_name(f"{target.name}.checkpoint")
     progress = guard.file(checkpoint or beside, outputs.CHECKPOINT)
-    if request.basis is None and not overwrite:
-        request = replace(request, basis=interrupted_basis(progress))
     planned = plan_datasets(wheres, request, selection)
 
     inputs = {
@@ -88,7 +86,7 @@ def fit_datasets(
     with executor.shards(specs, partial(calls_to_repeat, FitShard)) as group:
         fitted = fit_model(group, planned.plan, state, observe_and_save)
     tokenizer = Tokenizer(fitted.model)
-    tokenizer.save(target)
+    tokenizer.save(target, overwrite=True)
     saved.remove()
     skipped = [item for source in planned.inputs for item in source.dataset.skipped]
     skipped += skipped_in(fitted.notes)

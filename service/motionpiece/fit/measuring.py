@@ -31,10 +31,8 @@ def measure(
     if plan.old:
         check_known_columns(plan.old, statistics, plan.by_count)
 
-    for index, (rule, found) in enumerate(zip(plan.rules, statistics, strict=True)):
-        if found and found.arc and not plan.arcs:
-            statistics[index] = _along_the_line(rule, found)
-        elif found and found.arc and plan.version.layout != "time":
+    for index, found in enumerate(statistics):
+        if found and found.arc:
             statistics[index] = replace(found, median=found.arc_median)
 
     resting, rotations = gather_resting_values(shards), []
@@ -72,13 +70,3 @@ def _warn_of_missing_percent(
             f"{rule.tolerance:g}%"
         )
         warnings.warn(message, MotionPieceWarning, stacklevel=2)
-
-
-def _along_the_line(rule: ColumnRule, found: ColumnStatistics) -> ColumnStatistics:
-    if rule.percent and found.range > 1.5 * found.arc:
-        message = (
-            f"column {rule.name} crosses its seam, so its range counts as {found.range:.3g} and "
-            f"not {found.arc:.3g}, to keep format 1's tokens; leave the basis out or give a number"
-        )
-        warnings.warn(message, MotionPieceWarning, stacklevel=2)
-    return replace(found, arc=0.0)

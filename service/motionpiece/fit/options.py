@@ -8,10 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from motionpiece import _native, documents
+from motionpiece import _native
 from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import whole
-from motionpiece.cells.trainer import Schedule
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.fit.declared import Declared
 from motionpiece.fit.extension import joined
@@ -21,11 +20,11 @@ from motionpiece.quantize.column import Column
 from motionpiece.quantize.rotations import SYNTAX
 from motionpiece.storage import Location
 from motionpiece.tokenizer import vocabularies
-from motionpiece.tokenizer.formats import BASES, FOLDED, LAYOUTS, Version
+from motionpiece.tokenizer.formats import BASES, FOLDED, Version
 from motionpiece.tokenizer.model import Model, checked_rate
 from motionpiece.tokenizer.robots import ColumnNames, Robot
 
-DEFAULT_BASIS, DEFAULT_HORIZON = "time", 30
+DEFAULT_BASIS, DEFAULT_HORIZON = "cosine", 30
 
 
 @dataclass(frozen=True)
@@ -80,8 +79,8 @@ class FitRequest:
         "--basis",
         "cosine says the whole motion first and its detail later, which trains better policies. "
         "time goes frame by frame, so a robot can start on the first frames early. "
-        f"[default: {DEFAULT_BASIS}, or what --rotation, --vocabulary or an interrupted fit needs]",
-        choices=BASES,
+        f"[default: {DEFAULT_BASIS}, or that of --vocabulary]",
+        choices=tuple(BASES),
     )
     rotations: rules.RotationsOption = _option(
         (),
@@ -138,9 +137,7 @@ class FitPlan:
     rules: list[rules.ColumnRule]
     windowing: Windowing
     state_columns: tuple[str, ...]
-    arcs: bool  # is an angle's range taken around the circle? Format 1 first took it along the line
     by_count: frozenset[int]  # the columns of robots that have no names
-    schedule: Schedule = field(default_factory=Schedule)
 
     @classmethod
     def of(
@@ -152,6 +149,8 @@ class FitPlan:
     ) -> FitPlan:
         """`request` has been through `inheriting`."""
         robots = list(dict.fromkeys(robots))
+        for robot in robots:
+            whole("the number of a robot's columns", len(robot.names), 1, rules.MAX_COLUMNS)
         declared = _declared(request, robots, has_state)
         if isinstance(old := request.vocabulary, Model):
             declared = joined(old, declared, robots)
@@ -173,7 +172,6 @@ class FitPlan:
                 declared.rotations,
             ),
             state_columns,
-            arcs=request.basis != "time" or request.vocabulary is not None,
             by_count=frozenset(n for r in robots if not r.named for n in declared.names.match(r)),
         )
 
@@ -203,24 +201,16 @@ class FitPlan:
 
     def described(self) -> dict[str, Any]:
         """As a checkpoint stores it, to tell whether it belongs to this fit."""
-        newer = {
-            "--vocabulary": documents.digest(self.old.content())
-            if self.old
-            else self.request.vocabulary,
-            "arcs": self.arcs
-            and any(r.percent and r.described_kind()["period"] for r in self.rules),
-            "--fps": self.request.fps,
-            "--rotation": [group.to_json() for group in self.windowing.rotations],
-        }
         return {
+            "format": self.version.number,
             **{
                 o.flag: getattr(self.request, n)
                 for n, o in OPTIONS.items()
                 if o.highest or o.choices
             },
-            **{
-                flag: value for flag, value in newer.items() if value
-            },  # older checkpoints have none
+            "--vocabulary": self.old.fingerprint if self.old else self.request.vocabulary,
+            "--fps": self.request.fps,
+            "--rotation": [group.to_json() for group in self.windowing.rotations],
             "column": {
                 rule.name: {**rule.described(), "relative": relative}
                 for rule, relative in zip(self.rules, self.windowing.relative, strict=True)
@@ -272,14 +262,22 @@ def _declared(request: FitRequest, robots: Iterable[Robot], has_state: bool) -> 
 
 def _version(request: FitRequest, declared: Declared) -> Version:
     if request.basis not in (None, *BASES):
-        raise MotionPieceError(f"basis must be one of {BASES}, not {request.basis!r}")
-    whole("the number of columns", len(declared.rules), 1, rules.MAX_COLUMNS)
-    universal = isinstance(request.vocabulary, str)
+        raise MotionPieceError(f"basis must be one of {list(BASES)}, not {request.basis!r}")
+    universal, many = isinstance(request.vocabulary, str), len(declared.rules) > rules.MAX_COLUMNS
     if request.basis == "time" and (universal or declared.rotations):
         what = "the universal vocabulary needs" if universal else "rotations need"
         raise MotionPieceError(f"{what} the cosine basis, not the time basis")
     if isinstance(request.vocabulary, Model):
-        return request.vocabulary.version
-    if universal:
-        return FOLDED
-    return LAYOUTS[request.basis or ("cosine" if declared.rotations else DEFAULT_BASIS)]
+        version = request.vocabulary.version
+    elif universal:
+        version = vocabularies.VERSIONS[request.vocabulary]
+    else:  # So many columns cannot each have atoms of their own, so they share lanes.
+        version = (
+            FOLDED if many and request.basis != "time" else BASES[request.basis or DEFAULT_BASIS]
+        )
+    if many and version.layout != FOLDED.layout:
+        raise MotionPieceError(
+            f"these robots have {len(declared.rules)} columns in all; only a new fit in the cosine "
+            f"basis, or one on the universal vocabulary, takes more than {rules.MAX_COLUMNS}"
+        )
+    return version

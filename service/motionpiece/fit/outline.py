@@ -29,14 +29,16 @@ def signal_statistics(group: RotationGroup) -> dict[int, ColumnStatistics]:
     }
 
 
+def reach_of(found: ColumnStatistics, ranges: int = REACH) -> Reach:
+    margin = ranges * found.range * (1 + 2**-10)
+    return Reach(found.minimum - margin, found.maximum + margin, found.median)
+
+
 def outline_column(
     rule: ColumnRule, found: ColumnStatistics, horizon: int, relative: bool, scale: float = 1
 ) -> Outline:
     """`scale` multiplies the rule's tolerance."""
-    margin = 0 if rule.kind.grouped else REACH * found.range * (1 + 2**-10)
-    kind, reach = rule.kind.fitted(
-        found, Reach(found.minimum - margin, found.maximum + margin, found.median)
-    )
+    kind, reach = rule.kind.fitted(found, reach_of(found, 0 if rule.kind.grouped else REACH))
     if found.levels and kind == Position():
         kind = Discrete()
 
@@ -46,9 +48,9 @@ def outline_column(
     extent = kind.extent(reach, horizon)
     finest = 2.01 * max(extent / _native.MAX_GRID_STEPS, magnitude / _native.MAX_MAGNITUDE_STEPS)
     finest = max(finest, 1e-150)
-    tolerance = (
-        rule.tolerance / 100 * (found.arc or found.range) if rule.percent else rule.tolerance
-    )
+    # An angle that is logged over many turns still moves on one circle.
+    size = min(found.arc or found.range, getattr(kind, "period", math.inf))
+    tolerance = rule.tolerance / 100 * size if rule.percent else rule.tolerance
     tolerance *= scale
     if tolerance < finest:
         problem = f"column {rule.name} reaches too far for a tolerance of {tolerance:.3g}"

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError
 from motionpiece.fit.options import FitPlan, FitRequest
-from motionpiece.fit.outline import outline_column
+from motionpiece.fit.outline import outline_column, reach_of
+from motionpiece.quantize.column import Column
 from motionpiece.quantize.rules import MAX_COLUMNS
 from motionpiece.quantize.summary import ColumnStatistics
+from motionpiece.tokenizer import envelope
 from motionpiece.tokenizer.formats.version_2 import FOLDED_BASIS
 from motionpiece.tokenizer.model import Model
 from motionpiece.tokenizer.robots import Robot
+from motionpiece.tokenizer.seen import Seen
 from motionpiece.tokenizer.vocabularies import FILES
 
 NORMALIZED = ColumnStatistics(-1.0, 1.0, q01=-1.0, median=0.0, q99=1.0, range=2.0, levels=())
+
+
+def takes_normalized(column: Column) -> bool:
+    """Says whether the column is one of a pretrained tokenizer, which was fitted on no data."""
+    return column.reach == reach_of(NORMALIZED)
 
 
 def pretrained_model(request: FitRequest, action_dim: int) -> Model:
@@ -26,4 +36,7 @@ def pretrained_model(request: FitRequest, action_dim: int) -> Model:
     outlines = [outline_column(rule, NORMALIZED, plan.horizon, False) for rule in plan.rules]
     columns = tuple(FOLDED_BASIS.column(outline, plan.horizon) for outline in outlines)
     assert plan.pretrained is not None
-    return Model(plan.version, plan.horizon, columns, plan.names, plan.pretrained)
+    model = Model(plan.version, plan.horizon, columns, plan.names, plan.pretrained)
+    if model.end_token is None:  # universal-1, whose file has no envelope
+        return model
+    return replace(model, envelope=(envelope.NORMALIZED,) * len(columns), seen=Seen())

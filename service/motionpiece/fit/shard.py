@@ -18,6 +18,7 @@ from motionpiece.quantize.column import Column, Outline
 from motionpiece.quantize.rotations import RotationGroup
 from motionpiece.quantize.summary import Histogram
 from motionpiece.tokenizer.model import Model
+from motionpiece.tokenizer.seen import Seen
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Contents:
     moments: Indices  # of the rotations
     extremes: NDArray[np.float64]  # (columns, 2)
     checksum: int  # the sum of the episodes' hashes
+    seen: Seen
     notes: list[Any]  # from the reader, such as what it skipped
 
 
@@ -73,6 +75,10 @@ class FitShard(MergeShard, Protocol):
         self, outlines: Sequence[Outline], count: Callable[[SampleChunks], Any]
     ) -> Any:
         """What `count` makes of the sample, varied as the training chunks will be."""
+
+    @read_only
+    def coded_extremes(self, columns: Sequence[Outline]) -> NDArray[np.float64]:
+        """Each column's lowest and highest value in any chunk, as the basis sees it."""
 
     @starts_over
     def quantize(

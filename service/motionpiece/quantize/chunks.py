@@ -58,10 +58,13 @@ class Windowing:
         return chunks
 
     def relative_to(self, states: Floats, chunks: Floats, used: Used) -> Floats:
-        """(B, H, D) chunks, less the (B, D) states in each relative column."""
+        """(B, H, D) chunks, less the (B, D) states in each relative column, the short way."""
         moves: Floats = (
             chunks - np.where(np.take(self.relative, used), states, 0).astype(float)[:, None]
         )
+        for place, column in enumerate(used):
+            if self.relative[column]:
+                moves[..., place] = self.kinds[column].shortest(moves[..., place])
         for group, places in self._relative_rotations(used):
             state, pose = (group.to_quaternions(a[..., places]) for a in (states[:, None], chunks))
             moves[..., places] = group.from_quaternions(group.between(state, pose))

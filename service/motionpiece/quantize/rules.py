@@ -15,7 +15,8 @@ from motionpiece.errors import MotionPieceError
 from motionpiece.quantize.kinds import Angle, Delta, Kind, Position
 from motionpiece.quantize.rotations import Rotation, RotationGroup
 
-MAX_COLUMNS = 128
+MAX_COLUMNS = 128  # of one robot
+MAX_MIXTURE_COLUMNS = 4096  # of all robots together
 DEFAULT_TOLERANCE = "2%"
 
 Pattern = str | int
@@ -82,8 +83,10 @@ def resolve_rules(
     delta: PatternsOption = (),
     angles: AnglesOption = (),
 ) -> list[ColumnRule]:
-    if not 1 <= len(names) <= MAX_COLUMNS:
-        raise MotionPieceError(f"a tokenizer has 1 to {MAX_COLUMNS} columns, not {len(names)}")
+    if not 1 <= len(names) <= MAX_MIXTURE_COLUMNS:
+        raise MotionPieceError(
+            f"a tokenizer has 1 to {MAX_MIXTURE_COLUMNS} columns, not {len(names)}"
+        )
     if not isinstance(angles, Mapping):
         angles = dict.fromkeys(patterns_of(angles), math.tau)
     amounts = per_column(tolerance, names, DEFAULT_TOLERANCE, "tolerance")

@@ -48,7 +48,7 @@ def new_figure(width: float, height: float) -> Figure:
     try:
         from matplotlib.figure import Figure
     except ImportError:
-        raise MotionPieceError("plots need the plot extra: pip install matplotlib") from None
+        raise MotionPieceError("plots need matplotlib: pip install matplotlib") from None
 
     figure = Figure(figsize=(width, height), layout="constrained")
 

@@ -8,7 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 
-from motionpiece.cells.arguments import id_array
+import numpy as np
+
+from motionpiece import _native
+from motionpiece.cells.arguments import flatten_rows, id_array
 from motionpiece.errors import MotionPieceError
 from motionpiece.quantize.bases.cosine.column import COSINE, CosineColumn
 from motionpiece.quantize.bases.cosine.folded import FoldedBasis
@@ -62,8 +65,9 @@ class _Reader:
     """Places each token on the first open frame of the codec, as the decoder does."""
 
     def __init__(self, model: Model, used: Sequence[int]) -> None:
-        self._model, self._stream = model, model.native.stream(used, -1)
-        self._slots, self._zero = list(_slots(model)), model.codec.zero
+        self._model, self._used = model, used
+        self._slots = dict(enumerate(_slots(model), model.version.basis.marks_end))
+        self._zero, self._gate = model.codec.zero, model.native.rules(used)[4]
         self._closed: set[int] = set()
         self._open = 0
         basis = model.version.basis
@@ -75,23 +79,29 @@ class _Reader:
             self._turns = [speaking[n : n + lanes] for n in range(0, len(speaking), lanes)]
 
     def read(self, tokens: Sequence[int]) -> Iterator[_Said]:
-        size, stopped = self._model.codec.vocab_size, ""
-        for token in tokens:
+        model, size = self._model, self._model.codec.vocab_size
+        end = size if model.end_token is None else model.end_token
+        _, reports = model.native.decode(*flatten_rows([tokens]), self._used, np.zeros(1, bool), 1)
+        rejection, legal = reports[0, :2].tolist()
+        seal, stopped = len(tokens), ""
+        if model.end_token and not rejection and _native.GATE_TOKEN in tokens[:legal]:
+            seal = legal - 1 - tokens[legal - 1 :: -1].index(_native.GATE_TOKEN)
+        for position, token in enumerate(tokens):
             if stopped:
                 yield _Said(notes=[f"is ignored, since it follows {stopped}"])
-            elif token == size:
+            elif token == end and (position < legal or end == size):
                 stopped = "the end token"
                 yield _Said(notes=["ends the row"])
+            elif position >= seal:
+                yield _Said(notes=["is part of the seal: the chunk lies outside the envelope"])
             elif not 0 <= token < size:
                 stopped = "an illegal token"
                 yield _Said(notes=["is not in the vocabulary"])
             else:
                 said = self._place(token)
-                try:
-                    self._stream.push(token)
-                except MotionPieceError as error:
+                if position == legal:
                     stopped = "an illegal token"
-                    said.notes.append(f"but it is illegal here ({error})")
+                    said.notes.append(f"is illegal here ({_native.describe_rejection(rejection)})")
                 yield said
 
     def _place(self, token: int) -> _Said:
@@ -100,11 +110,12 @@ class _Reader:
             tier, turn = divmod(first + offset, len(self._turns))
             if slot == len(self._zero):
                 self._closed.add(first + offset)
-            elif slot == len(self._slots):
-                said.notes.append("opens the gate: the row has values beyond reach")
-            elif (lane := self._slots[slot].lane) < len(self._turns[turn]):
-                place = self._turns[turn][lane], tier
-                if unit := self._slots[slot].unit:
+            elif (own := self._slots.get(slot)) is None:
+                if token == self._gate:
+                    said.notes.append("opens the gate: the row has values beyond reach")
+            elif own.lane < len(self._turns[turn]):
+                place = self._turns[turn][own.lane], tier
+                if unit := own.unit:
                     said.numbers[place] += (cell - self._zero[slot]) * unit
                 else:
                     said.levels[place] = cell
@@ -120,7 +131,7 @@ class _Reader:
 
 
 def _slots(model: Model) -> Iterator[_Slot]:
-    """The codec's slots in order, without the gate. `native/quantize/slots.h` lays them out."""
+    """The codec's slots in order, without the markers. `native/quantize/slots.h` lays them out."""
     basis = model.version.basis
     lanes = [(column.states_level, column.bases) for column in model.columns]
     if isinstance(basis, FoldedBasis):
@@ -168,9 +179,9 @@ class _Wording:
     def _number(self, index: int, tier: int, number: int) -> str:
         column, layout = self._model.columns[index], self._model.version.layout
         size = number * column.step / _scale(column)
-        if layout == "time":
+        if layout == "time" and tier < self._horizon:
             return _in_time(column, tier, size)
-        if tier >= 2 * self._horizon:
+        if layout == "time" or tier >= 2 * self._horizon:
             return f"gets a part of a value beyond reach on frame {tier % self._horizon}"
         if layout == "folded" and column.kind.exact:
             return f"goes to {self._coded(index, tier):.4g} on frame {tier}"

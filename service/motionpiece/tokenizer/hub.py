@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from motionpiece import documents
 from motionpiece.errors import MotionPieceError, StorageError
 from motionpiece.storage import Location, one_line
 from motionpiece.tokenizer.display import headline
@@ -62,11 +63,32 @@ def fetch(name: str | os.PathLike[str] | Location, subfolder: str = "", **option
             raise
 
 
+def save(model: Model, target: Location, overwrite: bool) -> None:
+    """A trained policy may depend on a file that is there, so only an equal one is replaced."""
+    if not overwrite:
+        require_free(target, model)
+    target.write_bytes(model.to_bytes())
+
+
+def require_free(target: Location, model: Model) -> None:
+    """Raises if the file holds anything but this tokenizer."""
+    if not target.exists() or target.is_dir():
+        return
+    with suppress(MotionPieceError):
+        data = target.read_bytes(documents.MAX_BYTES)
+        if not data or Model.from_bytes(data, target).fingerprint == model.fingerprint:
+            return
+    raise StorageError(
+        f"{target} holds something other than this tokenizer, and a trained policy may depend on "
+        "it; choose another name, or replace it with overwrite=True (--overwrite)"
+    )
+
+
 def push(
     model: Model,
     name: str,
     *,
-    private: bool | None = None,
+    private: bool = True,
     token: str | bool | None = None,
     revision: str | None = None,
     commit_message: str = "Upload a MotionPiece tokenizer",
@@ -76,7 +98,7 @@ def push(
     with _hub(f"cannot push to {name}", token) as api:
         from huggingface_hub import CommitOperationAdd
 
-        name = api.create_repo(name, private=private, exist_ok=True).repo_id
+        name = api.create_repo(name, private=private is not False, exist_ok=True).repo_id
         if revision and not create_pr and not revision.startswith("refs/"):
             api.create_branch(name, branch=revision, exist_ok=True)
         files = {FILE: model.to_bytes()}

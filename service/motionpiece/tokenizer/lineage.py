@@ -1,5 +1,6 @@
 """Telling whether a tokenizer extends another, of which only the fingerprint is known.
 
+Format 3 lists its ancestors. For formats 1 and 2 it must be worked out.
 Extending only appends columns, atoms and merges. So an ancestor is this tokenizer cut short, and a
 cut whose fingerprint matches proves that each of the ancestor's ids means the same here.
 """
@@ -26,9 +27,9 @@ def descends_from(
 
     An extension may forget where datasets keep the state; `state_columns` says what it might be.
     """
+    if fingerprint == model.fingerprint or model.version.basis.marks_end:
+        return fingerprint in (model.fingerprint, *model.ancestors)
     content = model.content()
-    if documents.digest(content) == fingerprint:
-        return True
     states = {model.state_columns, (), *state_columns}
     merges = [json.dumps(merge) for merge in content["merges"]]
     return any(fingerprint in _fingerprints(cut, merges) for cut in _cuts(model, states))

@@ -21,12 +21,14 @@ from motionpiece.quantize.arrays import Floats
 from motionpiece.quantize.column import Column, bounded_error
 from motionpiece.quantize.hashing import mix
 from motionpiece.quantize.rotations import RotationGroup, in_use, no_rotation
-from motionpiece.quantize.rules import MAX_COLUMNS
+from motionpiece.quantize.rules import MAX_MIXTURE_COLUMNS
 from motionpiece.storage import Location
-from motionpiece.tokenizer.formats import FORMAT, LAYOUTS, NUMBERS, VERSION_1, Version
+from motionpiece.tokenizer.envelope import Span
+from motionpiece.tokenizer.formats import FORMAT, NUMBERS, STORED, VERSION_1, Version
 from motionpiece.tokenizer.robots import ColumnNames
+from motionpiece.tokenizer.seen import Seen
 
-_CHECK_FRAMES, _CHECK_CHUNKS = 24, 3
+_CHECK_FRAMES, _CHECK_CHUNKS, _CHECK_VALUES = 24, 3, 3072
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,9 @@ class Model:
     state_columns: tuple[str, ...] = ()  # where datasets keep the state of relative columns
     rotations: tuple[RotationGroup, ...] = ()
     fps: float | None = None  # what the training data was resampled to
+    envelope: tuple[Span, ...] | None = None  # None for a file of format 1 or 2 that has none
+    ancestors: tuple[str, ...] = ()  # fingerprints of the tokenizers whose rows mean the same here
+    seen: Seen | None = None
     quantizer: _native.Quantizer = field(init=False)
     native: _native.ActionCodec = field(init=False)
 
@@ -47,12 +52,31 @@ class Model:
         object.__setattr__(self, "quantizer", quantizer)
         groups = [group.to_native() for group in self.rotations]
         object.__setattr__(
-            self, "native", _native.ActionCodec(quantizer, self.codec.native, groups)
+            self, "native", _native.ActionCodec(quantizer, self.codec.native, self.spans, groups)
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
         given = self.horizon, self.columns, self.names, self.codec, self.state_columns
-        return Model, (self.version, *given, self.rotations, self.fps)
+        later = self.rotations, self.fps, self.envelope, self.ancestors, self.seen
+        return Model, (self.version, *given, *later)
+
+    @property
+    def end_token(self) -> int | None:
+        return _native.END_TOKEN if self.version.basis.marks_end else None
+
+    @cached_property
+    def spans(self) -> tuple[Span, ...]:
+        """The envelope, or an estimate of it if the file has none."""
+        if self.envelope is not None:
+            return self.envelope
+        return tuple(
+            self.quantizer.estimate_span(index, c.delta or c.relative, c.kind.grouped)
+            for index, c in enumerate(self.columns)
+        )
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return documents.digest(self.content())
 
     def error(
         self, used: Sequence[int], chunks: ArrayLike, decoded: ArrayLike
@@ -78,7 +102,7 @@ class Model:
         if self.quantizer.has_gate:
             return f"{problem}, beyond the limit of 1e148"
         reach = f"{column.lowest:.6g} to {column.highest:.6g}"
-        return f"{problem}, beyond its reach of {reach}; the cosine basis has no such limit"
+        return f"{problem}, beyond its reach of {reach}; a new fit has no such limit"
 
     def content(self) -> documents.Document:
         """All that affects tokens."""
@@ -96,9 +120,12 @@ class Model:
             "rotations": [group.to_json() for group in self.rotations],
             "fps": self.fps,
             "atom_ids": _runs(self.codec.atom_ids),
+            "envelope": self.envelope,
+            "ancestors": self.ancestors,
         }
-        # What format 1 can hold stays in it, so that older releases read it.
-        if self.version.layout == "time" and self.fps is None and self.codec.atoms_come_first:
+        # A file of format 1 keeps its fingerprint.
+        plain = self.fps is None and self.codec.atoms_come_first
+        if (self.version.number, self.version.layout) == (2, "time") and plain:
             return VERSION_1.content({**available, "format_version": VERSION_1.number})
         return self.version.content(available)
 
@@ -108,10 +135,12 @@ class Model:
     @cached_property
     def _bytes(self) -> bytes:
         """One object, so that a pickle of many streams holds it once."""
-        content = self.content()
-        return documents.to_bytes(
-            {**content, "fingerprint": documents.digest(content), "checks": self.checks()}
-        )
+        document = {**self.content(), "fingerprint": self.fingerprint, "checks": self.checks()}
+        if self.envelope is not None:
+            document["envelope"] = self.envelope  # Formats 1 and 2 leave it out of the fingerprint.
+        if self.seen is not None:
+            document["episodes"] = self.seen.to_json()
+        return documents.to_bytes(document)
 
     @classmethod
     def load(cls, where: str | os.PathLike[str] | Location) -> Model:
@@ -122,9 +151,9 @@ class Model:
     def from_bytes(cls, data: bytes, source: object) -> Model:
         with documents.parsing(data, source, FORMAT, NUMBERS) as stored:
             if stored["format_version"] == VERSION_1.number:
-                stored.update(layout="time", rotations=[], fps=None, atom_ids=[])
-            version = LAYOUTS[stored["layout"]]
-            whole("the number of columns", len(stored["columns"]), 1, MAX_COLUMNS)
+                stored.update(format_version=2, layout="time", rotations=[], fps=None, atom_ids=[])
+            version = STORED[stored["format_version"], stored["layout"]]
+            whole("the number of columns", len(stored["columns"]), 1, MAX_MIXTURE_COLUMNS)
             whole("the number of merges", len(stored["merges"]), 0, _native.MAX_VOCABULARY)
             whole("the number of checks", len(stored["checks"]), 1, 4 * _CHECK_CHUNKS)
             horizon = whole("horizon", stored["horizon"], 1, _native.MAX_HORIZON)
@@ -136,23 +165,22 @@ class Model:
             quantizer = version.basis.quantizer(columns, horizon)
             for robot in unnamed:
                 quantizer.active_slots(robot)
+            (bins, zero), atom_ids = quantizer.slots, _ids(stored["atom_ids"])
+            envelope = stored["envelope"] if version.basis.marks_end else stored.get("envelope")
             model = cls(
                 version,
                 horizon,
                 columns,
                 ColumnNames(names, unnamed, bool(stored["one_layout"])),
-                CellCodec(
-                    *quantizer.slots,
-                    (),
-                    stored["lookahead"],
-                    stored["merges"],
-                    _ids(stored["atom_ids"]),
-                ),
+                CellCodec(bins, zero, (), stored["lookahead"], stored["merges"], atom_ids),
                 tuple(map(str, stored["state_columns"])),
                 _checked_rotations(stored["rotations"], columns),
                 checked_rate(stored["fps"]),
+                None if envelope is None else tuple((float(a), float(b)) for a, b in envelope),
+                tuple(map(str, stored.get("ancestors", ()))),
+                Seen.from_json(stored["episodes"]) if "episodes" in stored else None,
             )
-            if documents.digest(model.content()) != stored["fingerprint"]:
+            if model.fingerprint != stored["fingerprint"]:
                 raise ValueError("its content does not match its fingerprint")
             model.replay(stored["checks"], source)
             return model
@@ -172,7 +200,8 @@ class Model:
 
     def _check_chunks(self) -> list[list[list[float]]]:
         """Made-up motion, slow to fast. Real chunks would put a user's data in the file."""
-        shape = (_CHECK_CHUNKS, min(self.horizon, _CHECK_FRAMES), len(self.columns))
+        frames = min(self.horizon, _CHECK_FRAMES, -(-_CHECK_VALUES // len(self.columns)))
+        shape = (_CHECK_CHUNKS, frames, len(self.columns))
         noise = (mix(np.arange(np.prod(shape), dtype=np.uint64)) % np.uint64(9)).astype(
             np.int64
         ) - 4

@@ -13,7 +13,7 @@ from motionpiece.errors import MotionPieceError
 
 
 class Padded(NamedTuple):
-    """`Tokenizer.decode` takes this whole. Without the mask, padding would be read as tokens."""
+    """`Tokenizer.decode` takes this whole. It needs the mask only in formats 1 and 2."""
 
     ids: NDArray[np.int64]
     mask: NDArray[np.bool_]
@@ -22,7 +22,10 @@ class Padded(NamedTuple):
 def pad_rows(
     rows: Iterable[Iterable[int]], max_tokens: int | None = None, pad_id: int = 0
 ) -> Padded:
-    """(B, max_tokens) ids and a mask that is True on tokens. A longer row raises: none is cut."""
+    """(B, max_tokens) ids and a mask that is True on tokens. A longer row raises: none is cut.
+
+    Id 0 is no token, except in formats 1 and 2.
+    """
     tokens, offsets = flatten_rows(rows)
     lengths = np.diff(offsets)
     longest = int(lengths.max(initial=0))

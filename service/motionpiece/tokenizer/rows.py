@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.cells.arguments import flatten_rows
-from motionpiece.errors import MotionPieceError, MotionPieceWarning
+from motionpiece.errors import MotionPieceError
 from motionpiece.tokenizer.padding import Padded, unpad_rows
 
 
@@ -20,23 +20,34 @@ class Rows(NamedTuple):
     tokens: NDArray[np.int64]
     offsets: NDArray[np.int64]
     batch: tuple[int, ...]  # the shape in which the rows were given; () for one row alone
-    unended: NDArray[np.bool_]  # by row: does it lack the end token that it should have?
+    unended: NDArray[np.bool_] | None  # by row: does it lack the end token that was added?
 
 
-def read_rows(rows: Any, repair: bool, end_token: int | None) -> Rows:
-    """With an `end_token`, a row stops at the first one."""
+def read_rows(rows: Any, repair: bool, ends: bool, added_end: int | None) -> Rows:
+    """`ends` says that rows have an end token of their own, which the decoder looks for.
+
+    A row of format 1 or 2 may have been given an `added_end`. It then stops at the first one.
+    """
+    if type(rows) is list and rows and type(rows[0]) is list and added_end is None:
+        with suppress(MotionPieceError):
+            return Rows(*flatten_rows(rows), (len(rows),), None)
     if not isinstance(rows, Iterable):
         raise MotionPieceError(f"rows must be lists of integer ids, not {rows!r:.60}")
     if isinstance(rows, Padded):
         rows = unpad_rows(*rows)
     rectangular = getattr(rows, "ndim", 0) == 2
     rows = rows.tolist() if hasattr(rows, "tolist") else list(rows)
-    if rectangular and end_token is None and len(rows) > 1 and [0] in [row[-1:] for row in rows]:
-        message = (
-            "a row of this array ends in 0, which is a real token; if it is padding, pass what "
-            "pad_rows returned, or unpad_rows(ids, mask)"
+    if (
+        rectangular
+        and not ends
+        and added_end is None
+        and len(rows) > 1
+        and [0] in [row[-1:] for row in rows]
+    ):
+        raise MotionPieceError(
+            "a row of this array ends in 0, which may be padding or, in formats 1 and 2, a token; "
+            "pass what pad_rows returned, or lists of ids"
         )
-        warnings.warn(message, MotionPieceWarning, stacklevel=3)
     single = repair  # an empty list is then a policy that said nothing
     if rows:
         single = isinstance(rows[0], Integral) or getattr(rows[0], "ndim", 1) == 0
@@ -46,15 +57,15 @@ def read_rows(rows: Any, repair: bool, end_token: int | None) -> Rows:
     except MotionPieceError:
         rows, batch = _unnested(rows)
         tokens, offsets = flatten_rows(rows)
-    if end_token is None:
-        return Rows(tokens, offsets, batch, np.zeros(len(offsets) - 1, bool))
+    if added_end is None:
+        return Rows(tokens, offsets, batch, None)
 
-    ends = np.append(np.flatnonzero(tokens == end_token), len(tokens))
-    stops = np.minimum(ends[np.searchsorted(ends, offsets[:-1])], offsets[1:])
+    found = np.append(np.flatnonzero(tokens == added_end), len(tokens))
+    stops = np.minimum(found[np.searchsorted(found, offsets[:-1])], offsets[1:])
     unended = stops == offsets[1:]
     if unended.any() and not repair:
         raise MotionPieceError(
-            f"row {unended.argmax()} lacks the end token {end_token}: it was cut off, or its ids "
+            f"row {unended.argmax()} lacks the end token {added_end}: it was cut off, or its ids "
             "are shifted"
         )
     kept = np.arange(len(tokens)) < np.repeat(stops, np.diff(offsets))

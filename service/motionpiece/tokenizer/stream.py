@@ -25,7 +25,7 @@ class Rules(NamedTuple):
     ordered: bool
     least_closed: int
     gate: int
-    far_horizon: int
+    ends: bool  # whether a row has an end token
 
 
 class Stream:
@@ -53,7 +53,11 @@ class Stream:
 
     @property
     def complete(self) -> bool:
-        """May the chunk end here?"""
+        """Whether the tokens so far are a whole row.
+
+        That is so once the end token is pushed, and nothing may follow it. A row of format 1 or 2
+        has no end token, and may go on.
+        """
         return self._native.complete
 
     @property
@@ -63,14 +67,17 @@ class Stream:
     def frames(self) -> NDArray[np.float64]:
         """(n, D): the leading frames that no further token can change.
 
-        Only the time basis settles frames early. With the cosine basis n is 0.
+        Only the time basis settles frames early. With the cosine basis n is 0 until the end.
         """
         settled = self._model.version.basis.settled_frames(self._native.settled_frames)
-        return self._decoded(strict=False)[:settled]
+        ended = self.complete and self._model.end_token is not None
+        return self._decoded(ended=ended)[: None if ended else settled]
 
     def finish(self) -> NDArray[np.float64]:
-        """(H, D): the chunk, if it ends here. Raises a ValueError unless `complete`."""
-        return self._decoded(strict=True)
+        """(H, D): the chunk, within the envelope. Raises a ValueError unless `complete`."""
+        if not self.complete:
+            raise MotionPieceError(f"these {len(self.tokens)} tokens are not yet a whole row")
+        return self._decoded(ended=True)
 
     def rules(self) -> Rules:
         """For a mask that is computed elsewhere, as `adapters.ArrayMask` is."""
@@ -91,8 +98,8 @@ class Stream:
         given = list(self._used), self._max_tokens, self._limits
         return _unpickle, (self._model.to_bytes(), *given, self.tokens)
 
-    def _decoded(self, strict: bool) -> NDArray[np.float64]:
-        cut_off = None if strict else np.ones(1, bool)
+    def _decoded(self, ended: bool) -> NDArray[np.float64]:
+        cut_off = np.array([not ended])
         chunks, _ = self._model.native.decode(*flatten_rows([self.tokens]), self._used, cut_off, 1)
         if self._limits is not None:
             columns = [self._model.columns[index] for index in self._used]

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from motionpiece import _native, documents
+from motionpiece import _native
 from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import flatten_rows, id_array, thread_count, whole
 from motionpiece.errors import MotionPieceError, OutOfReachError
-from motionpiece.fit.options import DEFAULT_HORIZON, FitRequest
+from motionpiece.fit.options import FitRequest
 from motionpiece.fit.pretrained import pretrained_model
 from motionpiece.quantize import rules
 from motionpiece.quantize.arrays import Floats, float_array
@@ -22,6 +22,7 @@ from motionpiece.quantize.chunks import Recording, Windowing
 from motionpiece.quantize.column import Column
 from motionpiece.quantize.rotations import RotationGroup, in_use
 from motionpiece.storage import Location
+from motionpiece.tokenizer import envelope as envelopes
 from motionpiece.tokenizer import hub
 from motionpiece.tokenizer.display import as_html, plot_curves
 from motionpiece.tokenizer.explaining import Explanation, explain
@@ -30,9 +31,10 @@ from motionpiece.tokenizer.joining import joined
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.model import Model
 from motionpiece.tokenizer.relative import with_states
-from motionpiece.tokenizer.repair import RowStatus, cut_flags, repair_chunks
+from motionpiece.tokenizer.repair import RowStatus, cut_flags, repair_chunks, whole_rows
 from motionpiece.tokenizer.robots import Robot
 from motionpiece.tokenizer.rows import by_row, nested, read_rows
+from motionpiece.tokenizer.seen import episode_hash
 from motionpiece.tokenizer.signals import curves_of
 from motionpiece.tokenizer.stream import Stream
 
@@ -43,13 +45,6 @@ Actions = NDArray[np.float64]
 Columns = Sequence[str] | Sequence[int] | None
 """The columns in use, by name or position and in the order of the caller's arrays; None for all."""
 Where = str | os.PathLike[str] | Location
-
-
-class _Default(int):
-    """Tells a number that was left out from the same number given."""
-
-
-_USUAL_HORIZON, _USUAL_SHARDS = _Default(DEFAULT_HORIZON), _Default(1)
 
 
 class Tokenizer:
@@ -67,7 +62,7 @@ class Tokenizer:
     def fit(
         cls,
         episodes: Iterable[ArrayLike] | Where | Any,
-        horizon: int = _USUAL_HORIZON,
+        horizon: int | None = None,
         tolerance: rules.ToleranceOption = rules.DEFAULT_TOLERANCE,
         vocab_size: int = 2048,
         stride: int = 1,
@@ -78,7 +73,7 @@ class Tokenizer:
         max_tokens: int | None = None,
         states: Iterable[ArrayLike] | None = None,
         absolute: rules.PatternsOption = (),
-        shards: int = _USUAL_SHARDS,
+        shards: int | None = None,
         threads: int = 1,
         basis: str | None = None,
         rotations: rules.RotationsOption = (),
@@ -105,9 +100,9 @@ class Tokenizer:
             states: one (T, D) array per episode. Chunks are then relative to the state on their
                 first frame, apart from the columns that `absolute` or `delta` name.
             shards, threads: how the work is split. They never change the result.
-            basis: "cosine" says the whole motion first and its detail later, which trains better
-                policies. "time" goes frame by frame, so a stream settles its first frames early.
-                The default is "time", unless `rotations` or `vocabulary` ask for the other.
+            basis: "cosine", the default, says the whole motion first and its detail later, which
+                trains better policies. "time" goes frame by frame, so a stream settles its first
+                frames early.
             rotations: a `Rotation` for each group of columns that holds one. If `delta` names its
                 columns it is a turn on each frame.
             vocabulary: "universal" for the pretrained merges, so that only statistics are taken
@@ -123,7 +118,7 @@ class Tokenizer:
         from motionpiece.notebook.fitting import fit_on
 
         request = FitRequest(
-            None if horizon is _USUAL_HORIZON else horizon,
+            horizon,
             tolerance,
             vocab_size,
             stride,
@@ -136,7 +131,7 @@ class Tokenizer:
             vocabulary._model if isinstance(vocabulary, Tokenizer) else vocabulary,
             fps,
         )
-        count = None if shards is _USUAL_SHARDS else whole("shards", shards, 1)
+        count = None if shards is None else whole("shards", shards, 1)
         given = {"columns": columns, "states": states, "weights": weights}
         return cls(fit_on(episodes, request, count, thread_count(threads), options, **given))
 
@@ -148,14 +143,38 @@ class Tokenizer:
         tolerance: rules.ToleranceOption = 0.04,
         *,
         delta: rules.PatternsOption = (),
-        vocabulary: str = "universal-1",
+        vocabulary: str = "universal",
+        envelope: envelopes.EnvelopeOption | None = None,
     ) -> Tokenizer:
         """For chunks that are normalized to about -1 to 1, of any robot, with nothing to fit.
 
-        Values further out only take more tokens. `tolerance` and `delta` are as for `fit`.
+        Args:
+            tolerance, delta: as for `fit`.
+            vocabulary: "universal" is the newest. A name such as "universal-1" never changes.
+            envelope: (low, high), as for `with_envelope`. It is -3 to 3 by default, which has room
+                for actions that were normalized by their mean and deviation.
         """
         request = FitRequest(horizon, tolerance, delta=delta, vocabulary=vocabulary)
-        return cls(pretrained_model(request, action_dim))
+        tokenizer = cls(pretrained_model(request, action_dim))
+        if envelope is None:
+            return tokenizer
+        if not isinstance(envelope, (Sequence, np.ndarray)) or len(envelope) != 2:
+            raise MotionPieceError(f"envelope must be (low, high), not {envelope!r:.40}")
+        return tokenizer.with_envelope(*envelope)
+
+    def with_envelope(self, low: Any = None, high: Any = None) -> Tokenizer:
+        """Returns a tokenizer with the same ids and another envelope.
+
+        Each end is a number, one number for each column, or {pattern: number}; the rest stay as
+        they are. An angle's envelope is the arc upwards from `low`. A rotation keeps its own.
+        """
+        model = self._model
+        spans = envelopes.changed(model.columns, model.spans, low, high)
+        if spans == model.envelope:
+            return self
+        wider = all(a <= c and d <= b for (a, b), (c, d) in zip(spans, model.spans, strict=True))
+        ancestors = (*model.ancestors, model.fingerprint) if wider and self.end_token else ()
+        return type(self)(dataclasses.replace(model, envelope=spans, ancestors=ancestors))
 
     @property
     def horizon(self) -> int:
@@ -181,6 +200,20 @@ class Tokenizer:
     def tolerance(self) -> Actions:
         """(D,), in the data's units."""
         return np.array([column.tolerance for column in self._model.columns])
+
+    @property
+    def envelope(self) -> Actions:
+        """(2, D): the lowest and highest numbers that a policy's rows can decode to.
+
+        They are the extremes of the training data and 1% more. For a rotation, and for an angle
+        that crosses its seam, the envelope is tighter than bounds on each number can say.
+        """
+        return envelopes.in_own_units(self.columns, self._model.spans)
+
+    @property
+    def end_token(self) -> int | None:
+        """The id that ends every row, or None in formats 1 and 2."""
+        return self._model.end_token
 
     @property
     def column_names(self) -> tuple[str, ...]:
@@ -209,18 +242,18 @@ class Tokenizer:
 
     @property
     def codec(self) -> CellCodec:
-        """The lossless layer. Each column has `slot_count` slots of its own, in order."""
+        """The lossless layer. After the markers' slot, each column has `slot_count` of its own."""
         return self._model.codec
 
     @property
     def tiers(self) -> int:
-        """A horizon at which `codec.decode` takes any row. In the time basis, the chunk's own."""
+        """A horizon at which `codec.decode` takes any row without a seal."""
         return self._model.quantizer.far_frames(self._all)
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         """A hash of all that affects tokens."""
-        return documents.digest(self._model.content())
+        return self._model.fingerprint
 
     def parts(self, token: int) -> tuple[int, ...]:
         """The two lower ids that a token joins, or none if it is a single atom.
@@ -228,6 +261,24 @@ class Tokenizer:
         After a vocabulary has grown, a model can start each new embedding from those of its parts.
         """
         return self.codec.parts(token)
+
+    def within_envelope(self, chunks: ArrayLike, *, columns: Columns = None) -> NDArray[np.bool_]:
+        """Says of each (..., H, D) chunk whether a policy can write it, to within tolerance."""
+        array = float_array(chunks, "chunks")
+        native = self._model.native
+        flags = self._encode(lambda *given: native.within_envelope(*given[:2]), array, columns, 1)
+        return np.reshape(flags, array.shape[:-2])
+
+    def has_seen(self, episode: ArrayLike, *, columns: Columns = None) -> bool | None:
+        """Says whether the fit saw this (T, D) episode, or returns None if the file cannot tell.
+
+        The file has a hash of each episode's values. Of a large corpus it keeps 16,384.
+        """
+        actions, used = float_array(episode, "episode"), tuple(self._used(columns))
+        if actions.shape[1:] != (len(used),):
+            raise MotionPieceError(f"episode must have shape (T, {len(used)}), not {actions.shape}")
+        seen = self._model.seen
+        return None if seen is None else seen.holds(episode_hash(actions, used))
 
     def to_relative(
         self, chunks: ArrayLike, states: ArrayLike, *, columns: Columns = None
@@ -260,11 +311,11 @@ class Tokenizer:
 
         Actions are float32 or float64, in the units of the training data. A chunk of fewer than H
         frames holds still after its last, as at the end of an episode; see `decode(frames=)`.
-        With `end`, each row ends in one more id, `vocab_size`, for `decode(end=True)` to check.
+        Each row ends in `end_token`. Formats 1 and 2 have none, and `end` then adds `vocab_size`.
         """
         array = float_array(chunks, "chunks")
         rows: list[Any] = self._encode(self._model.native.encode, array, columns, threads)
-        for row in rows if end else ():
+        for row in rows if end and self.end_token is None else ():
             row.append(self.vocab_size)
         if array.ndim > 3:
             return nested(rows, array.shape[:-2])
@@ -326,40 +377,43 @@ class Tokenizer:
     ) -> Actions | tuple[Actions, list[RowStatus]]:
         """A list of ids to float64 (H, D) actions, or lists of such rows to (..., H, D).
 
-        An empty list is no rows or, with `repair`, one empty row. `rows` may also be all that
-        `pad_rows` returned.
+        Ids after a row's end token are ignored. An empty list is no rows or, with `repair`, one
+        empty row. `rows` may also be all that `pad_rows` returned.
 
         Args:
             repair: take any integers. A row is read up to its first illegal token. Its chunk is
-                then coarser or, in the time basis, holds the last settled frame. Otherwise such a
-                row raises a ValueError.
-            cut_off: with `repair`, one flag or one per row: generation was stopped, so repair it
-                even if it is legal.
+                then coarser or, in the time basis, holds the last settled frame. If too little is
+                left and there is no `fallback`, it raises a RepairError. Without `repair`, any
+                illegal or cut-off row raises a ValueError.
+            cut_off: with `repair` in formats 1 and 2, whose rows have no end token: one flag or
+                one per row, which says that generation was stopped.
             fallback: with `repair`, the (D,) or (..., D) pose to hold if a row says too little.
             limits: bounds on position and on change per frame, applied last.
-            end: rows stop at the end token of `encode(end=True)`. One without it raises or, with
-                `repair`, counts as cut off.
+            end: in formats 1 and 2, rows were written by `encode(end=True)`.
             frames: return only so many leading frames, as for a chunk that was that short.
-            return_status: also return a flat list with a RowStatus for each row.
+            return_status: also return a flat list with a RowStatus for each row. In place of a
+                RepairError, a row that places the robot only roughly then has `held="rough"`.
         """
-        if not repair and (fallback is not None or np.any(cut_off)):
+        if not repair and (fallback is not None or (cut_off is not False and np.any(cut_off))):
             raise MotionPieceError("cut_off and fallback need repair=True")
-        tokens, offsets, batch, unended = read_rows(rows, repair, self.vocab_size if end else None)
-        used, lengths = self._read_as(columns), np.diff(offsets)
-        specs = [self.columns[index] for index in used]
-
+        model, used, ends = self._model, self._read_as(columns), self.end_token is not None
+        added_end = self.vocab_size if end and not ends else None
+        tokens, offsets, batch, unended = read_rows(rows, repair, ends, added_end)
+        if batch == (0,) and not (ends or end) and self.stream(columns=columns).complete:
+            offsets, batch = np.zeros(2, np.int64), ()  # Deltas at rest have no token in format 1.
         if len(batch) > 1:
             cut_off, fallback = by_row(cut_off, batch), by_row(fallback, batch)
-        cut = cut_flags(cut_off, len(lengths)) | unended if repair else None
-        native = self._model.native
-        chunks, outcomes = native.decode(tokens, offsets, used, cut, thread_count(threads))
+        cut = cut_flags(cut_off, len(offsets) - 1) if repair else None
+        if cut is not None and unended is not None:
+            cut |= unended
+        chunks, reports = model.native.decode(tokens, offsets, used, cut, thread_count(threads))
         statuses = []
-        if cut is not None:
-            statuses = repair_chunks(self._model, used, chunks, outcomes, lengths, cut, fallback)
+        if repair:
+            statuses = repair_chunks(model, used, chunks, reports, offsets, fallback, return_status)
         elif return_status:
-            statuses = [RowStatus(n, 0, self.horizon, "nothing", "") for n in lengths.tolist()]
+            statuses = whole_rows(model, used, tokens, offsets)
         if limits is not None:
-            limits.apply(specs, chunks, in_use(self.rotations, used))
+            limits.apply([self.columns[n] for n in used], chunks, in_use(self.rotations, used))
         if frames is not None:
             chunks = chunks[:, : whole("frames", frames, 1, self.horizon)]
         actions: Actions = chunks.reshape(batch + chunks.shape[1:])
@@ -443,23 +497,27 @@ class Tokenizer:
         decoded = self.decode([ids], columns=columns, frames=len(array))[0]
         return plot_curves(curves_of(self, self._used(columns), array, decoded), len(ids))
 
-    def save(self, path: Where) -> None:
-        """Writes one JSON file, whole or not at all, to a path or a `pyarrow.fs` URI."""
-        Location.of(path).write_bytes(self._model.to_bytes())
+    def save(self, path: Where, *, overwrite: bool = False) -> None:
+        """Writes one JSON file, whole or not at all, to a path or a `pyarrow.fs` URI.
+
+        It replaces a file that holds anything but this tokenizer only with `overwrite`.
+        """
+        hub.save(self._model, Location.of(path), overwrite)
 
     @classmethod
     def load(cls, path: Where) -> Tokenizer:
         """Reads what `save` or `motionpiece fit` wrote, from a path or a URI."""
         return cls(Model.load(path))
 
-    def save_pretrained(self, folder: Where) -> None:
+    def save_pretrained(self, folder: Where, *, overwrite: bool = False) -> None:
         """Writes `motionpiece_tokenizer.json` into a folder, which may hold a model too."""
-        self.save(Location.of(folder) / hub.FILE)
+        self.save(Location.of(folder) / hub.FILE, overwrite=overwrite)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> str:
-        """Uploads to a model repository, made if need be, and returns the commit's URL.
+        """Uploads to a model repository, and returns the commit's URL.
 
-        The options are `private`, `token`, `revision` (a branch), `commit_message` and `create_pr`.
+        A new repository is private, unless `private=False`.
+        The other options are `token`, `revision` (a branch), `commit_message` and `create_pr`.
         """
         return hub.push(self._model, repo_id, **options)
 

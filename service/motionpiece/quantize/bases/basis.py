@@ -25,23 +25,20 @@ class Sample(Protocol):
         """Calls `count` on each shard. It must pickle, and return integers that can be summed."""
 
 
-class Reached(NamedTuple):
-    """How far the legal start of a row got."""
-
-    closed_tiers: int
-    begun: NDArray[np.bool_]  # by column: is what the first tier said so far worth keeping?
-
-
 class Salvage(NamedTuple):
     """What a row that did not end properly is still good for."""
 
     frames: int  # leading frames in which every column comes from the tokens
-    held: str  # how the chunk was completed, as `RowStatus.held` says; empty if from `resting`
+    held: str  # how the chunk was completed, as `RowStatus.held` says
 
 
 class Basis(Protocol):
     @property
     def name(self) -> str: ...
+
+    @property
+    def marks_end(self) -> bool:
+        """Whether its rows have the markers of format 3."""
 
     @property
     def lookahead(self) -> int:
@@ -58,14 +55,10 @@ class Basis(Protocol):
     def settled_frames(self, closed_tiers: int) -> int:
         """How many leading frames no further token can change."""
 
-    def salvage(
-        self,
-        columns: Sequence[Column],
-        chunk: NDArray[np.float64],
-        reached: Reached,
-        resting: NDArray[np.float64],
-    ) -> Salvage:
-        """Makes a safe chunk, in place, of what the legal start of a row decoded to.
+    def tiers_to_start(self, horizon: int) -> int:
+        """How many tiers a row must close before its first frame can be trusted."""
 
-        `resting` is the pose to take where the tokens say nothing.
-        """
+    def salvage(
+        self, columns: Sequence[Column], chunk: NDArray[np.float64], closed_tiers: int
+    ) -> Salvage:
+        """Makes a safe chunk, in place, of what the legal start of a row decoded to."""

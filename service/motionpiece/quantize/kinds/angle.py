@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +33,18 @@ class Angle(Kind):
 
     def wrapped(self, positions: Floats) -> Floats:
         return self.wrap_from + (positions - self.wrap_from) % self.period
+
+    def near(self, values: Floats, centre: float) -> Floats:
+        turns = np.round((values.astype(float) - centre) / self.period)
+        return np.asarray(values - self.period * turns)
+
+    def decoded_span(self, low: float, high: float, tolerance: float) -> tuple[float, float]:
+        """An arc across the seam has numbers at both ends of the turn."""
+        shift = self.period * math.floor((low - self.wrap_from) / self.period)
+        end = self.wrap_from + self.period
+        if high - shift >= end or self.period - (high - low) < 4 * tolerance:
+            return self.wrap_from, end
+        return low - shift, high - shift
 
     def fitted(self, found: ColumnStatistics, reach: Reach) -> tuple[Kind, Reach]:
         """The seam is at 0 if the data never goes below that, and otherwise half a turn away."""

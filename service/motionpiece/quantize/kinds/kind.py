@@ -77,6 +77,14 @@ class Kind:
         """The same positions, within the column's own range."""
         return positions
 
+    def near(self, values: Floats, centre: float) -> Floats:
+        """The values that mean the same and lie nearest to `centre`."""
+        return values
+
+    def decoded_span(self, low: float, high: float, tolerance: float) -> tuple[float, float]:
+        """Bounds on the numbers that the column decodes to within this span of the envelope."""
+        return low, high
+
     def fitted(self, found: ColumnStatistics, reach: Reach) -> tuple[Kind, Reach]:
         """The kind and its reach, completed from the training data."""
         return self, reach

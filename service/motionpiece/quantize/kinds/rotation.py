@@ -32,6 +32,9 @@ class RotationPart(Kind):
     def no_motion(self) -> float:
         return self.identity
 
+    def decoded_span(self, low: float, high: float, tolerance: float) -> tuple[float, float]:
+        return -self.largest, self.largest
+
     def decoded_range(self, reach: Reach, tolerance: float) -> tuple[float, float]:
         return -self.largest, self.largest
 

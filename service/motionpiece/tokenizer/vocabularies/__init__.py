@@ -9,17 +9,19 @@ import functools
 from collections.abc import Sequence
 from importlib import resources
 
-from motionpiece import documents
+from motionpiece import _native, documents
 from motionpiece.cells import CellCodec
 from motionpiece.quantize.column import Outline
 from motionpiece.quantize.kinds import Position
-from motionpiece.tokenizer.formats.version_2 import FOLDED, FOLDED_BASIS
+from motionpiece.tokenizer.formats import version_2, version_3
+from motionpiece.tokenizer.formats.version_2 import FOLDED_BASIS
 from motionpiece.tokenizer.model import Model
 from motionpiece.tokenizer.robots import ColumnNames, Robot
 
 FORMAT, VERSION = "motionpiece_vocabulary", 1
 FILES = {"universal": "universal-1.json", "universal-1": "universal-1.json"}
-"""By the name that users give. A better vocabulary would get a new name and leave these."""
+VERSIONS = {"universal": version_3.FOLDED, "universal-1": version_2.FOLDED}
+"""By the name that users give. A name with a number always gives the same ids."""
 
 _CHECK_HORIZON, _CHECK_ROBOT = 16, Robot.unnamed(5)
 
@@ -30,7 +32,20 @@ def load_vocabulary(name: str) -> CellCodec:
     with documents.parsing(file.read_bytes(), file, FORMAT, [VERSION]) as stored:
         model = _check_model(stored["merges"])
         model.replay(stored["checks"], file)
-        return model.codec
+    return _with_markers(model) if VERSIONS[name].basis.marks_end else model.codec
+
+
+def _with_markers(model: Model) -> CellCodec:
+    """The same merges in format 3's ids, less the last two, whose place the new markers take."""
+    codec, gate = model.codec, len(model.codec.atom_ids) - 2
+    added = _native.MARKERS - 1
+
+    def moved(token: int) -> int:
+        return token + added + (token < gate)
+
+    merges = [(moved(a), moved(b), offset) for a, b, offset in codec.temporal_merges[:-added]]
+    slots = version_3.FOLDED.basis.quantizer(model.columns, model.horizon).slots
+    return CellCodec(*slots, (), codec.lookahead, merges)
 
 
 def vocabulary_bytes(merges: Sequence[Sequence[int]]) -> bytes:
@@ -45,4 +60,4 @@ def _check_model(merges: Sequence[Sequence[int]]) -> Model:
     columns = tuple(FOLDED_BASIS.column(outline, _CHECK_HORIZON) for outline in outlines)
     bins, zero = FOLDED_BASIS.quantizer(columns, _CHECK_HORIZON).slots
     codec = CellCodec(bins, zero, (), FOLDED_BASIS.lookahead, merges)
-    return Model(FOLDED, _CHECK_HORIZON, columns, ColumnNames.of([_CHECK_ROBOT]), codec)
+    return Model(version_2.FOLDED, _CHECK_HORIZON, columns, ColumnNames.of([_CHECK_ROBOT]), codec)

@@ -81,5 +81,7 @@ class CosineColumn(Column):
         )
 
 
-def native_quantizer(columns: Sequence[CosineColumn], horizon: int) -> _native.Quantizer:
-    return _native.CosineQuantizer([column.to_native() for column in columns], horizon)
+def native_quantizer(
+    columns: Sequence[CosineColumn], horizon: int, marks_end: bool = False
+) -> _native.Quantizer:
+    return _native.CosineQuantizer([column.to_native() for column in columns], horizon, marks_end)

@@ -52,8 +52,6 @@ def design_columns(
     room: alphabet.Room,
     sample: Sample,
 ) -> list[CosineColumn]:
-    if not room.taken_slots:
-        room = replace(room, taken_ids=1, taken_slots=1)  # by the gate
     slots = room.most_digits(len(outlines))
 
     def with_fewest_digits(outline: Outline, scheme: str) -> CosineColumn:

@@ -66,4 +66,4 @@ class FoldedBasis(CosineBasis):
 
     def quantizer(self, columns: Sequence[Column], horizon: int) -> _native.Quantizer:
         native = [cast(FoldedColumn, column).to_native() for column in columns]
-        return _native.FoldedQuantizer(native, horizon, self.lanes, self.bases)
+        return _native.FoldedQuantizer(native, horizon, self.lanes, self.bases, self.marks_end)

@@ -75,7 +75,7 @@ def _stored_kind(stored: dict[str, Any]) -> Kind:
 
 
 def native_quantizer(
-    constants: Constants, columns: Sequence[TimeColumn], horizon: int
+    constants: Constants, columns: Sequence[TimeColumn], horizon: int, marks_end: bool = False
 ) -> _native.Quantizer:
     weights = _native.SearchWeights(
         timing=constants.timing_bits,
@@ -84,4 +84,6 @@ def native_quantizer(
         correction=constants.correction_bits,
         error=constants.error_bits,
     )
-    return _native.TimeQuantizer([column.to_native() for column in columns], horizon, weights)
+    return _native.TimeQuantizer(
+        [column.to_native() for column in columns], horizon, weights, marks_end
+    )

@@ -1,0 +1,45 @@
+"""The record of which episodes a fit saw, so that an evaluation can leave them out."""
+
+from __future__ import annotations
+
+import base64
+import bisect
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from motionpiece.quantize.arrays import Floats, Used
+
+MOST_HASHES = 2**14
+
+
+def episode_hash(actions: Floats, used: Used) -> int:
+    """Hashes an episode's values, whatever their precision and the order of their columns."""
+    return zlib.crc32((np.ascontiguousarray(actions[:, np.argsort(used)], "<f8") + 0.0).data)
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The lowest hashes of the episodes, in order. Any grouping of them merges to the same."""
+
+    hashes: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, hashes: Iterable[int]) -> Seen:
+        return cls(tuple(sorted(set(hashes))[:MOST_HASHES]))
+
+    def holds(self, episode: int) -> bool | None:
+        """Returns None for a hash above all those of a record that is full."""
+        place = bisect.bisect_left(self.hashes, episode)
+        if place == MOST_HASHES:
+            return None
+        return self.hashes[place : place + 1] == (episode,)
+
+    def to_json(self) -> str:
+        return base64.b64encode(np.array(self.hashes, "<u4").tobytes()).decode()
+
+    @classmethod
+    def from_json(cls, stored: str) -> Seen:
+        return cls.of(np.frombuffer(base64.b64decode(stored, validate=True), "<u4").tolist())
