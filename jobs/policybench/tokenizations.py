@@ -39,13 +39,15 @@ class StreamMask:
     def __init__(self, tokenizer: Tokenizer, rows: int) -> None:
         first = tokenizer.stream()
         self._streams, self._size = [first.copy() for _ in range(rows)], tokenizer.vocab_size
+        self._end = tokenizer.end_token
 
     def allowed(self, rows: Array) -> Array:
         streams = [self._streams[row] for row in rows.tolist()]
         words = np.empty((len(streams), -(-self._size // 32)), np.int32)
         fill_masks(streams, words)
         flags = np.unpackbits(words.view(np.uint8), 1, self._size + 1, "little").view(bool)
-        flags[:, -1] = [stream.complete for stream in streams]
+        flags[:, -1] = flags[:, self._end]
+        flags[:, self._end] = False
         return flags
 
     def push(self, row: int, token: int) -> None:
@@ -68,14 +70,19 @@ class LengthMask:
 
 
 class Ours:
+    """The network has an id of its own for the end of a row, which stands for our end token."""
+
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer, self.vocab_size = tokenizer, tokenizer.vocab_size
 
     def encode(self, chunks: Array) -> list[list[int]]:
-        return self.tokenizer.encode(chunks)
+        return [row[:-1] for row in self.tokenizer.encode(chunks)]
 
     def decode(self, rows: Sequence[Sequence[int]]) -> Array:
-        return self.tokenizer.decode(rows, repair=True)
+        ended = [[*row, self.tokenizer.end_token] for row in rows]
+        # Only a row that ran into the network's longest can lack a column.
+        typical = [column.median for column in self.tokenizer.columns]
+        return self.tokenizer.decode(ended, repair=True, fallback=typical)
 
     def mask(self, rows: int) -> Mask:
         return StreamMask(self.tokenizer, rows)
