@@ -40,12 +40,14 @@ _MOST_EPISODES = 250
 
 
 def outcomes(
-    clean: Sequence[Recording], repeats: int, seed: int
+    clean: Sequence[Recording], repeats: int, alike: bool, seed: int
 ) -> Iterator[tuple[Fault | None, set[str]]]:
     """Yields each episode of each trial: its fault if it has one, and the kinds found in it."""
     random, waiting = np.random.default_rng(seed), list(FAULTS) * repeats
     waiting = [waiting[place] for place in random.permutation(len(waiting))]
     size = max(1, len(clean) // 5)
+    if alike:
+        waiting = [fault for fault in FAULTS for _ in range(size)]
     for start in range(0, len(waiting), size):
         episodes, planted = spoil(clean, waiting[start : start + size], random)
         with tempfile.TemporaryDirectory() as folder:
@@ -62,14 +64,15 @@ def _share(hits: Sequence[bool]) -> str:
 @click.argument("folder", type=click.Path(exists=True, path_type=Path))
 @click.option("--tuning", is_flag=True, help="Measure on the datasets that chose the thresholds.")
 @click.option("--repeats", default=4, show_default=True, help="Of each fault in each dataset.")
+@click.option("--alike", is_flag=True, help="Give the whole fifth the same kind and size of fault.")
 @click.option("--seed", default=0, show_default=True)
-def bench(folder: Path, tuning: bool, repeats: int, seed: int) -> None:
+def bench(folder: Path, tuning: bool, repeats: int, alike: bool, seed: int) -> None:
     warnings.simplefilter("ignore", motionpiece.MotionPieceWarning)
     found, named, untouched = defaultdict[Fault, list[bool]](list), list[bool](), list[bool]()
     print("| Dataset | Episodes | Planted: found | Untouched: flagged |\n|---|---|---|---|")
     for name in TUNING if tuning else REPORTED:
         clean = read_recordings(folder / name)[:_MOST_EPISODES]
-        seen = list(outcomes(clean, repeats, seed))
+        seen = list(outcomes(clean, repeats, alike, seed))
         for fault, kinds in seen:
             if fault:
                 found[fault].append(bool(kinds))

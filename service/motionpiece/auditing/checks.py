@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motionpiece.auditing.measures import CHUNK_FRAMES, measure
-from motionpiece.auditing.norms import FEWEST_EPISODES, Norms
+from motionpiece.auditing.norms import FEWEST_EPISODES, OFFSET, Norms
 from motionpiece.auditing.reading import Episode
 from motionpiece.auditing.results import Finding
 from motionpiece.datasets.selection import some
@@ -16,9 +16,9 @@ from motionpiece.evaluation.formatting import amount, counted
 from motionpiece.quantize.arrays import Floats
 
 _OTHER_UNITS = 3.0  # times the usual values, or that many times smaller
-_OFFSET = 3.0  # standard deviations
 _SWAP = 3.0  # how many times closer to the usual two columns must come by changing places
-_SHRUNK = 6.0  # times less motion than nearly all episodes have
+_ALIKE = 2.5  # Two factors that differ by less than this are taken for one.
+_SHRUNK = 5.0  # times less motion than nearly all episodes have
 CERTAIN = 10.0  # the score of what is no matter of degree
 _GLITCH_FRAMES = 3
 
@@ -152,7 +152,10 @@ class _Checks:
     def _one_unit(self) -> Iterator[_Fault]:
         size, motion = self._factors()
         ranges = np.maximum(self.own.sizes["range"], 1e-9)
-        shrunk = np.where(size < 1 / _OTHER_UNITS, self.norms.least_range / ranges / _SHRUNK, 0)
+        # Other units shrink a column's values and its noise as they do its motion. Disuse does not.
+        noise = self.own.sizes["roughness"] / np.maximum(self.norms.usual["roughness"], 1e-9)
+        scaled = (size < _ALIKE * motion) & (noise < _ALIKE * motion) & (noise > motion / _ALIKE)
+        shrunk = scaled * self.norms.least_range / ranges / _SHRUNK
         # A single wild value widens the range too, and is a glitch.
         bulk = (self.own.levels[4] - self.own.levels[2]) / self.norms.limits["range"]
         scores = np.maximum(shrunk * (self.norms.least_range > 0.05), bulk)
@@ -163,7 +166,7 @@ class _Checks:
 
     def _offset(self) -> Iterator[_Fault]:
         shifts = self.own.levels - self.norms.levels
-        scores = np.abs(np.median(shifts / self.norms.spreads, axis=0)) / _OFFSET
+        scores = np.abs(np.median(shifts / self.norms.spreads, axis=0)) / OFFSET
         if columns := self._over(scores):
             shift = np.median(shifts[:, columns[0]])
             side = f"{self._units(abs(shift), columns[0])} {'above' if shift > 0 else 'below'}"
@@ -212,7 +215,7 @@ class _Checks:
     def _glitches(self) -> Iterator[_Fault]:
         if columns := self._over(scores := self._scores("spike")):
             column, row = columns[0], int(self.own.rows["spike"][columns[0]])
-            size = self._units(self.own.sizes["spike"][column], column)
+            size = self._units(np.ptp(self.values[max(row - 2, 0) : row + 3, column]), column)
             reason = f"{self.names[column]} leaps by {size} to {self._value(row, column)} and back"
             yield _Fault("glitch", scores[column], columns, reason, (row, row))
 

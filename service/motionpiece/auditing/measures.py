@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -18,6 +19,8 @@ from motionpiece.tokenizer.tokenizer import Tokenizer
 CHUNK_FRAMES = 16
 _TOKEN_TOLERANCE, _TOKEN_COLUMNS = 0.005, 64
 _AT_REST = 0.03  # A column that stays this close to where it was has not started to move.
+_WIDEST_SPAN = 3  # times the span of three quarters of the episodes
+_UNREST = 2  # A leap counts by what it exceeds this many times the jolts around it.
 _FARTHEST = 1e6  # spans; it keeps squares finite
 
 
@@ -34,12 +37,15 @@ class Scale:
 
         A quarter of the episodes may lie anywhere without changing the result much.
         """
-        low = np.quantile(extremes[:, 0], 0.25, axis=0, method="higher")
-        high = np.quantile(extremes[:, 1], 0.75, axis=0, method="lower")
-        whole = np.ptp(extremes, axis=(0, 1))
-        return cls(
-            (low + high) / 2, np.where(high > low, high - low, np.where(whole > 0, whole, 1))
-        )
+        lows = np.quantile(extremes[:, 0], [0.25, 0.05], axis=0, method="higher")
+        highs = np.quantile(extremes[:, 1], [0.75, 0.95], axis=0, method="lower")
+        (usual, wide), whole = highs - lows, np.ptp(extremes, axis=(0, 1))
+        # A column that most episodes hardly use has its true span in the few that do.
+        middle, upper = np.quantile(np.ptp(extremes, axis=1), [0.5, 0.75], axis=0, method="lower")
+        variety = np.square(upper / np.maximum(middle, upper / 10 + 1e-300))
+        widest = _WIDEST_SPAN * usual * np.maximum(variety, 1)
+        span = np.where(usual > 0, np.minimum(wide, widest), whole)
+        return cls((lows[0] + highs[0]) / 2, np.where(span > 0, span, 1))
 
     def apply(self, actions: Floats) -> Floats:
         return np.clip((actions - self.centre) / self.span, -_FARTHEST, _FARTHEST)
@@ -68,12 +74,15 @@ def measure(values: Floats) -> Measures:
     at_end = (values == values.min(axis=0)) | (values == values.max(axis=0))
     # A hold counts only while the robot goes on, so that a pause is no frozen sensor.
     held = still & ~still.all(axis=1, keepdims=True)
-    jolts = np.abs(steps - _running_median(steps))
+    jolts = np.abs(steps - _running_median(steps, "reflect"))
+    unrest = _UNREST * _mean_around(jolts)
+    spikes = np.maximum(np.abs(values - _running_median(values, "edge")) - unrest, 0)
+    jolts = np.maximum(jolts - unrest, 0)
     under_way = (_rest(values) <= np.arange(len(values))) & (
         np.arange(len(values)) < len(values) - _rest(values[::-1])
     )
     peaks = {
-        "spike": _peak(np.abs(values - _running_median(values))),
+        "spike": _peak(spikes),
         "jolt": _peak(jolts),
         "shared jolt": _peak(np.sort(jolts, axis=1)[:, :-1][:, -3:].sum(axis=1, keepdims=True)),
         "hold": _longest_run(still, held & ~at_end),
@@ -91,10 +100,16 @@ def measure(values: Floats) -> Measures:
     return Measures(len(values), levels, sizes, {name: row for name, (_, row) in peaks.items()})
 
 
-def _running_median(values: Floats) -> Floats:
+def _running_median(values: Floats, ends: Any) -> Floats:
     """Returns the median of five frames around each. It follows a step and ignores a spike."""
-    windows = sliding_window_view(np.pad(values, ((2, 2), (0, 0)), "reflect"), 5, axis=0)
+    windows = sliding_window_view(np.pad(values, ((2, 2), (0, 0)), ends), 5, axis=0)
     return np.sort(windows, axis=-1)[..., 2]
+
+
+def _mean_around(sizes: Floats) -> Floats:
+    """Returns for each frame the mean of those that lie three to eight frames from it."""
+    sums = np.pad(sizes, ((9, 8), (0, 0)), "reflect").cumsum(axis=0)
+    return (sums[17:] - sums[:-17] - (sums[11:-6] - sums[6:-11])) / 12
 
 
 def _peak(sizes: Floats) -> tuple[Floats, Indices]:

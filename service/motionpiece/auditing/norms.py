@@ -18,7 +18,7 @@ FEWEST_EPISODES = 5
 class Fence(NamedTuple):
     """A trait is reported from `factor` times its upper quartile over the episodes, plus `margin`.
 
-    The factor grows, up to twice, where the episodes differ much among themselves.
+    That limit rises, up to three times, where many episodes come close to it.
     """
 
     factor: float
@@ -26,23 +26,24 @@ class Fence(NamedTuple):
 
 
 FENCES = {
-    "spike": Fence(2.5, 0.1),
-    "jolt": Fence(2.0, 0.08),
-    "shared jolt": Fence(2.0, 0.08),
+    "spike": Fence(2.0, 0.08),
+    "jolt": Fence(1.5, 0.08),
+    "shared jolt": Fence(1.5, 0.08),
     "range": Fence(2.0, 1.0),
-    "roughness": Fence(2.5, 0.005),
+    "roughness": Fence(2.5, 0.004),
     "tokens": Fence(1.5, 2.0),
 }
 FENCES_IN_FRAMES = {
-    "hold": Fence(2.0, 0.1),
-    "stall": Fence(2.0, 0.1),
-    "pinned": Fence(2.0, 0.15),
-    "idle start": Fence(1.5, 0.12),
-    "idle end": Fence(1.5, 0.12),
+    "hold": Fence(1.5, 0.1),
+    "stall": Fence(1.5, 0.1),
+    "pinned": Fence(1.5, 0.12),
+    "idle start": Fence(1.25, 0.15),
+    "idle end": Fence(1.25, 0.15),
 }
 _FEWEST_FRAMES = 4
 _LEAST_SPREAD = 0.04  # of a level, as a share of the span; a start pose can be all but exact
-_WIDEST_FENCE = 2.0
+_COMMON, _HEADROOM, _MOST_ALLOWANCE = 0.85, 2.0, 3.0
+OFFSET = 2.5  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -61,14 +62,24 @@ class Norms:
         for name, (factor, margin) in (FENCES | FENCES_IN_FRAMES).items():
             if name in FENCES_IN_FRAMES:
                 margin = max(margin * frames, _FEWEST_FRAMES)
-            sizes = [one.sizes[name] for one in sample]
+            sizes = np.array([one.sizes[name] for one in sample])
             usual[name], upper = np.quantile(sizes, [0.5, 0.75], axis=0, method="lower")
-            variety = np.minimum((upper + margin) / (usual[name] + margin), _WIDEST_FENCE)
-            limits[name] = variety * (factor * upper + margin)
+            limits[name] = factor * upper + margin
+            limits[name] *= _allowance(sizes / limits[name])
         levels = np.array([one.levels for one in sample])
         middle = np.median(levels, axis=0)
         # Three quarters of a normal distribution lie within 1.15 standard deviations.
         spreads = np.quantile(np.abs(levels - middle), 0.75, axis=0, method="lower") / 1.15
         ranges = [one.sizes["range"] for one in sample]
-        least = np.quantile(ranges, 0.25, axis=0, method="higher")
-        return cls(scale, len(sample), usual, limits, least, middle, spreads + _LEAST_SPREAD)
+        least, rarely = np.quantile(ranges, [0.25, 0.08], axis=0, method="higher")
+        # A gripper that switches has every reason to stay as it is in some episodes.
+        least = np.where(usual["jolt"] > usual["range"] / 2, rarely, least)
+        spreads += _LEAST_SPREAD
+        spreads *= _allowance(np.abs(np.median((levels - middle) / spreads, axis=1)) / OFFSET)
+        return cls(scale, len(sample), usual, limits, least, middle, spreads)
+
+
+def _allowance(scores: Floats) -> float:
+    """Returns how much to raise a limit that many episodes come close to, in any of its columns."""
+    common = np.quantile(scores.max(axis=1), _COMMON, method="lower")
+    return float(np.clip(_HEADROOM * common, 1, _MOST_ALLOWANCE))

@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from motionpiece.datasets import Dataset, Episodes, Segment
+from motionpiece.datasets.arrays import to_seconds
 from motionpiece.datasets.names import TIMESTAMP
 from motionpiece.quantize.arrays import Floats, Indices
 from motionpiece.quantize.recognition import find_rotations
 
+_LATE, _WAVERING = 2.5, 20  # in usual intervals, and in how much longer the long ones are
 _LARGEST = 1e100  # Sums of larger values could overflow.
 
 
@@ -63,16 +65,34 @@ def periods(dataset: Dataset) -> dict[int, float]:
     found = {}
     for place in range(len(dataset.columns)):
         for period in (2 * np.pi, 360.0):
-            if 0.9 * period < dataset.profile.largest_step[place] <= 1.001 * period:
+            profile = dataset.profile
+            if (
+                0.9 * period < profile.largest_step[place]
+                and profile.maximum[place] - profile.minimum[place] <= 1.001 * period
+            ):
                 found[place] = period
     return found
 
 
-def timed(dataset: Dataset) -> Dataset:
-    """Has timestamps tell of dropped frames too, where the frames are numbered without a gap."""
-    stamped = {scan.location for scan in dataset.scans if TIMESTAMP in scan.types}
-    files = (replace(one, timed=one.timed or one.location in stamped) for one in dataset.data_files)
-    return replace(dataset, data_files=tuple(files)) if dataset.estimated_fps else dataset
+def with_timestamps(dataset: Dataset) -> Dataset:
+    """Has the dataset read its timestamps too, if all of its files have them."""
+    types = {scan.types.get(TIMESTAMP) for scan in dataset.scans}
+    if len(types) > 1 or not dataset.estimated_fps:
+        return dataset
+    return replace(dataset, recipe=replace(dataset.recipe, kept=((TIMESTAMP, types.pop()),)))
+
+
+def _late_rows(seconds: Floats) -> Indices:
+    """Returns the rows that come too late. A clock that wavers is allowed more.
+
+    Reading cuts an episode only at a long gap. On a steady clock two lost frames show too.
+    """
+    with np.errstate(invalid="ignore"):
+        intervals = np.diff(seconds)
+    if len(elapsed := intervals[intervals > 0]) < 2:
+        return np.empty(0, np.int64)
+    usual, upper = np.quantile(elapsed, [0.5, 0.9], method="lower")
+    return 1 + np.flatnonzero(intervals > _LATE * usual + _WAVERING * (upper - usual))
 
 
 class Batch(NamedTuple):
@@ -86,14 +106,16 @@ class Batch(NamedTuple):
     def episodes(self) -> Iterator[Episode]:
         """Yields the good ones. The pieces that reading cuts at gaps are joined again."""
         read: Episodes = self.segment.read()
+        seconds = to_seconds(read.kept[TIMESTAMP]) if read.kept else None
         firsts = np.flatnonzero(np.diff(read.positions, prepend=-1)).tolist()
         for first, stop in pairwise([*firsts, len(read.positions)]):
             rows = slice(read.starts[first], read.starts[stop])
+            gaps = read.starts[first + 1 : stop] - rows.start
             yield Episode(
                 self.segment.dataset,
                 int(self.positions[read.positions[first]]),
                 int(read.episode_index[first]),
                 self.seams.closed(read.actions[rows]),
                 read.frame_index[rows],
-                read.starts[first + 1 : stop] - rows.start,
+                gaps if seconds is None else np.union1d(gaps, _late_rows(seconds[rows])),
             )

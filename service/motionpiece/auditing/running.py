@@ -16,7 +16,7 @@ from motionpiece.auditing.duplicates import Signature, find_copies, signature
 from motionpiece.auditing.measures import Measures, Scale, measure
 from motionpiece.auditing.norms import FEWEST_EPISODES, Norms
 from motionpiece.auditing.page import MOST_PLOTS, Audit, Plot, plot_of
-from motionpiece.auditing.reading import Batch, Episode, Seams, timed
+from motionpiece.auditing.reading import Batch, Episode, Seams, with_timestamps
 from motionpiece.auditing.results import DatasetAudit, Finding
 from motionpiece.datasets import Dataset, Selection, scan
 from motionpiece.datasets.segments import files_of
@@ -75,7 +75,7 @@ def audit(
                 raise DatasetError(
                     f"{dataset.name} holds a chunk in each row; audit the dataset of frames"
                 )
-        found = _Job(list(map(timed, datasets)), executor, observe).audit()
+        found = _Job(list(map(with_timestamps, datasets)), executor, observe).audit()
     if target is not None:
         target.write_bytes(found.page().encode())
     return found
