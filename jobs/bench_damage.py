@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import click
 import numpy as np
 from benchlib import peers
@@ -44,29 +42,12 @@ def describe(name: str, kind: str, noticed: list[bool], errors: Array) -> None:
     print(f"| {kind} | {name} | {np.mean(noticed):.0%} | {median:.0%} | {tail:.0%} |")
 
 
-def describe_end_token(tokenizer: Tokenizer, chunks: Array) -> None:
-    rng = np.random.default_rng(0)
-    faults: dict[str, Callable[[Array], Array]] = {
-        "The last token is missing": lambda row: row[:-1],
-        "Every id is one too low": lambda row: row - 1,
-        "One id is one too low": lambda row: row - (np.arange(len(row)) == rng.integers(len(row))),
-    }
-    for name, fault in faults.items():
-        shares = []
-        for end in (False, True):
-            rows = [fault(np.array(row)) for row in tokenizer.encode(chunks, end=end)]
-            _, statuses = tokenizer.decode(
-                rows, True, fallback=chunks[:, 0], end=end, return_status=True
-            )
-            shares.append(f"{np.mean([not status.ok for status in statuses]):.0%}")
-        print(f"| {name} | {tokenizer.basis} | {' | '.join(shares)} |")
-
-
 @click.command(help=__doc__)
 @click.argument("dataset", metavar="DATASET:HORIZON")
 def bench(dataset: str) -> None:
     split = load_split(dataset, stride=3)
-    tokenizers, chunks = [split.fit(basis) for basis in BASES], split.held
+    tokenizers = [split.fit(basis) for basis in BASES]
+    chunks = split.held[tokenizers[0].within_envelope(split.held)]  # which a policy can write
     fast = peers.Fast(split, peers.fast_scale(chunks, peers.largest, TOLERANCE))
     print("| One token | Decoder | Noticed | Median | 95th percentile |\n|---|---|--:|--:|--:|")
 
@@ -88,10 +69,6 @@ def bench(dataset: str) -> None:
         describe("FAST, zeros on failure", kind, noticed, np.array(zeros) - chunks)
         lenient = [fast.decode(row, lenient=True) for row in rows]
         describe("FAST, cut or padded", kind, noticed, np.array(lenient) - chunks)
-
-    print("\n| Fault | Basis | Noticed | With an end token |\n|---|---|--:|--:|")
-    for ours in tokenizers:
-        describe_end_token(ours, chunks)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def prefix_errors(tokenizer: Tokenizer, chunks: Array) -> str:
     rows, errors = tokenizer.encode(chunks), []
     for share in SHARES:
         prefixes = [row[: round(share * len(row))] for row in rows]
-        back = tokenizer.decode(prefixes, True, cut_off=share < 1, fallback=chunks[:, 0])
+        back = tokenizer.decode(prefixes, True, fallback=chunks[:, 0])
         errors.append(f"{peers.rms(back - chunks) / 2:.1%}")
     return " / ".join(errors)
 

@@ -75,7 +75,7 @@ def scalar_chunks(rng: Random, tokenizer: Tokenizer, count: int) -> Array:
     values = np.nextafter(values, values + rng.integers(-1, 2, values.shape))
     margin = min(column.step, (column.highest - column.lowest) / 4)  # for rounding to float32
     inside = np.clip(values, column.lowest + margin, column.highest - margin)
-    far = (rng.random((count, 1)) < 0.2) & (tokenizer.basis != "time")
+    far = rng.random((count, 1)) < 0.2
     return np.expand_dims(np.where(far, values, inside), 2)
 
 

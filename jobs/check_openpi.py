@@ -1,6 +1,6 @@
 """Runs openpi's own transforms and FAST tokenizer class against an export. Needs openpi installed.
 
-    python jobs/check_openpi.py DATASET [--episodes 0-9] [--horizon 32] [--aloha] [--basis cosine]
+    python jobs/check_openpi.py DATASET [--episodes 0-9] [--horizon 32] [--aloha] [--basis time]
 
 Chunks go through its normalization and tokenization, and the tokens that a perfect policy would
 generate go back. No model is built. With `--aloha` they also go through `adapt_to_pi` and are made

@@ -48,7 +48,7 @@ Envelope::Span Envelope::estimate(const Column& column, bool moves, bool is_sign
   // The reach gives the middle of the extremes, and their distance plus twenty ranges. So a guess
   // is needed of how many ranges apart they are, unless a usual percentage gives the range away.
   const double width = highest - lowest, middle = (lowest + highest) / 2;
-  const double widest_range = width / (2 * kRangesBeyond + 1), ranges_apart = moves ? 5 : 1.25;
+  const double widest_range = width / (2 * kRangesBeyond + 1), ranges_apart = moves ? 5 : 1.4;
   double half = width * ranges_apart / (2 * kRangesBeyond + ranges_apart) / 2;
   for (const double share : {0.005, 0.01, 0.02, 0.03, 0.04, 0.05}) {
     const double range = column.tolerance / share;

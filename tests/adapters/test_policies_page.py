@@ -10,7 +10,9 @@ from motionpiece.cli.export import export
 from tests.adapters.robot import statistics
 from tests.shared_data import ROOT
 
-PAGE = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("policies.md", "hosts.md"))
+PAGE = "".join(
+    (ROOT / "docs" / name).read_text("utf-8") for name in ("policies.md", "robot.md", "hosts.md")
+)
 
 
 def test_the_examples_run(transformers, tok, chunks, tmp_path, monkeypatch):
@@ -27,7 +29,7 @@ def test_the_examples_run(transformers, tok, chunks, tmp_path, monkeypatch):
     for example in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
         exec(example, names)
     assert names["cut_off"] == [False] * 32
-    np.testing.assert_array_equal(names["sent"], names["stream"].finish())
+    assert names["stream"].complete
     assert [status.held for status in names["statuses"]][::2] == ["nothing", "fallback"]
     assert len(names["tokens"]) == 32
 

@@ -19,7 +19,7 @@ def test_the_move_from_format_1_runs(call, here):
     for words in re.findall(r"^motionpiece (.*)", MIGRATING, re.MULTILINE):
         status, _, err = call(words + " --horizon 6 --vocab-size 300" * words.startswith("fit"))
         assert status == 0, err
-    assert (here / "encoded-cosine/_manifest.json").exists()
+    assert (here / "encoded-new/_manifest.json").exists()
 
 
 def test_the_reference_is_that_of_the_docstrings():
