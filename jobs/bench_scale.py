@@ -23,10 +23,10 @@ from matplotlib.figure import Figure
 from motionpiece import Tokenizer
 from motionpiece.cli import main
 from motionpiece.datasets import Segment, open_dataset, simulate
-from motionpiece.datasets.for_jobs import recording_of
 from motionpiece.execution import Executor, InProcess, ShardSpec, open_executor
 from motionpiece.fit.options import OPTIONS
-from motionpiece.pipeline import FitRequest, encode_datasets, fit_datasets
+from motionpiece.fitting import FitRequest, fit_datasets
+from motionpiece.pipeline import encode_datasets
 from motionpiece.storage import Location
 
 COLUMNS, HORIZON = 8, 15
@@ -114,7 +114,7 @@ def bare_seconds(tokenizer: Tokenizer, segment: Segment) -> float:
     """The time of the native loop alone, on the segment's chunks once they are in memory."""
     seconds = 0.0
     for _, _, chunks in tokenizer.windowing().blocks(
-        recording_of(segment.read(), tuple(range(COLUMNS)))
+        segment.read().recording(tuple(range(COLUMNS)))
     ):
         started = time.perf_counter()
         tokenizer.encode_flat(chunks)

@@ -25,9 +25,8 @@ from motionpiece.cli import main
 from motionpiece.datasets import Selection
 from motionpiece.execution import InProcess, ShardSpec
 from motionpiece.execution.executor import ToRepeat
-from motionpiece.fit.from_datasets import FitResult
 from motionpiece.fit.options import DEFAULT_BASIS
-from motionpiece.pipeline import FitRequest, fit_datasets
+from motionpiece.fitting import FitRequest, FitResult, fit_datasets
 
 _GAIN = 0.2
 

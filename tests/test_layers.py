@@ -6,31 +6,35 @@ from graphlib import TopologicalSorter
 from tests.shared_data import ROOT
 
 PACKAGE = ROOT / "service" / "motionpiece"
+# `tokenizer.tokenizer` is the public class. It can fit, so it comes after `fit`, which knows only
+# the core in the rest of its folder.
 ORDER = """errors progress _native stores storage shell documents cells quantize tokenizer sources
-datasets outputs loss execution fit pipeline probe evaluation auditing
-adapters notebook cli __main__"""
-FITS_ITSELF = PACKAGE / "tokenizer" / "tokenizer.py"  # `Tokenizer.fit` calls on a later stage
+datasets outputs loss execution fit tokenizer.tokenizer tokenizer.comparison fitting inspecting
+pipeline probe evaluation auditing adapters notebook cli __main__"""
 HOMES = {"ray": "execution", "cupy": "loss"}
 
 
 def imports(file):
     for node in ast.walk(ast.parse(file.read_bytes())):
-        if file == FITS_ITSELF and getattr(node, "module", "") == "motionpiece.notebook.fitting":
-            continue  # imported when `fit` is called
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         if isinstance(node, ast.ImportFrom):
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
 
 
+def rank(parts):
+    stages = ORDER.split()
+    return next((stages.index(s) for s in (".".join(parts[:2]), parts[0]) if s in stages), 0)
+
+
 def test_each_stage_imports_only_earlier_ones():
-    rank = {stage: place for place, stage in enumerate(ORDER.split())}
     for file in sorted({*PACKAGE.rglob("*.py")} - {PACKAGE / "__init__.py"}):
-        stage = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        own = file.relative_to(PACKAGE).with_suffix("").parts
+        assert own[0] in ORDER.split()
         for top, *rest in imports(file):
-            assert HOMES.get(top, stage) == stage, f"{file} imports {top}"
-            if top == "motionpiece" and rest and (file, rest[0]) != (FITS_ITSELF, "fit"):
-                assert rank.get(rest[0], 0) <= rank[stage], f"{file} imports {rest[0]}"
+            assert HOMES.get(top, own[0]) == own[0], f"{file} imports {top}"
+            if top == "motionpiece" and rest:
+                assert rank(rest) <= rank(own), f"{file} imports {'.'.join(rest)}"
 
 
 def test_no_module_imports_itself_through_others():

@@ -16,10 +16,12 @@ from motionpiece.tokenizer.tokenizer import Tokenizer
 # The jobs on datasets need pyarrow and more, so each is imported when it is first asked for.
 _JOBS = {
     "audit": "auditing.running",
+    "inspect": "inspecting",
 }
 
 if TYPE_CHECKING:
     from motionpiece.auditing.running import audit
+    from motionpiece.inspecting import inspect
 else:
 
     def __getattr__(name):
@@ -43,6 +45,7 @@ __all__ = [
     "audit",
     "evaluate",
     "fill_masks",
+    "inspect",
     "pad_rows",
     "unpad_rows",
 ]

@@ -6,6 +6,7 @@ import codecs
 import re
 import shlex
 import sys
+from collections.abc import Iterable
 from dataclasses import replace
 
 from motionpiece.storage import Location
@@ -52,3 +53,10 @@ def _terminal_is_utf8() -> bool:
 def flag_for(flag: str, dataset: str, value: object) -> str:
     """Returns a `DATASET=VALUE` flag for a message, ready to be pasted into a shell."""
     return join(flag, f"{dataset}={value}")
+
+
+def some(items: Iterable[object], limit: int = 3) -> str:
+    """Returns the first few items and a count of the rest, for a one-line message."""
+    shown = [str(item) for item in items]
+    rest = f" and {len(shown) - limit:,} more" if len(shown) > limit else ""
+    return ", ".join(shown[:limit]) + rest

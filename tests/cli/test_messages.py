@@ -14,7 +14,7 @@ from motionpiece import Tokenizer, shell
 from motionpiece.cli import main
 from motionpiece.execution import InProcess
 from motionpiece.fit.checkpoint import Checkpoint
-from motionpiece.pipeline import FitRequest, fit_datasets
+from motionpiece.fitting import FitRequest, fit_datasets
 from motionpiece.storage import Location
 from tests.cli.conftest import SMALL_FIT
 from tests.conftest import COMMAND

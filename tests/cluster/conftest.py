@@ -9,7 +9,8 @@ import ray
 
 from motionpiece import Tokenizer
 from motionpiece.execution import InProcess, open_executor
-from motionpiece.pipeline import FitRequest, encode_datasets, fit_datasets
+from motionpiece.fitting import FitRequest, fit_datasets
+from motionpiece.pipeline import encode_datasets
 from tests.local_cluster import LocalCluster, wait_until
 
 VOCAB_SIZE, BASIS, PART_ROWS = 600, "cosine", 300

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from motionpiece.execution import InProcess
-from motionpiece.pipeline import FitRequest, fit_datasets
+from motionpiece.fitting import FitRequest, fit_datasets
 from tests.mixtures.making import arm, mixture, write
 
 

@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from motionpiece import Tokenizer
+from motionpiece.cli import main
 from motionpiece.datasets import describe, simulate, suggest_fit
 from tests.datasets.writing import (
     expected,
@@ -47,7 +49,7 @@ def test_kinds_ranges_rate_and_the_suggested_command(tmp_path):
     assert description.columns[6].levels == (0, 3)
     assert (description.fps, description.estimated_fps) == (None, pytest.approx(50, abs=0.4))
     assert json.loads(json.dumps(dataclasses.asdict(description)))["longest_episode"] == 600
-    options = "-o tokenizer.json --basis cosine --horizon 50 --delta action.1 --angle action.2"
+    options = "-o tokenizer.json --horizon 50 --delta action.1 --angle action.2"
     options += " --angle action.3=360.0 --tolerance"
     assert shlex.split(suggest_fit(description))[:-1] == [
         *("motionpiece", "fit", str(file)),
@@ -97,7 +99,7 @@ def test_pick_and_place(tmp_path):
     assert (description.layout, description.episodes) == ("LeRobot v2.1", 4)
     assert description.disagreements == description.warnings == ()
     assert [column.kind for column in description.columns] == ["position"] * 6 + ["discrete"]
-    assert "cosine --relative-to observation.state --tol" in suggest_fit(description)
+    assert "--relative-to observation.state --tol" in suggest_fit(description)
     for episode in read(dataset)[1]:
         assert np.abs(np.diff(episode[:, :6], axis=0)).max() < 0.15
         assert np.count_nonzero(np.diff(episode[:, 6])) == 2
@@ -159,3 +161,14 @@ def test_real_datasets(name, episodes, frames, width, rate):
     description = describe(dataset)
     assert (description.episodes, description.frames) == (episodes, frames)
     assert description.estimated_fps == pytest.approx(rate, rel=0.02)
+
+
+def test_inspect_compares_two_tokenizers(tmp_path, capsys):
+    episode = np.sin(np.arange(200)[:, None] / [9, 14])
+    for name, horizon in (("a.json", 4), ("b.json", 5)):
+        Tokenizer.fit([episode], horizon, vocab_size=200, stride=9).save(tmp_path / name)
+    with pytest.raises(SystemExit):
+        main(["inspect", str(tmp_path / "a.json"), str(tmp_path / "b.json")])
+    printed = capsys.readouterr().out
+    assert "the horizon is 4 in A and 5 in B" in printed
+    assert "a policy trained on A cannot use B" in printed

@@ -12,7 +12,6 @@ import pytest
 
 from motionpiece import Tokenizer
 from motionpiece.datasets import tables
-from motionpiece.datasets.for_jobs import identify
 from motionpiece.datasets.readers import stored
 from motionpiece.errors import DatasetError, StorageError
 from motionpiece.execution import open_executor
@@ -149,7 +148,7 @@ def test_an_edit_anywhere_is_noticed(tmp_path, all_files_are_large, writer):
     episodes[2][3, 1] += 1
     after = opened(writer(tmp_path, episodes))
     assert after.fingerprint != before.fingerprint
-    assert identify(after)["values"] != identify(before)["values"]
+    assert after.identity()["values"] != before.identity()["values"]
     if writer is not formats.zarr_3:
         with pytest.raises(DatasetError, match="changed since"):
             read(before)

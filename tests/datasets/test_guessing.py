@@ -9,7 +9,7 @@ import pytest
 from motionpiece import Tokenizer
 from motionpiece.cli import main
 from motionpiece.datasets import describe, open_dataset, suggest_fit
-from motionpiece.datasets.noise import estimate_noise
+from motionpiece.sources.noise import estimate_noise
 from tests.evaluation.making import waves, write_dataset
 from tests.shared_data import shared_path
 

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from motionpiece.datasets.for_jobs import stored_horizon, stride_for
 from motionpiece.errors import DatasetError
+from motionpiece.sources.scanned import stored_horizon, stride_for
 from tests.datasets.writing import (
     assert_reads,
     episode_file,

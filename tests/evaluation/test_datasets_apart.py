@@ -10,7 +10,7 @@ from motionpiece.datasets import Selection
 from motionpiece.evaluation import Evaluation, summary_rows
 from motionpiece.evaluation.report import render_report
 from motionpiece.execution import InProcess
-from motionpiece.pipeline import FitRequest, fit_datasets
+from motionpiece.fitting import FitRequest, fit_datasets
 from tests.evaluation.making import evaluated, waves, write_dataset
 from tests.shared_data import shared_path
 

@@ -12,7 +12,8 @@ import pytest
 
 from motionpiece import Tokenizer
 from motionpiece.execution import InProcess
-from motionpiece.pipeline import FitRequest, decode_folder, encode_datasets
+from motionpiece.fitting import FitRequest
+from motionpiece.pipeline import decode_folder, encode_datasets
 from tests.pipeline.conftest import read_folder, snapshot
 
 REQUEST = FitRequest(horizon=6, vocab_size=300, delta="action.1", angles="action.2")

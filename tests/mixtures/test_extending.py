@@ -7,7 +7,7 @@ from motionpiece import MotionPieceWarning
 from motionpiece.datasets import Selection
 from motionpiece.execution import InProcess
 from motionpiece.fit.options import FitRequest
-from motionpiece.pipeline import fit_datasets
+from motionpiece.fitting import fit_datasets
 from motionpiece.pipeline.inputs import open_for
 from tests.motions import smooth_episodes
 from tests.pipeline.conftest import write_episodes

@@ -11,7 +11,7 @@ import pytest
 from motionpiece import MotionPieceError, Tokenizer
 from motionpiece.datasets import Selection
 from motionpiece.execution import InProcess
-from motionpiece.pipeline import FitRequest, fit_datasets
+from motionpiece.fitting import FitRequest, fit_datasets
 from tests.mixtures.making import JOINTS, QUICK, arm, mixture, numbers, poses, write
 
 APART = ["--robot", "a=left", "--robot", "b=right"]
@@ -24,6 +24,7 @@ def fit(call):
     write("b", arm(1, 6.0, episodes=3))
 
     def run(*arguments):
+        Path("t.json").unlink(missing_ok=True)
         call("fit", *arguments, *QUICK, "-o", "t.json")
         return Path("t.json").read_bytes()
 
@@ -185,7 +186,7 @@ def test_a_checkpoint_notices_another_weight_robot_or_rate(fit):
     shutil.copy("kept", "progress")
     for changes, message in [
         ({"weights": ("b=3",)}, "b --weight was 2.0 and is now 3.0"),
-        ({"weights": ()}, "b --weight was 2.0 and is now absent"),
+        ({"weights": ()}, "b --weight was 2.0 and is now 1.0"),
         ({"robots": ("leg",)}, "a --robot was 'arm' and is now 'leg'"),
         ({"source_fps": ()}, "a --source-fps was 20.0 and is now 30.0"),
         ({"fps": 10}, "--fps was 15"),

@@ -8,18 +8,15 @@ import numpy as np
 import pytest
 
 from motionpiece import Tokenizer
-from motionpiece.datasets import Selection, open_dataset
-from motionpiece.datasets.sampling import read_sample
-from motionpiece.errors import MotionPieceWarning
-from motionpiece.fit.checkpoint import Checkpoint
-from motionpiece.fit.pooling import Pair, other_robots, other_units, profiles_of
-from motionpiece.fit.screening import Screening
+from motionpiece.datasets import scan
+from motionpiece.errors import DatasetError
+from motionpiece.sources.units import Pair, Spread, other_robots, other_units, spreads_of
 from tests.mixtures.making import QUICK, arm, write
 from tests.shared_data import shared_path
 
 
 def paired(first, second):
-    return list(map(Pair, map(str, itertools.count()), profiles_of(first), profiles_of(second)))
+    return list(map(Pair, map(str, itertools.count()), spreads_of(first), spreads_of(second)))
 
 
 def test_the_flags_in_a_refusal_do_what_it_says(call):
@@ -32,7 +29,8 @@ def test_the_flags_in_a_refusal_do_what_it_says(call):
 
     assert "warning" not in call(*fit, *shlex.split(apart))
     assert sorted(Tokenizer.load("t.json").tolerance.round(1)) == [0, 0, 0, 2.3, 2.3, 2.3]
-    assert "They are pooled, since both are robot" in call(*fit, *shlex.split(together))
+    pooled = call(*fit, *shlex.split(together), "--overwrite")
+    assert "They are pooled, since both are robot" in pooled
     assert Tokenizer.load("t.json").action_dim == 3
 
 
@@ -87,7 +85,7 @@ def test_arms_that_only_share_a_count_are_refused(call):
     refusal = call("fit", "one", "other", *QUICK, "-o", "t.json", ok=False)
     assert "have as many columns, but 2 of 3 columns move in different ranges" in refusal
     assert "--robot one=one --robot other=other" in refusal
-    assert "warning" not in call("fit", "one", "other", *QUICK, "-o", "t.json", "--robot", "arm")
+    assert "warning" not in call("fit", "one", "other", *QUICK, "-o", "u.json", "--robot", "arm")
 
 
 def test_one_refusal_sorts_all_the_datasets(call):
@@ -98,33 +96,21 @@ def test_one_refusal_sorts_all_the_datasets(call):
     assert "pass --robot m=m --robot mm=mm --robot m2=m --robot cm=cm; to pool" in refusal
 
 
-def test_a_fit_that_began_before_these_checks_resumes_with_a_warning(call, monkeypatch):
-    write("m", arm(0, 2))
-    write("mm", arm(1, 2000))
-    fit = ["fit", "m", "mm", *QUICK, "-o", "t.json"]
-    with monkeypatch.context() as older:
-        older.setattr(Screening, "findings", lambda self: [])
-        older.setattr(Checkpoint, "remove", lambda self: None)
-        call(*fit)
-    resumed = call(*fit)
-    assert "warning: m and mm have columns of the same name" in resumed
-    assert "from a checkpoint" in resumed
+def test_arrays_of_two_scales_are_refused_unless_that_is_meant():
+    episodes = arm(0, 57.3) + arm(1)
+    with pytest.raises(DatasetError, match=r"degrees are to radians.*episodes 6, 7, 8, ..."):
+        Tokenizer.fit(episodes, 4, vocab_size=300, stride=8)
+    assert Tokenizer.fit(episodes, 4, vocab_size=300, stride=8, plain="*").tolerance[0] > 2
 
 
-def test_arrays_of_two_scales_get_a_warning():
-    with pytest.warns(MotionPieceWarning, match="degrees are to radians.*episodes 6, 7, 8, ..."):
-        Tokenizer.fit(arm(0, 57.3) + arm(1), 4, vocab_size=300, stride=8)
+def test_a_known_range_can_stand_for_a_column():
+    radians, degrees = Spread.between(-1.5, 2), Spread.between(-80, 120)
+    assert other_units([Pair("hip", radians, Spread.between(-0.4, 0.3))]) is None
+    assert "degrees are to radians" in other_units([Pair("hip", radians, degrees)]).cause
 
 
-def test_the_sample_is_bounded_and_spread(call):
-    write("long", [np.full((3000, 1), float(n)) for n in range(64)], None)
-    sample = read_sample(open_dataset("long"))
-    assert np.unique(sample.actions).tolist() == list(range(2, 64, 4))
-
-
-def real(name, episodes=None):
-    sample = read_sample(open_dataset(str(shared_path("data", name)), Selection(episodes=episodes)))
-    return np.split(sample.actions, sample.starts[1:-1])
+def real(name):
+    return scan(shared_path("data", name), warn=False)[0].profile.motions
 
 
 def test_real_arms_differ_from_each_other_and_not_from_themselves():

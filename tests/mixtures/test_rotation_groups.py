@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation as Turn
 from motionpiece import Tokenizer
 from motionpiece.datasets import describe, open_dataset
 from motionpiece.errors import MotionPieceWarning
-from motionpiece.quantize.recognition import find_rotations
+from motionpiece.sources.rotations import find_rotations
 from tests.mixtures.making import QUICK, arm, numbers, poses, write
 from tests.shared_data import shared_path
 
@@ -97,8 +97,8 @@ def test_fit_warns_of_a_group_and_never_subtracts_or_sums_it(call, kind):
     refusal = call(*fit, "--relative-to", "state", ok=False)
     flag = refusal.split("add ")[1].split()[:2]
     assert flag[0] == "--rotation"
-    assert "--rotation" not in call(*fit, "--relative-to", "state", *flag)
-    with pytest.warns(MotionPieceWarning, match=r"pass rotations=\[Rotation\("):
+    assert "--rotation" not in call(*fit, "--relative-to", "state", *flag, "-o", "u.json")
+    with pytest.warns(MotionPieceWarning, match=r"add rotations=\[Rotation\("):
         Tokenizer.fit(episodes, 4, vocab_size=600, stride=8)
 
 

@@ -7,13 +7,8 @@ from motionpiece import MotionPieceWarning, Tokenizer
 from motionpiece.datasets import Selection, open_dataset
 from motionpiece.errors import FormatError, StorageError
 from motionpiece.execution import InProcess
-from motionpiece.pipeline import (
-    FitRequest,
-    decode_folder,
-    encode_datasets,
-    fit_datasets,
-    verify_folder,
-)
+from motionpiece.fitting import FitRequest, fit_datasets
+from motionpiece.pipeline import decode_folder, encode_datasets, verify_folder
 from motionpiece.storage import Location
 from tests.pipeline.conftest import encode, expected_chunks, read_folder, snapshot, write_episodes
 from tests.s3 import s3_url  # noqa: F401

@@ -1,21 +1,27 @@
 import json
 import pickle
+import resource
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from motionpiece import documents
-from motionpiece.datasets import Selection
+from motionpiece import MotionPieceWarning, Tokenizer, documents
+from motionpiece.datasets import Selection, scan
 from motionpiece.datasets.simulate import write_varied_motion
 from motionpiece.errors import FormatError, StorageError
 from motionpiece.execution import InProcess
 from motionpiece.fit import checkpoint
-from motionpiece.fit.planning import plan_datasets
+from motionpiece.fit.cost import loads_of
+from motionpiece.fit.job import run_fit
+from motionpiece.fit.planning import plan_fit
 from motionpiece.fit.sharding import shard_specs
-from motionpiece.fit.trial import loads_of
-from motionpiece.pipeline import FitRequest, fit_datasets
+from motionpiece.fitting import FitRequest, fit_datasets
+from motionpiece.storage import Location
 from tests.motions import file_bytes, smooth_episodes
 from tests.pipeline.conftest import write_episodes
 
@@ -59,7 +65,7 @@ def test_the_order_of_robots_does_not_show(dataset, demo_dataset, tmp_path):
     assert (tmp_path / "a.json").read_bytes() == (tmp_path / "b.json").read_bytes()
 
 
-@pytest.mark.parametrize(("budget", "after"), [(None, 30), (6, 450)])
+@pytest.mark.parametrize(("budget", "after"), [(None, 30), (6, 200)])
 def test_an_interrupted_fit_resumes_to_the_same_bytes(
     dataset, tmp_path, monkeypatch, budget, after
 ):
@@ -113,6 +119,57 @@ def test_an_output_that_cannot_be_ours_is_refused_before_any_work(dataset, tmp_p
     assert (dataset.read_bytes(), stages) == (before, [])
 
 
+def test_a_different_tokenizer_is_never_lost(dataset, episodes, tokenizer, tmp_path):
+    output, stages = tmp_path / "out/t.json", []
+    fit([dataset], output)
+    fit([dataset], output)
+    old = output.read_bytes()
+    with pytest.raises(StorageError, match="write elsewhere, or pass --overwrite"):
+        fit([dataset], output, replace(REQUEST, horizon=9), observe=lambda *x: stages.append(x[0]))
+    assert not stages
+
+    fewer = write_episodes(tmp_path / "fewer.parquet", episodes[:-1])
+    with pytest.raises(StorageError, match="the new one was written to") as refusal:
+        fit([fewer], output)
+    (new,) = set(output.parent.iterdir()) - {output}
+    assert str(new) in str(refusal.value)
+    assert output.read_bytes() == old
+    with pytest.warns(MotionPieceWarning, match="is now at"):
+        fit([fewer], output, overwrite=True)
+    (kept,) = set(output.parent.iterdir()) - {output, new}
+    assert (output.read_bytes(), kept.read_bytes()) == (new.read_bytes(), old)
+
+
+def test_of_two_fits_that_race_to_one_output_one_fails_and_neither_is_lost(
+    dataset, tmp_path, monkeypatch
+):
+    both, write, output = threading.Barrier(2), Location.write_bytes, tmp_path / "out/t.json"
+
+    def slowly(location, data):
+        time.sleep(0.2 * (location.name == "t.json"))  # between looking and writing
+        write(location, data)
+
+    def finishing_together(*arguments, **options):
+        run = run_fit(*arguments, **{**options, "checkpoint": None})
+        both.wait(60)
+        return run
+
+    monkeypatch.setattr(Location, "write_bytes", slowly)
+    monkeypatch.setattr("motionpiece.fitting.run_fit", finishing_together)
+    with ThreadPoolExecutor(2) as pool:
+        jobs = [pool.submit(fit, [dataset], output, replace(REQUEST, horizon=n)) for n in (7, 8)]
+    (winner,) = [job.result().tokenizer for job in jobs if not job.exception()]
+    assert Tokenizer.load(output).fingerprint == winner.fingerprint
+    assert sorted(Tokenizer.load(file).horizon for file in output.parent.iterdir()) == [7, 8]
+
+
+def test_the_memory_that_a_ulimit_leaves_is_what_a_fit_may_have(dataset, tmp_path, monkeypatch):
+    limits = {resource.RLIMIT_AS: (10**8, 10**8)}
+    monkeypatch.setattr(resource, "getrlimit", lambda kind: limits.get(kind, (-1, -1)))
+    with pytest.raises(ValueError, match=r"and 0\.10 GB is there"):
+        fit([dataset], tmp_path / "t.json")
+
+
 def needed_bytes(dataset, output, request):
     with pytest.raises(ValueError, match="needs about") as refusal:
         fit([dataset], output, request, memory=1)
@@ -121,7 +178,7 @@ def needed_bytes(dataset, output, request):
 
 def test_a_corpus_too_large_is_refused_with_a_stride_that_fits(tmp_path):
     write_varied_motion(dataset := tmp_path / "long", 150_000, 2)
-    request, output = FitRequest(100, vocab_size=300), tmp_path / "t.json"
+    request, output = FitRequest(100, "0.1%", vocab_size=300), tmp_path / "t.json"
     memory = needed_bytes(dataset, output, request) - 5e7
     with pytest.raises(ValueError, match=r"use --stride \d+") as refusal:
         fit([dataset], output, request, memory=memory)
@@ -153,7 +210,7 @@ def test_every_shard_gets_its_share_of_every_dataset(tmp_path):
     for width, frames in sizes.items():
         episodes = np.random.default_rng(width).normal(size=(frames // 50, 50, width))
         write_episodes(tmp_path / f"{width}.parquet", episodes)
-    planned = plan_datasets([tmp_path / f"{width}.parquet" for width in sizes], REQUEST, None)
+    planned = plan_fit(scan([tmp_path / f"{width}.parquet" for width in sizes]), REQUEST)
     for spec in shard_specs(planned, loads_of(planned), 4):
         chunks = spec.make().read(planned.plan.names.names).chunks
         shares = {len(used): count / sizes[len(used)] for used, count in chunks.items()}

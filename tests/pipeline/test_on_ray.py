@@ -5,7 +5,7 @@ import numpy as np
 from motionpiece import Tokenizer
 from motionpiece.execution import InProcess, open_executor
 from motionpiece.fit.options import FitRequest
-from motionpiece.pipeline import fit_datasets
+from motionpiece.fitting import fit_datasets
 from tests.motions import smooth_episodes
 from tests.pipeline.conftest import write_episodes
 from tests.rotating import swaying, written

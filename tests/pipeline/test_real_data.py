@@ -5,7 +5,8 @@ import pytest
 
 from motionpiece.datasets import open_dataset
 from motionpiece.execution import InProcess
-from motionpiece.pipeline import FitRequest, encode_datasets, fit_datasets
+from motionpiece.fitting import FitRequest, fit_datasets
+from motionpiece.pipeline import encode_datasets
 from tests.pipeline.conftest import expected_chunks, read_folder
 from tests.shared_data import shared_path
 

@@ -11,9 +11,9 @@ from motionpiece.auditing.measures import CHUNK_FRAMES, measure
 from motionpiece.auditing.norms import FEWEST_EPISODES, OFFSET, Norms
 from motionpiece.auditing.reading import Episode
 from motionpiece.auditing.results import Finding
-from motionpiece.datasets.selection import some
 from motionpiece.evaluation.formatting import amount, counted
 from motionpiece.quantize.arrays import Floats
+from motionpiece.shell import some
 
 _OTHER_UNITS = 3.0  # times the usual values, or that many times smaller
 _SWAP = 3.0  # how many times closer to the usual two columns must come by changing places

@@ -13,7 +13,7 @@ from motionpiece.datasets import Dataset, Episodes, Segment
 from motionpiece.datasets.arrays import to_seconds
 from motionpiece.datasets.names import TIMESTAMP
 from motionpiece.quantize.arrays import Floats, Indices
-from motionpiece.quantize.recognition import find_rotations
+from motionpiece.sources.rotations import find_rotations
 
 _LATE, _WAVERING = 2.5, 20  # in usual intervals, and in how much longer the long ones are
 _LARGEST = 1e100  # Sums of larger values could overflow.

@@ -19,11 +19,11 @@ from motionpiece.auditing.page import MOST_PLOTS, Audit, Plot, plot_of
 from motionpiece.auditing.reading import Batch, Episode, Seams, with_timestamps
 from motionpiece.auditing.results import DatasetAudit, Finding
 from motionpiece.datasets import Dataset, Selection, scan
-from motionpiece.datasets.segments import files_of
 from motionpiece.errors import DatasetError
 from motionpiece.execution import Executor, open_executor
 from motionpiece.progress import Observer, ignore
 from motionpiece.quantize.arrays import Floats, Indices
+from motionpiece.sources.scanned import files_of
 from motionpiece.sources.source import listed
 from motionpiece.tokenizer.tokenizer import Where
 

@@ -38,13 +38,8 @@ def _run(folder: Location, overwrite: bool) -> dict[str, Any]:
     from motionpiece.datasets import Selection
     from motionpiece.evaluation import evaluate, write_report
     from motionpiece.execution import InProcess, open_executor
-    from motionpiece.pipeline import (
-        FitRequest,
-        decode_folder,
-        encode_datasets,
-        fit_datasets,
-        verify_folder,
-    )
+    from motionpiece.fitting import FitRequest, fit_datasets
+    from motionpiece.pipeline import decode_folder, encode_datasets, verify_folder
 
     guard, dataset = outputs.Guard(overwrite=overwrite), folder / "pick-and-place"
     saved = guard.file(folder / "tokenizer.json", outputs.TOKENIZER)

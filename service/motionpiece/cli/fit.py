@@ -17,7 +17,7 @@ from motionpiece.storage import Location
 
 if TYPE_CHECKING:
     from motionpiece.datasets import Selection
-    from motionpiece.fit.from_datasets import FitResult
+    from motionpiece.fitting import FitResult
 
 
 def _tolerance(context: Any, option: Any, values: Sequence[str]) -> Any:
@@ -76,7 +76,8 @@ weight_option = click.option(
 @click.option(
     "--overwrite",
     is_flag=True,
-    help="Start again, whatever the checkpoint holds, and replace a file that is not a tokenizer.",
+    help="Start again, whatever the checkpoint holds, and replace the output. A different "
+    "tokenizer that was there is kept beside it.",
 )
 @click.option(
     "--memory-gb",
@@ -102,16 +103,16 @@ def fit(
 
     Run again after an interruption, it continues from its checkpoint.
     """
-    from motionpiece.execution import open_executor
-    from motionpiece.pipeline import fit_datasets
+    from motionpiece.fitting import fit_datasets
 
     started = time.monotonic()
-    with open_executor(address, threads) as executor, console.progress() as observe:
+    with console.progress() as observe:
         result = fit_datasets(
             datasets,
             output,
             FitRequest(**request),
-            executor,
+            address=address,
+            threads=threads,
             selection=replace(selection, weights=weights),
             shards=shards,
             checkpoint=checkpoint,

@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING
 import click
 
 from motionpiece.cli import console, options, summary
-from motionpiece.cli.stored import describe_stored
+from motionpiece.cli.stored import Stored, describe_stored
 from motionpiece.quantize.rules import DEFAULT_TOLERANCE
+from motionpiece.storage import Location
+from motionpiece.tokenizer.comparison import compare
+from motionpiece.tokenizer.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from motionpiece.datasets import ColumnSummary, Description, Selection
@@ -20,18 +23,32 @@ _REASONS = {"noise": " (above its noise)", "idle": " (idle: as the limb that mov
 @click.command()
 @options.datasets_argument
 @options.selection_options
+@options.executor_options
 @options.json_option
-def inspect(datasets: tuple[str, ...], selection: Selection, as_json: bool) -> None:
+def inspect(
+    datasets: tuple[Location, ...],
+    selection: Selection,
+    address: str | None,
+    threads: int,
+    as_json: bool,
+) -> None:
     """Show what datasets hold, and a fit command to start from.
 
-    It also describes a tokenizer's file, and a folder that encode or decode wrote.
+    It also describes a tokenizer's file, and a folder that encode or decode wrote. Given just two
+    tokenizers, it says what differs, and whether a policy trained on the first can use the second.
     """
-    from motionpiece.datasets import describe, open_datasets, suggest_fit
+    from motionpiece.datasets import suggest_fit
+    from motionpiece.inspecting import describe_all
 
     ours = {where: describe_stored(where) for where in datasets}
     stored = [one for one in ours.values() if one is not None]
+    if len(datasets) == 2 and all(
+        (one := ours[where]) and one.facts["type"] == "tokenizer" for where in datasets
+    ):
+        _show_comparison(datasets[0], datasets[1], stored, as_json)
+        return
     others = [where for where in datasets if ours[where] is None]
-    found = [describe(dataset) for dataset in open_datasets(others, selection)] if others else []
+    found = describe_all(others, selection, address, threads) if others else []
     if as_json:
         described = [{"type": "dataset", **asdict(d), "fit": suggest_fit(d)} for d in found]
         console.print_json([*(one.to_json() for one in stored), *described])
@@ -42,6 +59,18 @@ def inspect(datasets: tuple[str, ...], selection: Selection, as_json: bool) -> N
         _show(description)
         console.show([(), ("To start from (kinds and tolerances are guesses, so check them):",)])
         console.show([(f"  {suggest_fit(description)}",), ()])
+
+
+def _show_comparison(
+    first: Location, second: Location, stored: list[Stored], as_json: bool
+) -> None:
+    found = compare(Tokenizer.load(first), Tokenizer.load(second))
+    if as_json:
+        compared = {"type": "comparison", **asdict(found)}
+        console.print_json([*(one.to_json() for one in stored), compared])
+        return
+    differences = [("differs", text) for text in found.differences]
+    console.show([("A", str(first)), ("B", str(second)), *differences, (), (found.verdict,)])
 
 
 def _show(found: Description) -> None:

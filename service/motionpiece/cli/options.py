@@ -73,7 +73,11 @@ reading_options = _with(
         "--episode-column",
         help="The column that tells episodes apart, or :file if each file is one.",
     ),
-    click.option("--episodes", metavar="IDS", help="Only these episodes, as in 0-39,45."),
+    click.option(
+        "--episodes",
+        metavar="IDS",
+        help="Only these episodes, as in 0-39,45, or a split that the file names.",
+    ),
     click.option("--skip-bad", is_flag=True, help="Leave out and list bad episodes and files."),
 )
 """Those of the `selection_options` that an error in a dataset may ask for."""

@@ -6,10 +6,11 @@ hands out segments, which any process can read. Only `readers` knows file format
 """
 
 from motionpiece.datasets.dataset import Dataset
-from motionpiece.datasets.description import ColumnSummary, Description, describe, suggest_fit
+from motionpiece.datasets.description import Description, describe, suggest_fit
 from motionpiece.datasets.scanning import open_dataset, open_datasets, scan
 from motionpiece.datasets.segments import Episodes, Segment, Skipped
 from motionpiece.datasets.selection import Selection
+from motionpiece.sources.guesses import ColumnSummary
 
 __all__ = [
     "ColumnSummary",

@@ -10,8 +10,8 @@ from typing import Any
 
 from motionpiece.datasets import arrays, names
 from motionpiece.datasets.lerobot.metadata import Metadata
-from motionpiece.datasets.selection import some
 from motionpiece.errors import DatasetError
+from motionpiece.shell import some
 
 CHUNKS, FLAT = ":chunks", ":flat"  # After a nested column's name, they say what a row holds.
 _SLICE = re.compile(r"(.+)\[\s*(?:(-?\d+)|(-?\d+)?\s*:\s*(-?\d+)?)\s*\]")

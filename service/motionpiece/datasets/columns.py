@@ -16,8 +16,8 @@ from motionpiece.datasets.file_index import Scan, Shape
 from motionpiece.datasets.lerobot.metadata import Metadata
 from motionpiece.datasets.names import ACTION_COLUMNS
 from motionpiece.datasets.readers.protocol import BadFileError
-from motionpiece.datasets.selection import some
 from motionpiece.errors import DatasetError
+from motionpiece.shell import some
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import json
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -16,10 +18,16 @@ from motionpiece.datasets.listing import Listing
 from motionpiece.datasets.locating import EpisodeRows
 from motionpiece.datasets.scan_records import to_record
 from motionpiece.datasets.segments import DataFile, Recipe, Segment, Skipped
-from motionpiece.errors import DatasetError
-from motionpiece.quantize.arrays import Indices
+from motionpiece.errors import DatasetError, MotionPieceWarning
+from motionpiece.quantize.arrays import Indices, Used
+from motionpiece.quantize.chunks import Windowing
+from motionpiece.quantize.resampling import Resampling, step_between
+from motionpiece.shell import flag_for
 from motionpiece.sources.profile import Profile
+from motionpiece.sources.rotations import StatedRotation
 from motionpiece.sources.source import Source
+
+_MOST_RATE_CHANGE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +54,7 @@ class Dataset:
     fps_source: str | None  # Who states the rate, such as "meta/info.json".
     unused_columns: tuple[str, ...]  # They look like part of the action, and are not read.
     stated_deltas: tuple[bool | None, ...]  # By column. None where the metadata does not say.
+    stated_rotations: tuple[StatedRotation, ...]
     ids_are_stored: bool  # Whether an episode's id and a frame's number find the stored row.
     kept_types: Mapping[str, Any]  # The Arrow type of each column that is kept.
     listing: Listing = field(repr=False)
@@ -108,6 +117,50 @@ class Dataset:
     def as_robot(self, robot: str) -> Dataset:
         names = tuple(f"{robot}/{name}" for name in self.own_columns)
         return replace(self, columns=names, source=replace(self.source, robot=robot))
+
+    def identity(self) -> dict[str, Any]:
+        """Returns what a job records of it, to recognize it again even if it has been moved."""
+        return {
+            "data": self.files_fingerprint,
+            **({"values": self.values_fingerprint} if self.values_fingerprint else {}),
+            **({"--robot": self.robot} if self.robot else {}),
+            **({"--source-fps": self.fps} if self.recipe.resampling else {}),
+            "columns": list(self.columns),
+            "--column": list(self.source.column),
+            "--relative-to": list(self.source.relative_to),
+            "--episode-column": self.source.episode_column,
+            "--episodes": self.source.episodes,
+        }
+
+    def at_rate(self, fps: float, windowing: Windowing, used: Used) -> Dataset:
+        """Returns the dataset with segments that resample what they read. It needs the profile."""
+        source_fps = self.fps or self._rate_of_timestamps(fps)
+        step = step_between(source_fps, fps)
+        if not Fraction(1, _MOST_RATE_CHANGE) <= step <= _MOST_RATE_CHANGE:
+            raise DatasetError(
+                f"{self.name} cannot be resampled from {source_fps:g} Hz to {fps:g} Hz; "
+                f"the rates may differ by a factor of {_MOST_RATE_CHANGE} at most"
+            )
+        if step == 1:
+            return replace(self, fps=source_fps)
+        # Whether a column is discrete is settled here, once, so that no shard has a say in it.
+        discrete = {place for place, levels in enumerate(self.profile.levels) if levels}
+        resampling = Resampling.of(step, windowing, used, discrete)
+        return replace(self, fps=source_fps, recipe=replace(self.recipe, resampling=resampling))
+
+    def _rate_of_timestamps(self, fps: float) -> float:
+        if self.estimated_fps is None:
+            raise DatasetError(
+                f"{self.name} cannot be resampled to {fps:g} Hz: it states no frame rate and has "
+                "no timestamps in seconds; state it with "
+                f"{flag_for('--source-fps', self.name, 'HZ')}"
+            )
+        flag = flag_for("--source-fps", self.name, f"{self.estimated_fps:g}")
+        message = (
+            f"{self.name} states no frame rate, so that of its timestamps is used, as with {flag}"
+        )
+        warnings.warn(message, MotionPieceWarning, stacklevel=3)
+        return self.estimated_fps
 
     def segments(self, max_frames: int, most: int | None = None) -> list[Segment]:
         """All episodes in order, in segments of at most `max_frames` or of one longer episode.

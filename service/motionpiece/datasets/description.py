@@ -1,4 +1,4 @@
-"""What `motionpiece inspect` reports: measured from the rows, in one pass and bounded memory."""
+"""What `motionpiece inspect` reports: what the scan found, and what follows from it."""
 
 from __future__ import annotations
 
@@ -7,18 +7,17 @@ from dataclasses import dataclass
 
 from motionpiece import _native, shell
 from motionpiece.datasets.dataset import Dataset
-from motionpiece.datasets.guessing import ColumnSummary as ColumnSummary
-from motionpiece.datasets.guessing import RotationSummary as RotationSummary
-from motionpiece.datasets.guessing import Tally, summarize
 from motionpiece.datasets.lerobot.audit import audit_statistics
 from motionpiece.datasets.lerobot.metadata import read_statistics
+from motionpiece.datasets.scanning import with_profiles
 from motionpiece.datasets.segments import Skipped
 from motionpiece.datasets.selection import Selection
-from motionpiece.errors import DatasetError
 from motionpiece.quantize.rules import DEFAULT_TOLERANCE
+from motionpiece.sources.evidence import Evidence
+from motionpiece.sources.guesses import ColumnSummary, RotationSummary, summarize
+from motionpiece.sources.units import two_scales
 from motionpiece.storage import Location
 
-_SEGMENT_FRAMES = 100_000
 _HORIZON_WITHOUT_RATE = 30
 _MANY_COLUMNS = 64  # beyond which the usual vocabulary has no room for all their digits
 
@@ -50,18 +49,17 @@ class Description:
 
 
 def describe(dataset: Dataset) -> Description:
-    """Reads every row once, for each column's range, likely kind, noise and a tolerance."""
-    tally = Tally(len(dataset.columns), dataset.frame_count)
-    skipped = list(dataset.skipped)
-    for segment in dataset.segments(_SEGMENT_FRAMES):
-        episodes = segment.read()
-        skipped += episodes.skipped
-        if len(episodes.actions):
-            tally.add(episodes)
-    if not tally.lengths:
-        first = skipped[0]
-        raise DatasetError(f"{dataset.location} has no good episode; {first.file}: {first.reason}")
-    measured, rate = tally.statistics(), dataset.estimated_fps
+    """Gives each column's range, likely kind, noise and a tolerance.
+
+    It reads every row once, unless the dataset already has its profile.
+    """
+    if dataset.scanned is None:
+        (dataset,) = with_profiles([dataset])
+    profile, rate = dataset.profile, dataset.estimated_fps
+    skipped = (*dataset.skipped, *dataset.bad_episodes)
+    measured = {"min": profile.minimum, "max": profile.maximum}
+    measured |= {"mean": profile.mean, "std": profile.deviation}
+    measured |= {"q01": profile.percentiles[1], "q99": profile.percentiles[99]}
 
     disagreements = list(dataset.disagreements)
     if dataset.fps and rate and abs(rate / dataset.fps - 1) > 0.05:
@@ -72,22 +70,29 @@ def describe(dataset: Dataset) -> Description:
     if listing.is_lerobot and listing.is_whole and not dataset.source.episodes and not skipped:
         stored = read_statistics(listing.base, disagreements)
         disagreements += audit_statistics(stored, measured, dataset.recipe.actions, dataset.columns)
-    columns, rotations = summarize(dataset, tally, measured)
-    lengths = tally.lengths
+    evidence = Evidence.of(dataset)
+    columns, rotations = summarize(dataset, evidence, dataset.columns)
+    warnings = [text for text in dataset.warnings if text not in dataset.disagreements]
+    warnings += evidence.notes
+    unitless = {place for one in evidence.rotations if one.constrained for place in one.columns}
+    if found := two_scales(
+        profile, {p: n for p, n in enumerate(dataset.columns) if p not in unitless}
+    ):
+        warnings.append(f"its episodes seem to be of two robots or in two units: {found[0]}")
     return Description(
         name=dataset.name,
         location=listing.location.shareable(),
         layout=dataset.layout,
-        episodes=dataset.episode_count if dataset.chunk_frames else len(lengths),
-        frames=sum(lengths),
-        shortest_episode=min(lengths),
-        longest_episode=max(lengths),
+        episodes=dataset.episode_count - len(dataset.bad_episodes),
+        frames=profile.frames,
+        shortest_episode=profile.shortest,
+        longest_episode=profile.longest,
         fps=dataset.fps,
         estimated_fps=rate,
         columns=columns,
         disagreements=tuple(disagreements),
-        warnings=tuple(text for text in dataset.warnings if text not in dataset.disagreements),
-        skipped=tuple(skipped),
+        warnings=tuple(warnings),
+        skipped=skipped,
         selection=Selection(
             source.column,
             source.relative_to,
@@ -108,7 +113,6 @@ def suggest_fit(description: Description) -> str:
     """A `fit` command to start from, quoted for the shell."""
     columns = description.columns
     words = ["motionpiece", "fit", Location.of(description.location), "-o", "tokenizer.json"]
-    words += ["--basis", "cosine"]  # It trains better policies than the default.
     second = max(1, round(description.fps or description.estimated_fps or _HORIZON_WITHOUT_RATE))
     horizon = description.chunk_frames or second
     if description.fps is None or description.chunk_frames or horizon > _native.MAX_HORIZON:

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from motionpiece.datasets.file_index import Scan
-from motionpiece.datasets.selection import some
 from motionpiece.errors import DatasetError
+from motionpiece.shell import some
 from motionpiece.storage import Location
 
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from motionpiece.datasets.arrays import TEXT_ID_CEILING
 from motionpiece.datasets.file_index import STRETCH, Scan, goes_back
 from motionpiece.datasets.names import FRAME, INDEX, numbers_of
-from motionpiece.datasets.selection import some
+from motionpiece.shell import some
 
 # `position` counts rows through all files, which shows whether two stretches are neighbours.
 # `number` is the episode id as the user sees it. It differs from `id` where ids are text, or

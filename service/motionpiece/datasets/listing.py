@@ -15,8 +15,8 @@ from motionpiece.datasets import names, readers
 from motionpiece.datasets.lerobot.revision import at_lerobot_revision, without_revision
 from motionpiece.datasets.readers import foreign
 from motionpiece.datasets.readers.stored import read_whole
-from motionpiece.datasets.selection import some
 from motionpiece.errors import DatasetError
+from motionpiece.shell import some
 from motionpiece.storage import Entry, Location
 
 _LANCE_FRAMES = "frames.lance"  # LeRobot's table in place of data/.

@@ -156,4 +156,5 @@ _COLUMN_KEYS: _Readers = {
     "angle": _periods,
     "absolute": _texts,
     "rotation": _texts,
+    "plain": _texts,
 }

@@ -27,10 +27,11 @@ from motionpiece.datasets.names import EPISODE, FRAME, TIMESTAMP, numbers_of
 from motionpiece.datasets.readers.protocol import BadFileError, Notes
 from motionpiece.datasets.scan_records import unchanged_scans
 from motionpiece.datasets.segments import SKIP_ADVICE, DataFile, Recipe, Skipped
-from motionpiece.datasets.selection import some
 from motionpiece.datasets.states import matched_state
 from motionpiece.datasets.tables import TableFile, Version
 from motionpiece.errors import DatasetError
+from motionpiece.shell import some
+from motionpiece.sources.rotations import StatedRotation
 from motionpiece.sources.source import Source
 from motionpiece.storage import Location
 
@@ -149,6 +150,7 @@ class Opening:
             fps_source=fps_source,
             unused_columns=self.unused,
             stated_deltas=tuple(self.metadata.is_delta(*place) for place in places),
+            stated_rotations=tuple(self._stated_rotations(places)),
             ids_are_stored=whole.ids_are_stored and recipe.frames == 1,
             kept_types=dict(recipe.kept),
             listing=self.listing,
@@ -158,6 +160,12 @@ class Opening:
             scans=tuple(hashed_scan(scan) for scan in as_found if isinstance(scan, Scan)),
         )
         return dataset.as_robot(source.robot) if source.robot else dataset
+
+    def _stated_rotations(self, places: list[tuple[str, int]]) -> Iterator[StatedRotation]:
+        for (column, start, stop), kind in self.metadata.rotation_types.items():
+            own = [(column, place) for place in range(start, min(stop, start + 10))]
+            if own and set(own) <= set(places):
+                yield StatedRotation(kind, tuple(map(places.index, own)))
 
     def _layout(self) -> str:
         if self.listing.is_lerobot:

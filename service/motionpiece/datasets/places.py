@@ -125,6 +125,8 @@ def _refuse_overlap(sources: Sequence[Source], listings: Sequence[Listing]) -> N
 
 
 def _apart(first: Source, second: Source) -> bool:
+    if first.split and second.split:
+        return first.split != second.split
     ours, theirs = first.episode_ranges(), second.episode_ranges()
     if ours is None or theirs is None or first.episode_column != second.episode_column:
         return False

@@ -41,7 +41,7 @@ def to_record(scans: Sequence[Scan], listing: Listing, source: Source) -> dict[s
 
     So it does with those that come with notes, which are rare in the formats that are left.
     """
-    whole = {one.name for one in FORMATS if one.self_contained}
+    whole = {one.name for one in FORMATS if one.self_contained and not one.companions}
     schemas: dict[tuple[tuple[str, Any], ...], int] = {}
     files = {
         listing.relative(scan.location): {

@@ -18,11 +18,12 @@ import numpy as np
 from motionpiece.datasets.dataset import Dataset
 from motionpiece.datasets.opening import Opening
 from motionpiece.datasets.places import list_sources
-from motionpiece.datasets.segments import Segment, Skipped, files_of
-from motionpiece.datasets.selection import Selection, some
+from motionpiece.datasets.segments import Segment, Skipped
+from motionpiece.datasets.selection import Selection
 from motionpiece.errors import DatasetError, MotionPieceWarning
-from motionpiece.quantize.rules import MAX_COLUMNS
-from motionpiece.sources.profile import Profile
+from motionpiece.shell import some
+from motionpiece.sources.profile import Profile, require_few_columns
+from motionpiece.sources.scanned import files_of, warn_of_rates
 from motionpiece.storage import Location
 
 _MOST_FILES_PER_TASK, _TASKS_PER_WORKER, _REMOTE_THREADS = 64, 4, 16
@@ -104,25 +105,10 @@ def open_datasets(wheres: Iterable[Any], selection: Selection | None = None) -> 
     return datasets
 
 
-def warn_of_rates(datasets: Sequence[Dataset]) -> None:
-    rated = [dataset for dataset in datasets if dataset.fps is not None]
-    if len({dataset.fps for dataset in rated}) > 1:
-        rates = some((f"{dataset.name} {dataset.fps:g} Hz" for dataset in rated), 12)
-        message = (
-            f"the datasets differ in rate ({rates}), so a chunk spans a different time in each; "
-            "fit --fps resamples them to one"
-        )
-        warnings.warn(message, MotionPieceWarning, stacklevel=3)
-
-
 def with_profiles(datasets: Sequence[Dataset], executor: Workers | None = None) -> list[Dataset]:
     """Reads every value, and returns the datasets with their `profile` and `bad_episodes`."""
     for dataset in datasets:
-        if len(dataset.columns) > MAX_COLUMNS:
-            raise DatasetError(
-                f"{dataset.name} has {len(dataset.columns):,} columns, and a robot may have 1 to "
-                f"{MAX_COLUMNS} columns; choose some with --column"
-            )
+        require_few_columns(dataset.name, len(dataset.columns))
     tasks = (executor.workers if executor else 1) * _TASKS_PER_WORKER
     frames = max(sum(dataset.frame_count for dataset in datasets) // tasks, _FEWEST_SEGMENT_FRAMES)
     parts = [

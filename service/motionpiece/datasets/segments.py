@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import compress
@@ -21,6 +21,8 @@ from motionpiece.datasets.names import EPISODE, FRAME, TIMESTAMP
 from motionpiece.datasets.readers.protocol import FAULT, BadFileError
 from motionpiece.datasets.tables import Version, reopen
 from motionpiece.errors import DatasetError
+from motionpiece.quantize.arrays import Used
+from motionpiece.quantize.chunks import Recording
 from motionpiece.quantize.resampling import Resampling, Timeline, lengths_at
 from motionpiece.storage import Location
 
@@ -65,6 +67,10 @@ class Episodes:
         episode = self.episode_index[np.searchsorted(self.starts, row, side="right") - 1]
         file = self.files[self.file_of_row[row]]
         return f"{file}, episode {episode}, frame {self.frame_index[row]}"
+
+    def recording(self, used: Used, weight: float = 1.0) -> Recording:
+        """Returns them ready to be cut into chunks. `used` has the tokenizer's columns for them."""
+        return Recording(self.actions, self.starts, used, self.state, weight, self.locate)
 
     def resampled(self, resampling: Resampling) -> Episodes:
         timeline = Timeline(self.starts, resampling.step)
@@ -194,17 +200,17 @@ class Segment:
     def files(self) -> tuple[str, ...]:
         return tuple(str(file.location) for file in self.data_files)
 
+    def recording(self, used: Used, weight: float) -> Recording:
+        """Reads them for a fit, which holds them for long and needs the memory of the reading."""
+        episodes = self.read()
+        pa.default_memory_pool().release_unused()
+        return episodes.recording(used, weight)
+
     def read(self) -> Episodes:
         episodes, resampling = _Assembler(self).read(), self.recipe.resampling
         if self.recipe.frames > 1:
             episodes = episodes.unrolled(self.recipe.frames)
         return episodes if resampling is None else episodes.resampled(resampling)
-
-
-def files_of(segments: Iterable[Segment]) -> str:
-    """Returns the files of some segments, short enough for a message."""
-    files = list(dict.fromkeys(file for segment in segments for file in segment.files))
-    return files[0] if len(files) == 1 else f"{files[0]} to {files[-1]} ({len(files)} files)"
 
 
 class _Assembler:

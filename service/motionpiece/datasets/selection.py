@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from motionpiece.errors import DatasetError
+from motionpiece.shell import some
 from motionpiece.sources.source import Source, episode_text, positive, robot_name, texts
 from motionpiece.storage import Location
 
@@ -138,10 +139,3 @@ def _agreed(source: Source, name: str, flag: str, own: Any, for_all: Any) -> Any
             f"{second}; drop one of them"
         )
     return own or for_all
-
-
-def some(items: Iterable[object], limit: int = 3) -> str:
-    """The first few items and a count of the rest, for a one-line message."""
-    shown = [str(item) for item in items]
-    rest = f" and {len(shown) - limit:,} more" if len(shown) > limit else ""
-    return ", ".join(shown[:limit]) + rest

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from motionpiece.datasets.columns import ColumnSlice
 from motionpiece.datasets.lerobot.metadata import Metadata
-from motionpiece.datasets.selection import some
 from motionpiece.errors import DatasetError
+from motionpiece.shell import some
 
 
 def matched_state(

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets import Episodes, Segment
-from motionpiece.datasets.for_jobs import recording_of
 from motionpiece.errors import OutOfReachError
 from motionpiece.evaluation.costs import tokens_alone
 from motionpiece.evaluation.imitation import waypoints
@@ -117,7 +116,7 @@ class _SegmentCount:
         """All chunks that can be encoded."""
         episodes, used = self.episodes, self.task.used
         windowing = self.tokenizer.windowing(self.counting.stride)
-        for first, valid, chunks in windowing.blocks(recording_of(episodes, used)):
+        for first, valid, chunks in windowing.blocks(episodes.recording(used)):
             kept = np.ones(len(first), bool)
             for chunk in self._count_far(first, valid, chunks):
                 kept[chunk] = self._encodes(chunks[chunk])

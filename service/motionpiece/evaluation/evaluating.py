@@ -10,8 +10,6 @@ import numpy as np
 
 from motionpiece.cells.arguments import whole
 from motionpiece.datasets import Dataset, Selection
-from motionpiece.datasets.for_jobs import stride_for
-from motionpiece.datasets.robots import columns_of
 from motionpiece.errors import DatasetError, MotionPieceError
 from motionpiece.evaluation import holdout, metrics
 from motionpiece.evaluation.costs import shares_atoms, tokens_by_column
@@ -25,6 +23,8 @@ from motionpiece.execution import Executor
 from motionpiece.loss.device import resolve_device
 from motionpiece.pipeline.inputs import open_for
 from motionpiece.progress import Observer, ignore
+from motionpiece.sources.robots import columns_of
+from motionpiece.sources.scanned import stride_for
 from motionpiece.storage import Location
 from motionpiece.tokenizer.tokenizer import Tokenizer
 

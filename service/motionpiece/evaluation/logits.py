@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from motionpiece.datasets import arrays
 from motionpiece.datasets.readers import open_reader
 from motionpiece.datasets.readers.protocol import Reader
-from motionpiece.datasets.selection import some
 from motionpiece.datasets.tables import TableFile
 from motionpiece.errors import DatasetError
+from motionpiece.shell import some
 from motionpiece.storage import Location, one_line
 
 _VALUES_PER_BATCH = 2**22

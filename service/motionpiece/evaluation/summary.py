@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from motionpiece.datasets.selection import some
 from motionpiece.evaluation.formatting import amount, counted, percent
 from motionpiece.evaluation.results import BeyondReach, DatasetResult, Evaluation, TokenizerResult
+from motionpiece.shell import some
 
 _NAMED_COLUMNS = 3
 

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from motionpiece import outputs
-from motionpiece.datasets.selection import some
 from motionpiece.errors import MotionPieceError
 from motionpiece.evaluation.sweeping import Sweep
-from motionpiece.shell import printable
+from motionpiece.shell import printable, some
 from motionpiece.tokenizer.display import new_figure
 
 if TYPE_CHECKING:

@@ -11,11 +11,14 @@ import numpy as np
 
 from motionpiece.datasets import Dataset, Skipped
 from motionpiece.errors import DatasetError
-from motionpiece.fit.from_arrays import EpisodeList
+from motionpiece.execution import InProcess
+from motionpiece.fit.job import run_fit
 from motionpiece.fit.options import FitPlan
 from motionpiece.fit.planning import Planned
 from motionpiece.quantize.arrays import Floats, Used
 from motionpiece.quantize.chunks import Recording
+from motionpiece.sources.arrays import scan_arrays
+from motionpiece.sources.robots import layouts_of
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 _PLACES, _FRAMES_PER_PLACE = 16, 4096  # of each dataset
@@ -45,7 +48,7 @@ class Sample:
     skipped: list[Skipped]
 
     @classmethod
-    def of(cls, planned: Planned) -> Sample:
+    def of(cls, planned: Planned[Dataset]) -> Sample:
         plan = planned.plan
         training: list[Episode] = []
         held_out: list[Episode] = []
@@ -64,14 +67,16 @@ class Sample:
         """With every tolerance multiplied by `scale`."""
         names, episodes = self.plan.names.names, self.training
         states = [np.zeros_like(e.actions) if e.state is None else e.state for e in episodes]
-        given = EpisodeList(
+        given = scan_arrays(
             [episode.actions for episode in episodes],
             [[names[index] for index in episode.used] for episode in episodes],
             states if any(self.plan.windowing.relative) else None,
             [episode.weight for episode in episodes],
         )
         rules = [replace(rule, tolerance=rule.tolerance * scale) for rule in self.plan.rules]
-        return Tokenizer(given.fit(replace(self.plan, rules=rules), 1, threads).model)
+        used = list(map(self.plan.names.match, layouts_of(given)))
+        planned = Planned(replace(self.plan, rules=rules), given, used, [1.0] * len(given))
+        return Tokenizer(run_fit(planned, InProcess(threads)).fitted.model)
 
     def chunks(self, episodes: Sequence[Episode]) -> Chunks:
         windowing, parts = self.plan.windowing, dict[Used, list[Floats]]()

@@ -10,16 +10,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from motionpiece.datasets import Selection, Skipped
+from motionpiece.datasets import Selection, Skipped, scan
 from motionpiece.datasets.for_jobs import Wheres
 from motionpiece.errors import DatasetError, MotionPieceError, MotionPieceWarning
 from motionpiece.evaluation import fast
 from motionpiece.evaluation.costs import shares_atoms, tokens_alone, tokens_by_column
 from motionpiece.evaluation.sweep_sample import Chunks, Sample
 from motionpiece.evaluation.tally import Tally
-from motionpiece.fit.from_datasets import screen
 from motionpiece.fit.options import FitRequest
-from motionpiece.fit.planning import plan_datasets
+from motionpiece.fit.planning import plan_fit
 from motionpiece.progress import Observer, ignore
 from motionpiece.quantize.alphabet import TooFineError
 from motionpiece.quantize.arrays import Floats, Used
@@ -87,8 +86,7 @@ def sweep(
         warnings.warn(message, MotionPieceWarning, stacklevel=2)
 
     observe("reading", 0, 0)
-    planned = plan_datasets(wheres, request, selection)
-    screen(planned)
+    planned = plan_fit(scan(wheres, None, selection), request)
     sample = Sample.of(planned)
     fitted = _fit_all(sample, sorted(set(scales)), threads, observe)
     scale, tokenizer = next(iter(fitted.items()))
@@ -98,7 +96,7 @@ def sweep(
     points = [held.measure(*one) for one in fitted.items()]
     rivals = _Fast(training, held).curve(points, request.vocab_size, observe) if with_fast else []
     return Sweep(
-        datasets=[one.dataset.name for one in planned.inputs],
+        datasets=[dataset.name for dataset in planned.datasets],
         horizon=tokenizer.horizon,
         basis=tokenizer.basis,
         stride=sample.plan.request.stride,

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from motionpiece.datasets.arrays import plain_type
 from motionpiece.datasets.names import EPISODE_COLUMNS, FRAME, INDEX, TIMESTAMP, looks_like_action
-from motionpiece.datasets.selection import some
 from motionpiece.errors import DatasetError
+from motionpiece.shell import some
 
 _ORDERS = (FRAME, INDEX, TIMESTAMP)
 _BATCH_ROWS = 65_536

@@ -52,12 +52,6 @@ class Checkpoint:
         spent = time.monotonic() - started
         self._next_save = started + max(_SECONDS_BETWEEN_SAVES, _WORK_PER_SAVE * spent)
 
-    def remove(self) -> None:
-        self._location.delete()
-        for entry in self._location.parent.list():
-            if is_temporary(entry.name) and entry.name.startswith(f".{self._location.name[:48]}."):
-                self._location.with_name(entry.name).delete()
-
     def _read(self) -> tuple[documents.Document, FitState]:
         with documents.reading(self._location, FORMAT, [VERSION]) as stored:
             fields = ("job", "checksum", "quantizer", "tried", "merges")
@@ -73,3 +67,11 @@ class Checkpoint:
                 {whole("notch", notch): whole("length", n) for notch, n in stored["tried"]},
                 unclaimed=len(stored["merges"]),
             )
+
+
+def remove_checkpoint(location: Location) -> None:
+    """Removes it, and what a kill in the middle of saving it left behind."""
+    location.delete()
+    for entry in location.parent.list():
+        if is_temporary(entry.name) and entry.name.startswith(f".{location.name[:48]}."):
+            location.with_name(entry.name).delete()

@@ -14,7 +14,7 @@ from motionpiece.cells import CellCodec
 from motionpiece.cells.shards import Shards
 from motionpiece.cells.trainer import Merge, TrainingPlan, learn_merges
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
-from motionpiece.fit.budget import fit_within_budget
+from motionpiece.fit.budget import fit_within_budget, loosest_scale
 from motionpiece.fit.copies import copies_wanted, training_rates
 from motionpiece.fit.envelope import fitted_envelope
 from motionpiece.fit.extension import Renumbering, on_new_columns
@@ -85,11 +85,13 @@ def fit_model(
         )
         lengths = Histogram.merged(shards.run(FitShard.lengths, model, not request.vocabulary))
         errors = np.max(shards.run(FitShard.sample_errors, model), axis=0).tolist()
-        return Fitted(model, lengths, errors, scale, [n for part in contents for n in part.notes])
+        return Fitted(model, lengths, errors, scale)
 
     if request.max_tokens is None:
         return fit_at(1.0)
-    return fit_within_budget(fit_at, request.max_tokens, state.tried)
+    return fit_within_budget(
+        fit_at, request.max_tokens, state.tried, loosest_scale(plan.rules, statistics)
+    )
 
 
 def survey(

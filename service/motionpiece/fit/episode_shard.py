@@ -30,14 +30,11 @@ from motionpiece.quantize.summary import Histogram
 from motionpiece.tokenizer.model import Model
 from motionpiece.tokenizer.seen import Seen, episode_hash
 
-Source = Callable[[], tuple[list[Recording], list[Any]]]
-"""Reads a shard's episodes. Also returns notes for the driver, such as what it skipped."""
-
 
 class EpisodeShard(NativeShard):
     """`FitShard` says what each step does."""
 
-    def __init__(self, source: Source, windowing: Windowing) -> None:
+    def __init__(self, source: Callable[[], list[Recording]], windowing: Windowing) -> None:
         self._source, self._windowing = source, windowing
         self._recordings: list[tuple[Recording, Seeds]] = []
         self._samples: list[tuple[Used, Floats, Seeds]] = []
@@ -48,7 +45,7 @@ class EpisodeShard(NativeShard):
         self._rates: Mapping[float, float] = {}
 
     def read(self, names: Sequence[str]) -> Contents:
-        recordings, notes = self._source()
+        recordings = self._source()
         self._recordings = [(r, episode_seeds(r)) for r in recordings if len(r.actions)]
         self._checksum = sum(sum(seeds.tolist()) for _, seeds in self._recordings)
         moments = rotation_moments(self._windowing, names, recordings)
@@ -68,7 +65,7 @@ class EpisodeShard(NativeShard):
             for recording, _ in self._recordings
             for episode in np.split(recording.actions, recording.starts[1:-1])
         )
-        return Contents(chunks, weights, moments, extremes + 0.0, self._checksum, seen, notes)
+        return Contents(chunks, weights, moments, extremes + 0.0, self._checksum, seen)
 
     def draw_sample(
         self,

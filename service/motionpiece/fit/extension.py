@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from motionpiece.cells import CellCodec
 from motionpiece.cells.trainer import Merge
 from motionpiece.errors import MotionPieceError
-from motionpiece.fit.declared import Declared
 from motionpiece.quantize.bases.basis import Counts, SampleChunks
 from motionpiece.quantize.kinds import Position
+from motionpiece.quantize.rotations import RotationGroup
 from motionpiece.quantize.rules import ColumnRule
 from motionpiece.tokenizer.model import Model
-from motionpiece.tokenizer.robots import Robot
+from motionpiece.tokenizer.robots import ColumnNames, Robot
 
 OWN_NAMES = "give the new robot's columns names of their own, with --robot NAME or columns="
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the options say of each of the data's columns."""
+
+    names: ColumnNames
+    rules: list[ColumnRule]
+    relative: list[bool]
+    rotations: tuple[RotationGroup, ...]
 
 
 def joined(old: Model, new: Declared, robots: Sequence[Robot]) -> Declared:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from motionpiece.cells.trainer import Merge
 from motionpiece.quantize.summary import Histogram
@@ -35,4 +34,3 @@ class Fitted:
     lengths: Histogram  # tokens per training chunk
     sample_errors: list[float]  # each column's largest, on the sample
     scale: float  # what a token budget multiplied the tolerances by
-    notes: list[Any]  # from the shards' readers

@@ -12,11 +12,10 @@ from motionpiece.fit.outline import REACH
 from motionpiece.quantize.column import Column
 from motionpiece.quantize.kinds.rotation import RotationPart
 from motionpiece.quantize.summary import ColumnStatistics
+from motionpiece.sources.units import Pair, Spread, other_units
 from motionpiece.tokenizer.model import Model
 
-_OTHER_UNITS = 16  # times the size; degrees are 57 times radians
 _OTHER_RANGE = 3  # times the width
-_COARSE = 10  # a range of fewer tolerances is hardly resolved
 
 
 def check_known_columns(
@@ -35,8 +34,9 @@ def check_known_columns(
                 f"or, if this is another robot, {OWN_NAMES}"
             )
     moving = [(c, found) for c, found in present if not (c.kind.exact or found.levels)]
-    rescaled = [text for pair in moving if (text := _rescaled(*pair))]
-    if 2 * len(rescaled) > len(moving):
+    difference = other_units([pair for one in moving if (pair := _then_and_now(*one))])
+    rescaled = [difference.described("the vocabulary", "the data")] if difference else []
+    if difference and 2 * len(difference.pairs) > len(moving):
         raise MotionPieceError(
             f"the data is in other units than the vocabulary's tokenizer: {rescaled[0]}; convert "
             f"it or, if this is another robot, {OWN_NAMES}"
@@ -63,26 +63,20 @@ def _width_then(column: Column) -> float:
     return (column.highest - column.lowest) / (2 * REACH + 1)
 
 
-def _width_now(found: ColumnStatistics) -> float:
-    return (found.maximum - found.minimum + 2 * REACH * found.range) / (2 * REACH + 1)
-
-
-def _rescaled(column: Column, found: ColumnStatistics) -> str:
-    then = abs(column.median) + _width_then(column) / 2
-    now = abs(found.median) + _width_now(found) / 2
+def _then_and_now(column: Column, found: ColumnStatistics) -> Pair | None:
+    """Returns None for a column that has no unit, or no usual size."""
+    centre, width = column.median, _width_then(column)
     if isinstance(column.kind, RotationPart):
         if column.kind.largest < math.pi or column.kind.from_zero:
-            return ""  # it has no unit, or no usual size
-        then = column.kind.largest / 2
+            return None
+        centre, width = 0, column.kind.largest
     elif column.period:
-        then = column.period / 4
-    in_radians = (column.period or column.kind.grouped) and then < math.pi  # nothing is smaller
-    smaller = (
-        not in_radians and now * _OTHER_UNITS < then and found.range < _COARSE * column.tolerance
-    )
-    if smaller or abs(found.median) + found.range / 2 > then * _OTHER_UNITS:
-        return f"{column.name} reached about {then:.3g} and now {now:.3g}"
-    return ""
+        centre, width = 0, column.period / 2
+    low, high = (found.q01, found.q99) if found.q01 < found.q99 else (found.minimum, found.maximum)
+    if (column.period or column.kind.grouped) and width < math.tau > high - low:
+        return None  # It is in radians, and no unit gives smaller numbers.
+    then = Spread.between(centre - width / 2, centre + width / 2)
+    return Pair(column.name, then, Spread.between(low, high))
 
 
 def _elsewhere(column: Column, found: ColumnStatistics) -> bool:

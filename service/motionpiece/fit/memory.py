@@ -1,4 +1,4 @@
-"""An upper bound on the memory of a fit, before anything but a sample is loaded.
+"""An upper bound on the memory of a fit, from what the scan found.
 
 `jobs/bench_growth.py` prints it beside the measured peak.
 """
@@ -6,19 +6,21 @@
 from __future__ import annotations
 
 import math
+import resource
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
-
-import numpy as np
 
 from motionpiece import _native
 from motionpiece.cells.trainer import PAIRS_PER_PAGE
 from motionpiece.errors import MotionPieceError
+from motionpiece.fit.cost import Load, loads_of
 from motionpiece.fit.driver import sample_size
 from motionpiece.fit.planning import Planned
 from motionpiece.fit.sharding import MOST_SEGMENT_FRAMES
-from motionpiece.fit.trial import Load, loads_of
+from motionpiece.sources.scanned import Scanned
 
 _UNRETURNED = 1.1  # allows for freed memory that the allocator keeps, between large arrays
 
@@ -37,16 +39,16 @@ class Processes(NamedTuple):
     on_ray: bool  # Otherwise the shards are in the driver's process.
 
 
-def fit_bytes(planned: Planned, loads: Sequence[Load], processes: Processes) -> float:
+def fit_bytes(planned: Planned[Scanned], loads: Sequence[Load], processes: Processes) -> float:
     """Of the driver and the shards together."""
     plan, shards = planned.plan, processes.shards
     index = frames = sorted_copy = reading = 0.0
-    chunks_by_robot = dict.fromkeys((source.used for source in planned.inputs), 0)
+    chunks_by_robot = dict.fromkeys(planned.used, 0)
     for (dataset, used, _), load in zip(planned.inputs, loads, strict=True):
-        count, row = int(dataset.lengths.sum()), len(used) * np.dtype(dataset.recipe.dtype).itemsize
+        count, row = int(dataset.lengths.sum()), len(used) * dataset.profile.sample.itemsize
         stored = row * (1 + bool(dataset.source.relative_to))
-        index += len(dataset.data_files) * _PER_FILE + dataset.episode_count * _PER_EPISODE
-        frames += count * (stored + _PER_ADDRESS + 8 * bool(dataset.recipe.resampling))
+        index += len(dataset.data_files) * _PER_FILE + len(dataset.lengths) * _PER_EPISODE
+        frames += count * (stored + _PER_ADDRESS + 8 * bool(plan.request.fps))
         sorted_copy += count * row
         at_once = max(min(count / shards, MOST_SEGMENT_FRAMES), dataset.lengths.max())
         reading = max(reading, 3 * at_once * stored)
@@ -86,8 +88,28 @@ def _trainer_bytes(loads: Sequence[Load], vocab_size: int, processes: Processes)
     )
 
 
+def available_memory(total: float, processes: Processes) -> float:
+    """Lowers the machine's memory to what this process may have, if the shards are in it."""
+    limits = [total]
+    if not processes.on_ray:
+        for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):  # as `ulimit -v` and `-d` set
+            limits.append(resource.getrlimit(kind)[0])
+        with suppress(OSError):  # A batch scheduler puts each job in a group of its own.
+            for line in Path("/proc/self/cgroup").read_text().splitlines():
+                limits += _limits_of_group(*line.split(":", 2)[1:])
+    return min(limit for limit in limits if limit > 0)
+
+
+def _limits_of_group(controllers: str, group: str) -> list[int]:
+    root, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+    folders = (Path(group), *Path(group).parents) if controllers in ("", "memory") else ()
+    files = [Path(f"/sys/fs/cgroup/{root}{folder}", name) for folder in folders]
+    texts = [file.read_text().strip() for file in files if file.exists()]
+    return [int(text) for text in texts if text.isdecimal()]
+
+
 def require_memory(
-    planned: Planned,
+    planned: Planned[Scanned],
     atoms: Callable[[], Sequence[float]],
     processes: Processes,
     memory: float,

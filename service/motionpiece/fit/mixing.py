@@ -8,17 +8,17 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from motionpiece.datasets import Dataset
 from motionpiece.errors import DatasetError, MotionPieceError
 from motionpiece.fit.options import FitRequest
 from motionpiece.quantize import rules
 from motionpiece.quantize.chunks import Windowing
 from motionpiece.quantize.rotations import Rotation
+from motionpiece.sources.scanned import Scanned
 from motionpiece.tokenizer.robots import ColumnNames, Robot
 
 
 def with_mixture(
-    request: FitRequest, datasets: Sequence[Dataset], layouts: Sequence[Robot]
+    request: FitRequest, datasets: Sequence[Scanned], layouts: Sequence[Robot]
 ) -> FitRequest:
     """The request that flags would have made of all that the mixture files say."""
     rates = sorted({rate for dataset in datasets if (rate := dataset.source.listed.fps)})
@@ -36,6 +36,8 @@ def with_mixture(
         request = replace(request, tolerance=_tolerances(request.tolerance, tolerances, known))
     if deltas := said.about("delta", unnamed=False):
         request = replace(request, delta=[*rules.patterns_of(request.delta), *deltas])
+    if plain := said.about("plain", unnamed=None):
+        request = replace(request, plain=[*rules.patterns_of(request.plain), *plain])
     if periods := said.about("angle", unnamed=False):
         flagged = request.angles
         if not isinstance(flagged, Mapping):
@@ -48,7 +50,7 @@ def with_mixture(
     return request
 
 
-def weights_of(datasets: Sequence[Dataset], windowing: Windowing) -> list[float]:
+def weights_of(datasets: Sequence[Scanned], windowing: Windowing) -> list[float]:
     """How many times each dataset's chunks count."""
     weights = [dataset.source.weight or 1.0 for dataset in datasets]
     if not any(dataset.source.equal_share for dataset in datasets):
@@ -60,7 +62,7 @@ def weights_of(datasets: Sequence[Dataset], windowing: Windowing) -> list[float]
 class _Statements:
     """A mixture file's patterns are about one dataset's own columns, and positions count in it."""
 
-    def __init__(self, datasets: Sequence[Dataset], pooled: Sequence[Sequence[str]]) -> None:
+    def __init__(self, datasets: Sequence[Scanned], pooled: Sequence[Sequence[str]]) -> None:
         self._members = list(zip(datasets, pooled, strict=True))
 
     def about(self, key: str, unnamed: Any) -> dict[str, Any]:
@@ -68,7 +70,7 @@ class _Statements:
 
         `unnamed` is what a dataset with this key says of its other columns; None is nothing.
         """
-        said: dict[str, tuple[Any, Dataset]] = {}
+        said: dict[str, tuple[Any, Scanned]] = {}
         for dataset, names, option in self._with(key):
             if isinstance(option, tuple):
                 option = dict.fromkeys(option, True)
@@ -86,7 +88,7 @@ class _Statements:
 
     def rotations(self) -> list[Rotation]:
         """With the tokenizer's names for their columns. One that datasets share comes once."""
-        said: dict[str, tuple[Rotation | None, Dataset]] = {}
+        said: dict[str, tuple[Rotation | None, Scanned]] = {}
         for dataset, names, texts in self._with("rotation"):
             own: dict[str, Rotation | None] = dict.fromkeys(names)
             for text in texts:
@@ -119,7 +121,7 @@ class _Statements:
                 raise _contradiction("relative_to", name, relative[name], dataset)
         return [name for _, name in others] if relative else []
 
-    def _with(self, key: str) -> Iterator[tuple[Dataset, Sequence[str], Any]]:
+    def _with(self, key: str) -> Iterator[tuple[Scanned, Sequence[str], Any]]:
         for dataset, names in self._members:
             if key in dataset.source.listed.column_options:
                 yield dataset, names, dataset.source.listed.column_options[key]
@@ -170,11 +172,11 @@ def _same(first: Any, second: Any) -> bool:
     return bool(first == second)
 
 
-def _blame(dataset: Dataset, key: str, error: Exception) -> DatasetError:
+def _blame(dataset: Scanned, key: str, error: Exception) -> DatasetError:
     return DatasetError(f"{dataset.source.listed.file}: the {key} of {dataset.name}: {error}")
 
 
-def _contradiction(key: str, column: str, first: Dataset, second: Dataset) -> DatasetError:
+def _contradiction(key: str, column: str, first: Scanned, second: Scanned) -> DatasetError:
     return DatasetError(
         f"{first.name} and {second.name} share the column {column} and differ in its {key}; "
         'make them agree, or give each its own "robot"'

@@ -12,8 +12,7 @@ from motionpiece import _native
 from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
-from motionpiece.fit.declared import Declared
-from motionpiece.fit.extension import joined
+from motionpiece.fit.extension import Declared, joined
 from motionpiece.quantize import rules
 from motionpiece.quantize.chunks import Windowing
 from motionpiece.quantize.column import Column
@@ -97,6 +96,12 @@ class FitRequest:
         type=str,
     )
     fps: float | None = _option(None, "--fps", "Resample every dataset to this rate.", type=float)
+    plain: rules.PatternsOption = _option(
+        (),
+        "--plain",
+        "These columns are plain numbers, whatever the dataset states or their values suggest.",
+        metavar="PATTERN",
+    )
 
     def inheriting(self) -> FitRequest:
         """With the tokenizer to extend loaded, and the options that it settles filled in."""
@@ -151,7 +156,7 @@ class FitPlan:
         robots = list(dict.fromkeys(robots))
         for robot in robots:
             whole("the number of a robot's columns", len(robot.names), 1, rules.MAX_COLUMNS)
-        declared = _declared(request, robots, has_state)
+        declared = declared_by(request, robots, has_state)
         if isinstance(old := request.vocabulary, Model):
             declared = joined(old, declared, robots)
             # Where robots keep their state in different columns, each job must be told again.
@@ -245,7 +250,7 @@ def _checked(request: FitRequest) -> FitRequest:
     return request
 
 
-def _declared(request: FitRequest, robots: Iterable[Robot], has_state: bool) -> Declared:
+def declared_by(request: FitRequest, robots: Iterable[Robot], has_state: bool) -> Declared:
     names = ColumnNames.of(robots)
     plain = rules.resolve_rules(names.names, request.tolerance, request.delta, request.angles)
     relative = rules.relative_columns(plain, has_state, request.absolute)

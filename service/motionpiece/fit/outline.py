@@ -15,8 +15,12 @@ from motionpiece.quantize.kinds import Discrete, Position, Reach
 from motionpiece.quantize.rotations import RotationGroup
 from motionpiece.quantize.rules import ColumnRule
 from motionpiece.quantize.summary import ColumnStatistics
+from motionpiece.sources.guesses import ERASING_SHARE, KEEPING_SHARE
 
 REACH = 10  # ranges beyond the training data's extremes
+_FINEST_OF_DEFAULT = (
+    1e-3  # A finer tolerance would take more digits than a vocabulary has room for.
+)
 
 
 def signal_statistics(group: RotationGroup) -> dict[int, ColumnStatistics]:
@@ -51,6 +55,13 @@ def outline_column(
     # An angle that is logged over many turns still moves on one circle.
     size = min(found.arc or found.range, getattr(kind, "period", math.inf))
     tolerance = rule.tolerance / 100 * size if rule.percent else rule.tolerance
+    if 0 < ERASING_SHARE * rule.travel < tolerance and not found.levels:
+        tolerance = max(KEEPING_SHARE * rule.travel, finest, _FINEST_OF_DEFAULT * tolerance)
+        message = (
+            f"column {rule.name} moves by only about {rule.travel:.3g} within an episode, which "
+            f"{rule.tolerance:g}% of its range would erase; its tolerance is {tolerance:.3g}"
+        )
+        warnings.warn(message, MotionPieceWarning, stacklevel=2)
     tolerance *= scale
     if tolerance < finest:
         problem = f"column {rule.name} reaches too far for a tolerance of {tolerance:.3g}"

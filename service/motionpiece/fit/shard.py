@@ -29,7 +29,6 @@ class Contents:
     extremes: NDArray[np.float64]  # (columns, 2)
     checksum: int  # the sum of the episodes' hashes
     seen: Seen
-    notes: list[Any]  # from the reader, such as what it skipped
 
 
 class FitShard(MergeShard, Protocol):

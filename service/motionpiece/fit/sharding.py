@@ -8,19 +8,15 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-import pyarrow as pa
-
 from motionpiece import _native
-from motionpiece.datasets import Segment, Skipped
-from motionpiece.datasets.for_jobs import recording_of
-from motionpiece.datasets.segments import files_of
 from motionpiece.execution import ShardSpec
+from motionpiece.fit.cost import Load
 from motionpiece.fit.episode_shard import EpisodeShard
 from motionpiece.fit.planning import Planned
 from motionpiece.fit.shard import FitShard
-from motionpiece.fit.trial import Load
 from motionpiece.quantize.arrays import Used
 from motionpiece.quantize.chunks import Recording
+from motionpiece.sources.scanned import Readable, Scanned, files_of
 
 MOST_SEGMENT_FRAMES = 250_000
 _SEGMENTS_PER_SHARD = 16  # of all datasets together
@@ -30,12 +26,14 @@ _VALUES_PER_ATOM = 8  # quantizing so many values takes as long as merging one a
 
 class _Piece(NamedTuple):
     number: int  # in the order of the datasets and their episodes
-    segment: Segment
+    segment: Readable
     used: Used
     weight: float
 
 
-def shard_specs(planned: Planned, loads: Sequence[Load], count: int) -> list[ShardSpec[FitShard]]:
+def shard_specs(
+    planned: Planned[Scanned], loads: Sequence[Load], count: int
+) -> list[ShardSpec[FitShard]]:
     """At most `count` shards, each of which reads its own episodes.
 
     A round waits for its slowest shard, and most merges concern one robot or one kind of motion.
@@ -62,24 +60,15 @@ def shard_specs(planned: Planned, loads: Sequence[Load], count: int) -> list[Sha
     return [
         ShardSpec(
             partial(EpisodeShard, partial(_read, own), windowing),
-            files_of(piece.segment for piece in own),
+            files_of([piece.segment for piece in own]),
         )
         for own in sorted(map(sorted, filter(None, dealt)))
     ]
 
 
-def skipped_in(notes: Sequence[tuple[int, Skipped]]) -> list[Skipped]:
-    """What the shards' readers left out, in the order of the data."""
-    return [skipped for _, skipped in sorted(notes, key=lambda note: note[0])]
-
-
-def _read(pieces: Sequence[_Piece]) -> tuple[list[Recording], list[tuple[int, Skipped]]]:
-    recordings: list[Recording] = []
-    notes: list[tuple[int, Skipped]] = []
-    for number, segment, used, weight in pieces:
+def _read(pieces: Sequence[_Piece]) -> list[Recording]:
+    recordings = []
+    for _, segment, used, weight in pieces:
         _native.check_interrupt()
-        episodes = segment.read()
-        recordings.append(recording_of(episodes, used, weight))
-        notes += [(number, skipped) for skipped in episodes.skipped]
-    pa.default_memory_pool().release_unused()  # Nothing else is read.
-    return recordings, notes
+        recordings.append(segment.recording(used, weight))
+    return recordings

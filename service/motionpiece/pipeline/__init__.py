@@ -1,7 +1,7 @@
 """The jobs: fit, encode, decode and verify, from datasets to files, on any executor."""
 
-from motionpiece.fit.from_datasets import fit_datasets
 from motionpiece.fit.options import FitRequest
+from motionpiece.fitting import fit_datasets
 from motionpiece.pipeline.decode import decode_folder
 from motionpiece.pipeline.encode import encode_datasets
 from motionpiece.pipeline.verify import verify_folder

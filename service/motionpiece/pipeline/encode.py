@@ -12,8 +12,7 @@ import pyarrow as pa
 
 from motionpiece.cells.arguments import whole
 from motionpiece.datasets import Dataset, Segment, Selection, Skipped
-from motionpiece.datasets.for_jobs import Wheres, identify, without_value_hashes
-from motionpiece.datasets.segments import files_of
+from motionpiece.datasets.for_jobs import Wheres, without_value_hashes
 from motionpiece.documents import Document
 from motionpiece.execution import Executor
 from motionpiece.outputs import Guard
@@ -22,6 +21,7 @@ from motionpiece.pipeline.folder import PartFile, Work, fill
 from motionpiece.pipeline.parts import Receipt, checked_format
 from motionpiece.pipeline.rows import Rows
 from motionpiece.progress import Observer, ignore
+from motionpiece.sources.scanned import files_of
 from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
 MAX_PART_ROWS = 500_000
@@ -73,7 +73,7 @@ def encode_datasets(
         "command": "encode",
         "tokenizer": tokenizer.fingerprint,
         "dataset": {
-            dataset.name: {**identify(dataset), "tokenizer_columns": rows[dataset.name].used}
+            dataset.name: {**dataset.identity(), "tokenizer_columns": rows[dataset.name].used}
             for dataset in datasets
         },
         "order": [dataset.name for dataset in datasets],

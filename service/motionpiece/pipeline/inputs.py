@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets import Dataset, Episodes, Selection, scan
-from motionpiece.datasets.for_jobs import Wheres, at_rate, recording_of
-from motionpiece.datasets.robots import columns_of, with_robot
-from motionpiece.datasets.scanning import warn_of_rates
+from motionpiece.datasets.for_jobs import Wheres
 from motionpiece.errors import DatasetError, MotionPieceWarning, OutOfReachError
 from motionpiece.quantize.arrays import Floats, Indices, Used
+from motionpiece.sources.robots import columns_of, with_robot
+from motionpiece.sources.scanned import warn_of_rates
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 
@@ -47,7 +47,7 @@ def _matched(tokenizer: Tokenizer, dataset: Dataset) -> Dataset:
         warnings.warn(message, MotionPieceWarning, stacklevel=3)
     if tokenizer.fps is None:
         return dataset
-    return at_rate(dataset, tokenizer.fps, tokenizer.windowing(), used)
+    return dataset.at_rate(tokenizer.fps, tokenizer.windowing(), used)
 
 
 class EncodedBlock(NamedTuple):
@@ -63,7 +63,7 @@ class EncodedBlock(NamedTuple):
 def encoded_blocks(
     tokenizer: Tokenizer, episodes: Episodes, used: Used, stride: int
 ) -> Iterator[EncodedBlock]:
-    for first, valid, chunks in tokenizer.windowing(stride).blocks(recording_of(episodes, used)):
+    for first, valid, chunks in tokenizer.windowing(stride).blocks(episodes.recording(used)):
         yield encoded_block(tokenizer, episodes, used, first, valid, chunks)
 
 

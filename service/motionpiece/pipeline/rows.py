@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from motionpiece.datasets import Dataset, Episodes, Segment
-from motionpiece.datasets.for_jobs import stride_for
 from motionpiece.datasets.listing import Listing
-from motionpiece.datasets.robots import columns_of
 from motionpiece.pipeline.parts import Receipt
 from motionpiece.quantize.arrays import Indices
+from motionpiece.sources.robots import columns_of
+from motionpiece.sources.scanned import stride_for
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 _ALWAYS = {

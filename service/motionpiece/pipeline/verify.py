@@ -12,10 +12,9 @@ import numpy as np
 
 from motionpiece import documents
 from motionpiece.datasets import Dataset, Segment, Selection
-from motionpiece.datasets.for_jobs import Wheres, identify, recording_of
+from motionpiece.datasets.for_jobs import Wheres
 from motionpiece.datasets.listing import list_dataset
 from motionpiece.datasets.places import sources_of
-from motionpiece.datasets.selection import some
 from motionpiece.documents import Document
 from motionpiece.errors import FormatError, MotionPieceError, MotionPieceWarning, StorageError
 from motionpiece.execution import Executor
@@ -28,6 +27,7 @@ from motionpiece.pipeline.records import JOB, MANIFEST, Manifest, read_manifest,
 from motionpiece.pipeline.rows import Rows
 from motionpiece.progress import Observer, ignore
 from motionpiece.quantize.arrays import Floats
+from motionpiece.shell import some
 from motionpiece.storage import Location, StoreUnavailableError
 from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
@@ -142,7 +142,7 @@ def _sources(
     for name, where in _matched(list(facts), wheres, manifest.folder).items():
         (dataset,) = inputs.open_for(tokenizer, [where], selections[name])
         datasets.append(replace(dataset, name=name))
-        now = identify(dataset)
+        now = dataset.identity()
         if any(now.get(key) != facts[name][key] for key in {"data", "values"} & facts[name].keys()):
             message = f"the files of {where} are not those that were encoded as {name}"
             warnings.warn(message, MotionPieceWarning, stacklevel=3)
@@ -216,7 +216,7 @@ def _compare(
 ) -> tuple[list[float], str | None]:
     """The largest error by column, and the first chunk that is beyond its tolerance."""
     episodes, windowing = segment.read(), tokenizer.windowing(rows.stride)
-    recording = recording_of(episodes, rows.used)
+    recording = episodes.recording(rows.used)
     for name, wanted in rows.keys(segment, episodes, *windowing.find(recording)).items():
         if name not in table.column_names or not np.array_equal(table[name], wanted):
             raise FormatError(f"{file} has other rows than {segment.dataset}: its {name} differs")

@@ -34,6 +34,7 @@ class ColumnRule:
     tolerance: float
     percent: bool  # is the tolerance a percentage of the column's range?
     kind: Kind
+    travel: float = 0.0  # How far it moves in an episode, if a default tolerance might erase that.
 
     def described(self) -> dict[str, Any]:
         """As a checkpoint stores it."""

@@ -8,10 +8,10 @@ decision that follows from it, is the same however the episodes were grouped or 
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -19,9 +19,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece import _native
+from motionpiece.errors import DatasetError
 from motionpiece.quantize.arrays import Floats, Indices
 from motionpiece.quantize.hashing import Seeds, mix
 from motionpiece.quantize.kinds.discrete import MOST_LEVELS, most_levels
+from motionpiece.quantize.rules import MAX_COLUMNS
 
 EXCERPT_FRAMES = _native.MAX_HORIZON
 _FEWEST_FRAMES, _MOST_FRAMES, _SAMPLE_VALUES = 16_384, 65_536, 2**19
@@ -36,7 +38,7 @@ class Excerpt(NamedTuple):
     key: int  # A hash of the episode's values and of the place in it.
     episode: int  # Its id, for messages.
     actions: Floats
-    extent: Floats  # For each column, from the lowest to the highest of the whole episode.
+    span: Floats  # How far each column goes in the whole episode.
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,12 +72,16 @@ class Profile:
         rows = _drawn(keys, share)
 
         firsts, excerpts = np.flatnonzero(place % EXCERPT_FRAMES == 0), []
+        spans = cache(
+            lambda episode: span_of(_plain(actions[starts[episode] : starts[episode + 1]]))
+        )
         excerpt_keys, ends = mix(keys[firsts]), np.append(firsts[1:], len(actions))
         for number in _drawn(excerpt_keys, share).tolist():
             episode = int(np.searchsorted(starts, firsts[number], "right")) - 1
-            extent = np.ptp(_plain(actions[starts[episode] : starts[episode + 1]]), axis=0)
             values = actions[firsts[number] : ends[number]].copy()
-            excerpts.append(Excerpt(int(excerpt_keys[number]), int(ids[episode]), values, extent))
+            excerpts.append(
+                Excerpt(int(excerpt_keys[number]), int(ids[episode]), values, spans(episode))
+            )
 
         distinct, largest, counts, sums = zip(*(_column(c, starts) for c in actions.T), strict=True)
         return cls(
@@ -156,17 +162,30 @@ class Profile:
         """The excerpts' actions as float64."""
         return [_plain(excerpt.actions) for excerpt in self.excerpts]
 
+    @cached_property
+    def spans(self) -> Floats:
+        """(excerpts, columns)."""
+        return np.array([excerpt.span for excerpt in self.excerpts])
+
     def steps_between(self, place: int, low: float, high: float) -> int:
         """Counts a column's steps of these sizes. Either end may be taken 6% wider."""
         first, last = _step_bins(np.array([low, high]))
         return int(self.step_counts[place, first : last + 1].sum())
 
 
-def merge_profiles(parts: Iterable[Profile], earlier: Profile | None = None) -> Profile | None:
-    """Merges them as they come, so that no more than two are held."""
-    for part in parts:
-        earlier = part if earlier is None else Profile.merged([earlier, part])
-    return earlier
+def require_few_columns(name: str, count: int) -> None:
+    """Refuses, before any value is read, a robot that no tokenizer could hold."""
+    if not 1 <= count <= MAX_COLUMNS:
+        raise DatasetError(
+            f"{name} has {count:,} columns, and a robot may have 1 to {MAX_COLUMNS} columns"
+        )
+
+
+def span_of(values: Floats) -> Floats:
+    """Returns how far values go along the first axis, without the outermost 1% at each end."""
+    ordered, outer = np.sort(values, axis=0), len(values) // 100
+    span: Floats = ordered[-1 - outer] - ordered[outer]
+    return span
 
 
 def _plain(values: Floats) -> Floats:

@@ -146,6 +146,12 @@ def listed(given: Any) -> list[Any]:
         raise MotionPieceError(f"{given!r:.60} is neither a dataset nor a list") from None
 
 
+def address_for(given: Iterable[Any], address: str | None) -> str | None:
+    """Returns the address to run at. A Ray dataset stays on the cluster that holds it."""
+    places = (one.place if isinstance(one, Source) else one for one in given)
+    return address or ("auto" if any(map(is_ray, places)) else None)
+
+
 def texts(value: Any) -> tuple[str, ...]:
     """Returns none, one or several values as a tuple of text."""
     if value is None:

@@ -142,6 +142,10 @@ class Model:
             document["episodes"] = self.seen.to_json()
         return documents.to_bytes(document)
 
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return self.names.names
+
     @classmethod
     def load(cls, where: str | os.PathLike[str] | Location) -> Model:
         location = Location.of(where)

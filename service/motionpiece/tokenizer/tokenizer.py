@@ -14,6 +14,7 @@ from motionpiece import _native
 from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import flatten_rows, id_array, thread_count, whole
 from motionpiece.errors import MotionPieceError, OutOfReachError
+from motionpiece.fit.calls import fit_on
 from motionpiece.fit.options import FitRequest
 from motionpiece.fit.pretrained import pretrained_model
 from motionpiece.quantize import rules
@@ -80,14 +81,15 @@ class Tokenizer:
         vocabulary: Tokenizer | Where | None = None,
         weights: Iterable[float] | Mapping[str, float] | str | None = None,
         fps: float | None = None,
+        plain: rules.PatternsOption = (),
         **options: Any,
     ) -> Tokenizer:
         """Learns from episodes, cut into a chunk at every `stride`-th frame.
 
         Args:
-            episodes: a sequence of (T, D) arrays. Or a dataset, or a list of them: a path or URI,
-                a Hub name, a `LeRobotDataset` or a Ray dataset. A dataset gives the same
-                tokenizer as `motionpiece fit`, and has its own `columns` and `states`.
+            episodes: a sequence of (T, D) arrays. Or a dataset, or a list of them: a `Source`, a
+                path or URI, a Hub name, a `LeRobotDataset` or a Ray dataset. A dataset gives the
+                same tokenizer as `motionpiece fit`, and has its own `columns` and `states`.
             horizon: frames in a chunk; by default those of `vocabulary`, else one second of a
                 dataset, or 30 for arrays.
             tolerance: a number in the data's units or a share of the column's range such as "2%";
@@ -111,12 +113,12 @@ class Tokenizer:
             weights: for each episode, how much its chunks count when merges are chosen. For
                 datasets: one number each, {name: number} or "equal".
             fps: the rate in Hz that datasets are resampled to.
-            options: for datasets, the command's other options: `column`, `relative_to`,
-                `episode_column`, `episode_ids` (its --episodes), `skip_bad`, `robot`,
-                `source_fps`, `address`, `checkpoint`, `overwrite` and `memory_gb`.
+            plain: patterns of the columns that are plain numbers. Of any other, the fit uses and
+                reports what the dataset states, a wrap, and a rotation that flips its sign.
+            options: `address`, `checkpoint`, `overwrite` and `memory_gb` as for the command; and
+                for datasets `column`, `relative_to`, `episode_column`, `episode_ids` (its
+                --episodes), `skip_bad`, `robot` and `source_fps`.
         """
-        from motionpiece.notebook.fitting import fit_on
-
         request = FitRequest(
             horizon,
             tolerance,
@@ -130,6 +132,7 @@ class Tokenizer:
             rotations,
             vocabulary._model if isinstance(vocabulary, Tokenizer) else vocabulary,
             fps,
+            plain,
         )
         count = None if shards is None else whole("shards", shards, 1)
         given = {"columns": columns, "states": states, "weights": weights}

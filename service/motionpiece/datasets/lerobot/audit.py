@@ -14,7 +14,7 @@ from motionpiece.datasets.columns import ColumnSlice, stored_types
 from motionpiece.datasets.file_index import Scan
 from motionpiece.datasets.grouping import EpisodeIndex
 from motionpiece.datasets.lerobot.metadata import Metadata
-from motionpiece.datasets.selection import some
+from motionpiece.shell import some
 
 # How far off a stored statistic may be, as a share of the column's 1st-to-99th percentile range.
 # Writers estimate percentiles from histograms, so those get more room.

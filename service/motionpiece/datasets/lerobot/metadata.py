@@ -35,6 +35,7 @@ class Metadata:
     # The slices of the action that state "absolute", with what they state.
     absolute: dict[_Slice, bool] = field(default_factory=dict)
     info_file: str = "meta/info.json"
+    rotation_types: dict[_Slice, str] = field(default_factory=dict)  # Likewise.
 
     def feature(self, column: str) -> dict[str, Any]:
         return _mapping(_mapping(self.info.get("features")).get(column))
@@ -53,12 +54,12 @@ class Metadata:
 def read_metadata(root: Location) -> Metadata:
     meta, warnings = root / "meta", list[str]()
     info = _read(meta / "info.json", _json_object, warnings) or {}
-    slices, absolute = _read(meta / "modality.json", _slices, warnings) or ({}, {})
+    slices, absolute, turns = _read(meta / "modality.json", _slices, warnings) or ({}, {}, {})
     episodes = _read(meta / "episodes", _episodes_v3, warnings)
     if episodes is None:
         episodes = _read(meta / "episodes.jsonl", _episodes_v2, warnings)
     fps = _rate(info, "meta/info.json", warnings)
-    return Metadata(info, fps, slices, episodes, warnings, absolute)
+    return Metadata(info, fps, slices, episodes, warnings, absolute, rotation_types=turns)
 
 
 def read_first_version(folder: Location) -> Metadata:
@@ -141,8 +142,8 @@ def _flatten_names(names: Any) -> list[str]:
     return [f"{group}.{name}" for group, name in pairs]
 
 
-def _slices(file: Location) -> tuple[dict[str, _Slice], dict[_Slice, bool]]:
-    content, slices, absolute = _json_object(file), {}, {}
+def _slices(file: Location) -> tuple[dict[str, _Slice], dict[_Slice, bool], dict[_Slice, str]]:
+    content, slices, absolute, turns = _json_object(file), {}, {}, {}
     for modality, default in (("action", "action"), ("state", "observation.state")):
         for name, entry in _mapping(content.get(modality)).items():
             column = str(_mapping(entry).get("original_key") or default)
@@ -151,7 +152,9 @@ def _slices(file: Location) -> tuple[dict[str, _Slice], dict[_Slice, bool]]:
             stated = str(entry.get("absolute")).lower()
             if modality == "action" and stated in ("true", "false"):
                 absolute[bounds] = stated == "true"
-    return slices, absolute
+            if modality == "action" and entry.get("rotation_type"):
+                turns[bounds] = str(entry["rotation_type"])
+    return slices, absolute, turns
 
 
 def _episodes_v2(file: Location) -> list[tuple[int, int, dict[str, int]]]:

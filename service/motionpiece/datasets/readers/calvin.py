@@ -14,7 +14,7 @@ from motionpiece.datasets.readers import numpy_files
 from motionpiece.datasets.readers.from_arrays import ArraysByEpisode, Header
 from motionpiece.datasets.readers.protocol import BadFileError, Notes, Reader
 from motionpiece.datasets.readers.stored import StoredFile
-from motionpiece.datasets.selection import some
+from motionpiece.shell import some
 from motionpiece.storage import Location
 
 MARKER = "ep_start_end_ids.npy"

@@ -20,8 +20,8 @@ from motionpiece.datasets.readers.from_arrays import ArraysByEpisode, Header
 from motionpiece.datasets.readers.protocol import BadFileError, Notes, Reader
 from motionpiece.datasets.readers.stored import StoredFile, read_whole
 from motionpiece.datasets.readers.tfrecord import Records
-from motionpiece.datasets.selection import some
 from motionpiece.errors import DatasetError
+from motionpiece.shell import some
 from motionpiece.storage import Location, one_line
 
 _STEPS = "steps/"

@@ -1,4 +1,4 @@
-"""Trying a fit on a few chunks of each dataset, to measure what its chunks will cost."""
+"""What each dataset's chunks will cost a fit, in memory and in work."""
 
 from __future__ import annotations
 
@@ -11,15 +11,18 @@ from functools import partial
 import numpy as np
 
 from motionpiece.cells.shards import local_shards
-from motionpiece.datasets.sampling import Sample
 from motionpiece.errors import MotionPieceError
+from motionpiece.execution import Executor
 from motionpiece.fit.copies import copies_wanted, training_rates
 from motionpiece.fit.driver import design, survey, training_plan
 from motionpiece.fit.episode_shard import EpisodeShard
 from motionpiece.fit.options import FitPlan
-from motionpiece.fit.planning import Input, Planned
+from motionpiece.fit.planning import Planned
 from motionpiece.fit.shard import FitShard
+from motionpiece.quantize.arrays import Used
 from motionpiece.quantize.chunks import Recording
+from motionpiece.quantize.resampling import Resampling, Timeline, step_between
+from motionpiece.sources.scanned import Scanned
 
 _MOST_CHUNKS, _FEWEST_CHUNKS, _MOST_VALUES = 256, 16, 200_000  # of each dataset
 _MOST_ATOMS_PER_VALUE = 48  # a far value's digits
@@ -36,38 +39,51 @@ class Load:
     atoms: float  # in a chunk, E included
 
 
-def excerpt(source: Input, sample: Sample, plan: FitPlan) -> Recording:
-    """Chunks from all over the sample, each as an episode of its own."""
-    windowing, width = plan.windowing, len(source.used)
-    whole = Recording(sample.actions, sample.starts, source.used)
+def _some_chunks(dataset: Scanned, used: Used, plan: FitPlan) -> Recording:
+    """Returns chunks from all over the profile's excerpts, each as an episode of its own."""
+    windowing, width, motions = plan.windowing, len(used), dataset.profile.motions
+    whole = Recording(np.concatenate(motions), np.cumsum([0, *map(len, motions)]), used)
+    if dataset.fps and plan.request.fps:
+        step = step_between(dataset.fps, plan.request.fps)
+        timeline = Timeline(whole.starts, step)
+        actions = Resampling.of(step, windowing, used, ()).actions(whole.actions, timeline)
+        whole = Recording(actions, timeline.starts, used)
     first, valid = replace(windowing, stride=1).find(whole)
     wanted = np.clip(_MOST_VALUES // (plan.horizon * width), _FEWEST_CHUNKS, _MOST_CHUNKS)
-    if source.dataset.chunk_frames:
+    if dataset.chunk_frames:
         first, valid = windowing.find(whole)
     chosen = np.linspace(0, len(first) - 1, min(wanted, len(first))).astype(int)
     actions = windowing.cut(whole, first[chosen], valid[chosen]).reshape(-1, width)
-    state = actions if source.dataset.source.relative_to else None  # a robot is near its actions
-    return Recording(actions, np.arange(len(chosen) + 1) * plan.horizon, source.used, state)
+    state = actions if dataset.source.relative_to else None  # a robot is near its actions
+    return Recording(actions, np.arange(len(chosen) + 1) * plan.horizon, used, state)
 
 
-def loads_of(planned: Planned, atoms: Sequence[float] | None = None) -> list[Load]:
+def loads_of(planned: Planned[Scanned], atoms: Sequence[float] | None = None) -> list[Load]:
     """Without measured `atoms`, each chunk is taken to have the most that it can."""
-    plan, inputs = planned.plan, planned.inputs
-    chunks = [plan.windowing.count(source.dataset.lengths) for source in inputs]
-    values = [plan.horizon * len(source.used) for source in inputs]
+    plan = planned.plan
+    chunks = [plan.windowing.count(dataset.lengths) for dataset in planned.datasets]
+    values = [plan.horizon * len(used) for used in planned.used]
     copies = copies_wanted(sum(chunks), int(np.dot(chunks, values)))
-    by_weight = dict.fromkeys((source.weight for source in inputs), 0)
-    for source, count in zip(inputs, chunks, strict=True):
-        by_weight[source.weight] += count
+    by_weight = dict.fromkeys(planned.weights, 0)
+    for weight, count in zip(planned.weights, chunks, strict=True):
+        by_weight[weight] += count
     rates = training_rates(by_weight)
-    seen = [rates.get(source.weight, 1.0) * (copies + 1) for source in inputs]
+    seen = [rates.get(weight, 1.0) * (copies + 1) for weight in planned.weights]
     most = [float(count * _MOST_ATOMS_PER_VALUE) for count in values]
     return list(map(Load, chunks, seen, values, atoms or most))
 
 
-def measure_atoms(planned: Planned, excerpts: Sequence[Recording]) -> list[float]:
-    """The atoms in a chunk of each dataset."""
-    plan, loads = planned.plan.at_stride(planned.plan.horizon), loads_of(planned)
+def measure_atoms(planned: Planned[Scanned], executor: Executor) -> list[float]:
+    """Has a worker quantize a few chunks of each dataset's profile, and count their atoms."""
+    chunks = [_some_chunks(dataset, used, planned.plan) for dataset, used, _ in planned.inputs]
+    count = partial(_count_atoms, planned.plan.at_stride(planned.plan.horizon), loads_of(planned))
+    (atoms,) = executor.map(count, [chunks], lambda _: "a sample of chunks")
+    return atoms
+
+
+def _count_atoms(
+    plan: FitPlan, loads: Sequence[Load], excerpts: Sequence[Recording]
+) -> list[float]:
     # The fit itself reports whatever is wrong, from all the data. An atom a value stands in.
     atoms = [float(load.values) for load in loads]
     copies = min(round(max(load.seen for load in loads)) - 1, 3)
@@ -87,4 +103,4 @@ def measure_atoms(planned: Planned, excerpts: Sequence[Recording]) -> list[float
 
 
 def _shard(recording: Recording, plan: FitPlan) -> EpisodeShard:
-    return EpisodeShard(lambda: ([recording], []), plan.windowing)
+    return EpisodeShard(lambda: [recording], plan.windowing)

@@ -11,6 +11,7 @@ import numpy as np
 
 from motionpiece.quantize.arrays import Floats
 from motionpiece.quantize.kinds.discrete import MOST_LEVELS
+from motionpiece.sources.profile import span_of
 
 _HIGHEST_ORDER, _FEWEST_DIFFERENCES = 6, 30
 _FEWEST_STEPS, _UNRELATED = 500, 0.1  # the correlation of neighbouring frames
@@ -59,13 +60,21 @@ def is_white(episodes: Sequence[Floats]) -> bool:
     return len(steps) >= _FEWEST_STEPS and bool(steps.var() > 2 * (1 - _UNRELATED) * spread)
 
 
-def suggest(paths: Sequence[Floats], most: float = math.inf) -> Suggestion | None:
-    """None for a column that does not move within any episode. Only noise can exceed `most`."""
-    spans = np.array([_span(path) for path in paths])
+def spans(paths: Sequence[Floats]) -> Floats:
+    return np.array([span_of(path) for path in paths])
+
+
+def travel_of(spans: Floats) -> float:
+    """Returns how far a column usually goes within an episode, given how far it goes in each."""
     # The upper quartile, since a joint may have no part in most episodes.
     travel = float(np.percentile(spans, 75))
     if travel < _IDLE * spans.max():
         travel = float(np.median(spans[spans >= _IDLE * spans.max()]))
+    return travel
+
+
+def suggest(paths: Sequence[Floats], travel: float, most: float = math.inf) -> Suggestion | None:
+    """Returns None for a column that moves within no episode. Only noise can exceed `most`."""
     if not travel > 0:
         return None
     values = np.concatenate(paths)
@@ -93,16 +102,11 @@ def _rounded(tolerance: float) -> float:
     return float(f"{tolerance:.2g}")
 
 
-def _span(path: Floats) -> float:
-    """Without the outermost 1% at each end."""
-    ordered, outer = np.sort(path), len(path) // 100
-    return float(ordered[-1 - outer] - ordered[outer])
-
-
 def with_idle_limbs(found: Mapping[int, Suggestion], names: Sequence[str]) -> dict[int, Suggestion]:
     """By column. One that hardly moves gets the finest tolerance of those like it that do.
 
     An idle arm drifts smoothly, so nothing in its own values says that the drift means nothing.
+    But a gripper in metres beside joints in radians only seems idle: it travels much of its size.
     """
     result = dict(found)
 
@@ -110,7 +114,8 @@ def with_idle_limbs(found: Mapping[int, Suggestion], names: Sequence[str]) -> di
         travel = max(found[place].travel for place in idle)
         busy = [found[place].tolerance for place in others if travel < _IDLE * found[place].travel]
         for place in idle if len(busy) >= fewest else ():
-            if result[place].tolerance < min(busy):
+            same_unit = len(idle) == 1 or found[place].travel < _IDLE * found[place].magnitude
+            if same_unit and result[place].tolerance < min(busy):
                 result[place] = found[place]._replace(tolerance=min(busy), reason="idle")
 
     sideless = {place: _SIDE.sub("", names[place].lower()) for place in found}

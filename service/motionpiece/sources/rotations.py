@@ -1,7 +1,7 @@
 """Finds groups of columns that hold a rotation, from their values and their names.
 
 A quaternion, 6-D or matrix gives itself away by its constraints. Any three numbers are a rotation
-vector or Euler angles, so those are found by name alone.
+vector or Euler angles, so those are found by name, or as stated, or by a vector's change of sign.
 """
 
 from __future__ import annotations
@@ -10,10 +10,14 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from motionpiece.quantize.arrays import Floats
+from motionpiece.quantize.rotations import RotationGroup
+from motionpiece.sources.profile import Profile
+from motionpiece.tokenizer.signals import SIGNAL_PER_DEGREE
 
 _MOST_FRAMES = 4096
 _ROUNDING, _SLACK, _SLACK_IF_NAMED = 1e-6, 2e-3, 0.05  # of a squared length
@@ -26,6 +30,14 @@ _RATE_WORDS = {"vel", "velocity", "speed", "rate", "twist", "torque", "acc", "ac
 _ROTATION_WORDS = {"rot", "rotation", "orientation", "ori", "orn"}
 _POSE_WORDS = _ROTATION_WORDS | {"euler", "rpy", "ee", "eef", "tcp", "pose", "cartesian"}
 _NOUNS = {"6d": "6-D rotation", "matrix": "rotation matrix", "rotvec": "rotation vector"}
+_STATED_KINDS = {"axis_angle": "rotvec", "rotation_6d": "6d", "matrix": "matrix"}
+_STATED_EULER = re.compile(r"euler_angles_(rpy|ryp|pry|pyr|yrp|ypr)")
+_FLIP = 0.95  # Some part of a unit quaternion is at least 0.5, and changes by twice that.
+
+
+class StatedRotation(NamedTuple):
+    type: str  # As GR00T's modality.json spells it.
+    columns: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,7 @@ class LikelyRotation:
     delta: bool = False
     degrees: bool = False
     guess: str | None = None  # What neither the values nor the names settle.
+    known: str | None = None  # Why it is beyond doubt that it must be coded as a rotation.
 
     @property
     def constrained(self) -> bool:
@@ -58,6 +71,77 @@ class LikelyRotation:
     def text(self, names: Sequence[str]) -> str:
         """The value of --rotation."""
         return f"{self.kind}{',degrees' * self.degrees}:{','.join(self.patterns(names))}"
+
+    def group(self) -> RotationGroup:
+        """Returns it as a tokenizer of these columns alone would hold it."""
+        places, unit = tuple(range(len(self.columns))), "degrees" if self.degrees else "radians"
+        return RotationGroup(self.kind, places, self.delta, "world", unit)
+
+    def paths(self, motions: Sequence[Floats]) -> list[Floats]:
+        """Returns how each valid motion turns about three axes, in degrees."""
+        group, paths = self.group(), []
+        for motion in motions:
+            values = motion.take(self.columns, axis=1)
+            poses = group.to_quaternions(values)
+            if np.isfinite(poses).all():
+                own = group if self.delta else replace(group, reference=tuple(poses[0].tolist()))
+                signals = own.to_native().to_signals(values[None])[0, :, :3] / SIGNAL_PER_DEGREE
+                paths.append(signals.cumsum(axis=0) if self.delta else signals)
+        return paths
+
+
+def stated_rotation(stated: StatedRotation, frames: Floats) -> LikelyRotation | None:
+    """Returns None if the type is not known, or the values are not of that type."""
+    values, guess = frames[:, list(stated.columns)], None
+    if euler := _STATED_EULER.fullmatch(stated.type):
+        kind = "euler-" + euler[1].translate(str.maketrans("rpy", "xyz"))
+        guess = "that the axes are fixed, and not moving, is a guess"
+    elif stated.type == "quaternion" and len(stated.columns) == 4:
+        kind = "wxyz" if _scalar_comes_first(values) else "xyzw"
+        guess = "the order, wxyz or xyzw, is a guess"
+    elif not (kind := _STATED_KINDS.get(stated.type, "")):
+        return None
+    degrees = len(stated.columns) == 3 and bool(np.abs(values).max() > 1.01 * math.tau)
+    found = LikelyRotation(
+        kind, stated.columns, False, degrees, guess, "meta/modality.json says so"
+    )
+    if found.group().form.width != len(stated.columns):
+        return None
+    return found if np.isfinite(found.group().to_quaternions(values)).mean() > 0.95 else None
+
+
+def flips_sign(found: LikelyRotation, profile: Profile) -> bool:
+    """Tells whether a quaternion is stored as q in some frames and as nearly -q in others."""
+    if len(found.columns) != 4:
+        return False
+    values = profile.sample[:, list(found.columns)].astype(float)
+    along = values @ np.linalg.eigh(values.T @ values)[1][:, -1]
+    jumps = profile.largest_step[list(found.columns)].max() > _FLIP
+    return bool(jumps or (along.min() < -0.7 and along.max() > 0.7))
+
+
+def flipping_vectors(motions: Sequence[Floats], taken: Collection[int]) -> list[LikelyRotation]:
+    """Finds rotation vectors that pass half a turn, where all three numbers change their sign.
+
+    An Euler angle that passes its seam jumps alone.
+    """
+    before, after = (
+        np.concatenate([m[part] for m in motions]) for part in (slice(-1), slice(1, None))
+    )
+    jumps = np.abs(after - before) > math.pi
+    free, found = set(range(before.shape[1])) - set(taken), []
+    for group in _windows(before.shape[1], 3):
+        if not free >= set(group) or not (rows := jumps[:, group].any(axis=1)).any():
+            continue
+        first, second = before[rows][:, group], after[rows][:, group]
+        lengths = np.linalg.norm([first, second], axis=2) / math.pi
+        kept, changed = (np.median(np.abs(first + sign * second), axis=0) for sign in (1, -1))
+        half_turns = ((lengths > 0.85) & (lengths < 1.001)).all()
+        flipped = (kept < 0.3 * changed) & (changed > 0.1)
+        if half_turns and flipped.sum() >= 2 and (kept <= 3 * changed).all():
+            free -= set(group)
+            found.append(LikelyRotation("rotvec", group, known="its sign flips at half a turn"))
+    return found
 
 
 def find_rotations(

@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, TypeVar
 
-from motionpiece.datasets.dataset import Dataset
-from motionpiece.datasets.selection import some
 from motionpiece.errors import DatasetError, MotionPieceError
-from motionpiece.shell import flag_for
+from motionpiece.shell import flag_for, some
+from motionpiece.sources.scanned import Scanned
 from motionpiece.tokenizer.robots import ColumnNames, Robot
-from motionpiece.tokenizer.tokenizer import Tokenizer
 
+_Data = TypeVar("_Data", bound=Scanned)
 _NUMBERED = re.compile(r"action\.\d+")
+
+
+class Named(Protocol):
+    """A `Tokenizer` or its `Model`."""
+
+    @property
+    def column_names(self) -> tuple[str, ...]: ...
+
+
+class Matching(Named, Protocol):
+    def match_columns(self, names: Sequence[str], named: bool = True, /) -> tuple[int, ...]: ...
 
 
 class Columns(Protocol):
@@ -51,12 +61,12 @@ def layouts_of(datasets: Sequence[Columns]) -> list[Robot]:
     return layouts
 
 
-def with_robot(tokenizer: Tokenizer, dataset: Dataset) -> Dataset:
+def with_robot(tokenizer: Named, dataset: _Data) -> _Data:
     robot = robot_of(tokenizer, dataset)
     return dataset.as_robot(robot) if robot and not dataset.robot else dataset
 
 
-def robot_of(tokenizer: Tokenizer, dataset: Columns) -> str | None:
+def robot_of(tokenizer: Named, dataset: Columns) -> str | None:
     """Returns the dataset's robot or else the only one of the tokenizer's that it can be."""
     if dataset.robot or _by_name(tokenizer.column_names, dataset):
         return dataset.robot
@@ -71,7 +81,7 @@ def robot_of(tokenizer: Tokenizer, dataset: Columns) -> str | None:
     return fitting[0] if fitting else None
 
 
-def columns_of(tokenizer: Tokenizer, dataset: Columns) -> tuple[int, ...]:
+def columns_of(tokenizer: Matching, dataset: Columns) -> tuple[int, ...]:
     """For each of the dataset's columns, the number of the tokenizer's column that encodes it."""
     if dataset.robot:
         return tokenizer.match_columns(_robot_columns(tokenizer, dataset, dataset.robot))
@@ -90,7 +100,7 @@ def columns_of(tokenizer: Tokenizer, dataset: Columns) -> tuple[int, ...]:
         raise DatasetError(f"{dataset.name}: {error}{advice}") from None
 
 
-def _robot_columns(tokenizer: Tokenizer, dataset: Columns, robot: str) -> list[str]:
+def _robot_columns(tokenizer: Matching, dataset: Columns, robot: str) -> list[str]:
     robots = _robots(tokenizer)
     if robot not in robots:
         advice = f"its robots are {some(robots, 30)}" if robots else "it was fitted without --robot"
@@ -104,7 +114,7 @@ def _robot_columns(tokenizer: Tokenizer, dataset: Columns, robot: str) -> list[s
     return [f"{robot}/{name}" for name in names]
 
 
-def _robots(tokenizer: Tokenizer) -> dict[str, list[str]]:
+def _robots(tokenizer: Named) -> dict[str, list[str]]:
     robots: dict[str, list[str]] = {}
     for name in tokenizer.column_names:
         robot, slash, own = name.partition("/")
