@@ -10,6 +10,8 @@ import io
 import json
 import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
 from operator import itemgetter
@@ -17,21 +19,34 @@ from typing import Any
 
 import click
 import numpy as np
+import ray
 from benchlib.fit_times import FitTimes
 from matplotlib.figure import Figure
 
+import motionpiece
 from motionpiece import Tokenizer
 from motionpiece.cli import main
 from motionpiece.datasets import Segment, open_dataset, simulate
 from motionpiece.execution import Executor, InProcess, ShardSpec, open_executor
 from motionpiece.fit.options import OPTIONS
 from motionpiece.fitting import FitRequest, fit_datasets
-from motionpiece.pipeline import encode_datasets
 from motionpiece.storage import Location
 
 COLUMNS, HORIZON = 8, 15
 Results = dict[str, Any]
 Case = tuple[int, int]  # frames, workers
+
+
+@contextmanager
+def only_cpus(count: int, total: int) -> Iterator[None]:
+    """Reserves all but `count` of the cluster's CPUs, so that a job cannot use them."""
+    groups = [ray.util.placement_group([{"CPU": 1}]) for _ in range(total - count)]
+    try:
+        ray.get([group.ready() for group in groups])
+        yield
+    finally:
+        for group in groups:
+            ray.util.remove_placement_group(group)
 
 
 @dataclass
@@ -61,14 +76,14 @@ class Bench:
     def run(self, frames: int, workers: int) -> Results:
         times, tokenizer = self.fit(frames, workers)
         corpus, out = self.corpus(frames), self.scratch / f"encoded-{frames}-{workers}"
-        everyone, self.executor.workers = self.executor.workers, workers
         # This also starts the worker processes, so that start-up is not in the encode's time.
         segments = open_dataset(corpus).segments(250_000)
-        bare = frames * workers / sum(self.executor.map(partial(bare_seconds, tokenizer), segments))
-        started = time.perf_counter()
-        encode_datasets([corpus], tokenizer, out, self.executor)
-        seconds = time.perf_counter() - started
-        self.executor.workers = everyone
+        with only_cpus(workers, self.executor.workers):
+            busy = sum(self.executor.map(partial(bare_seconds, tokenizer), segments))
+            bare = frames * workers / busy
+            started = time.perf_counter()
+            motionpiece.encode(corpus, tokenizer, out, address="auto")
+            seconds = time.perf_counter() - started
         remove(out)  # or the next repeat would find nothing left to do
         return {"fit": asdict(times), "encode_seconds": seconds, "bare_chunks_per_second": bare}
 

@@ -9,8 +9,8 @@ PACKAGE = ROOT / "service" / "motionpiece"
 # `tokenizer.tokenizer` is the public class. It can fit, so it comes after `fit`, which knows only
 # the core in the rest of its folder.
 ORDER = """errors progress _native stores storage shell documents cells quantize tokenizer sources
-datasets outputs loss execution fit tokenizer.tokenizer tokenizer.comparison fitting inspecting
-pipeline probe evaluation auditing adapters notebook cli __main__"""
+loss execution datasets outputs fit tokenizer.tokenizer tokenizer.comparison fitting inspecting
+encoded ray probe evaluation auditing adapters notebook cli __main__"""
 HOMES = {"ray": "execution", "cupy": "loss"}
 
 

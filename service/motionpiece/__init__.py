@@ -17,10 +17,16 @@ from motionpiece.tokenizer.tokenizer import Tokenizer
 _JOBS = {
     "audit": "auditing.running",
     "inspect": "inspecting",
+    "decode": "encoded.decode",
+    "encode": "encoded.encode",
+    "verify": "encoded.verify",
 }
 
 if TYPE_CHECKING:
     from motionpiece.auditing.running import audit
+    from motionpiece.encoded.decode import decode
+    from motionpiece.encoded.encode import encode
+    from motionpiece.encoded.verify import verify
     from motionpiece.inspecting import inspect
 else:
 
@@ -43,9 +49,12 @@ __all__ = [
     "Stream",
     "Tokenizer",
     "audit",
+    "decode",
+    "encode",
     "evaluate",
     "fill_masks",
     "inspect",
     "pad_rows",
     "unpad_rows",
+    "verify",
 ]

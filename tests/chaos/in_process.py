@@ -22,9 +22,8 @@ from pathlib import Path
 import click
 import pytest
 
-from motionpiece.execution import InProcess
+import motionpiece
 from motionpiece.fit import checkpoint
-from motionpiece.pipeline import verify_folder
 from motionpiece.storage import Location
 from tests.chaos.cases import Case, Tally, run_here
 from tests.flaky_store import FAULTS, FlakyStore
@@ -93,7 +92,7 @@ def _run_to_its_end(
             raise click.ClickException(f"{case.name} failed with status {status}:\n{log}")
         tally.note(str(fault), case)
         complete = (output / "_manifest.json").exists() if output.is_local else False
-        if complete and verify_folder(output, InProcess()).problems:
+        if complete and motionpiece.verify(output).problems:
             raise click.ClickException(f"{case.name} left a damaged folder that reads as complete")
 
 

@@ -22,6 +22,7 @@ from tests.chaos.cases import Case, Tally
 from tests.local_cluster import LocalCluster, kill, kill_family, wait_until
 
 _VICTIMS = {"worker": 70, "driver": 18, "node": 12}  # by weight
+_BUSY_TITLES = {"fit": "ray::ShardHost.", "encode": "ray::ReadTables"}
 _KILLS_IN_A_JOB = 4
 _GAVE_UP = ("died 5 times", "crashed 5 times")
 _LONGEST_JOB = 900  # seconds
@@ -56,7 +57,7 @@ class Job:
 
     def busy_workers(self) -> list[Any]:
         """Waits for processes that are working for the job. There are none once it has finished."""
-        title = "ray::ShardHost." if self._case.command == "fit" else "ray::motionpiece_task"
+        title = _BUSY_TITLES.get(self._case.command, "ray::motionpiece_task")
         found = wait_until(
             lambda: self._finished() or self._cluster.processes(title),
             _LONGEST_JOB,

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import pytest
 
+import motionpiece
 from motionpiece import Tokenizer
 from motionpiece.cli import main
 from motionpiece.datasets import open_dataset
 from motionpiece.datasets.simulate import write_pick_and_place
-from motionpiece.execution import InProcess
-from motionpiece.pipeline import encode_datasets
 from tests.motions import smooth_episodes
 from tests.pipeline.conftest import write_episodes
 
@@ -30,7 +29,7 @@ def prepared(tmp_path_factory):
     file = write_episodes(folder / "data" / "d.parquet", episodes)
     tokenizer = Tokenizer.fit(episodes, 4, vocab_size=150, columns=open_dataset(file).columns)
     tokenizer.save(folder / "t.json")
-    encode_datasets([file], tokenizer, folder / "encoded", InProcess())
+    motionpiece.encode([file], tokenizer, folder / "encoded")
     (folder / "mix.json").write_text('{"datasets": ["data/d.parquet"]}')
     return folder
 

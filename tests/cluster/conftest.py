@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 import ray
 
+import motionpiece
 from motionpiece import Tokenizer
 from motionpiece.execution import InProcess, open_executor
 from motionpiece.fitting import FitRequest, fit_datasets
-from motionpiece.pipeline import encode_datasets
 from tests.local_cluster import LocalCluster, wait_until
 
 VOCAB_SIZE, BASIS, PART_ROWS = 600, "cosine", 300
@@ -29,10 +29,10 @@ class Jobs:
         request = FitRequest(vocab_size=VOCAB_SIZE, basis=BASIS)
         return fit_datasets([self.dataset], output, request, executor, **options)
 
-    def encode(self, executor, output, **options):
+    def encode(self, address, output, **options):
         tokenizer = Tokenizer.load(self.tokenizer)
-        return encode_datasets(
-            [self.dataset], tokenizer, output, executor, part_rows=PART_ROWS, **options
+        return motionpiece.encode(
+            [self.dataset], tokenizer, output, address=address, part_rows=PART_ROWS, **options
         )
 
     def fit_arguments(self, output):
@@ -60,7 +60,7 @@ def jobs(demo_dataset, tmp_path_factory):
     folder = tmp_path_factory.mktemp("undisturbed")
     jobs = Jobs(demo_dataset, folder / "tokenizer.json", folder / "encoded")
     jobs.fit(InProcess(), jobs.tokenizer)
-    assert len(jobs.encode(InProcess(), jobs.encoded).parts) >= 8
+    assert len(jobs.encode(None, jobs.encoded).parts) >= 8
     return jobs
 
 

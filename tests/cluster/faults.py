@@ -4,11 +4,13 @@ import os
 import signal
 import sys
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ray import cloudpickle
 
+from motionpiece.encoded.folder import PartWriter
+from motionpiece.encoded.parts import part_name
 from motionpiece.fit.episode_shard import EpisodeShard
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])  # workers cannot import the tests
@@ -75,11 +77,18 @@ class AlwaysDies(WatchedShard):
         die(self.folder / "died")
 
 
-def on_part(number, fault, task, numbered):
-    """A task of an output folder that meets `fault` when it is given this part."""
-    if numbered[0] == number:
-        fault()
-    return task(numbered)
+@dataclass(frozen=True)
+class FaultyWriter(PartWriter):
+    """Meets `fault` once it has written one part, and before that has its receipt."""
+
+    number: int
+    fault: object
+
+    def write(self, draft, data):
+        if draft.name == part_name(self.number, "parquet"):
+            self.claim.write(self.folder / draft.name, data)
+            self.fault()
+        return super().write(draft, data)
 
 
 def stall_once(file):
@@ -87,25 +96,14 @@ def stall_once(file):
         stall(file)
 
 
-def stall_after_writing(name, marker, write_part, *arguments):
-    """Leaves a part without its receipt."""
-    receipt = write_part(*arguments)
-    if receipt.name == name:
-        stall(marker)
-    return receipt
-
-
 class Rigged:
-    """An executor whose first shard is of another class, or whose tasks are wrapped."""
+    """An executor whose first shard is of another class."""
 
-    def __init__(self, executor, first_shard=None, around_task=None):
-        self._executor, self._first_shard, self._around_task = executor, first_shard, around_task
+    def __init__(self, executor, first_shard):
+        self._executor, self._first_shard, self.map = executor, first_shard, executor.map
         self.workers, self.gpus, self.memory = executor.workers, executor.gpus, executor.memory
 
     def shards(self, specs, to_repeat):
         first, *others = specs
         first = replace(first, make=partial(self._first_shard, *first.make.args))
         return self._executor.shards([first, *others], to_repeat)
-
-    def map(self, task, items, label):
-        return self._executor.map(partial(self._around_task, task), items, label)

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from motionpiece.cli import main
+from motionpiece.encoded import folder
 from motionpiece.fit import checkpoint
-from motionpiece.pipeline import encode
 from tests.cluster import faults
 
 STALLED_PART = "part-00005.parquet"
@@ -24,17 +24,9 @@ def run(marker, arguments):
             faults.stall(marker)
 
     checkpoint.Checkpoint.save_now_and_then = save_and_stall
-    encode.encode_part = partial(
-        faults.stall_after_writing, STALLED_PART, marker, _encode_part_on_worker
-    )
+    folder.PartWriter = partial(faults.FaultyWriter, number=5, fault=partial(faults.stall, marker))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
     main(arguments)
-
-
-def _encode_part_on_worker(*arguments):
-    from motionpiece.pipeline.encode import encode_part  # there, it is the real one
-
-    return encode_part(*arguments)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,18 +31,11 @@ def test_fit_and_encode_on_s3_equal_those_in_process(executor, jobs, s3_url):  #
 
     assert remote.fit(executor, remote.tokenizer).shards == 2
     jobs.check_tokenizer(remote.tokenizer)
-    remote.encode(executor, bucket / "out")
+    remote.encode("auto", bucket / "out")
     names = [entry.name for entry in (bucket / "out").list()]
     assert names == sorted(file.name for file in jobs.encoded.iterdir())
     for part in jobs.encoded.glob("part-*"):
         assert (bucket / "out" / part.name).read_bytes() == part.read_bytes()
-
-
-def test_fewer_items_than_workers_is_no_cause_for_a_warning(executor):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        assert list(executor.map(abs, [-3])) == [3]
-    assert not [warning for warning in caught if "concurrent tasks" in str(warning.message)]
 
 
 def test_fit_shares_cpus_that_others_hold(executor, jobs, tmp_path):

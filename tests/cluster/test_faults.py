@@ -116,14 +116,21 @@ def test_shard_that_always_crashes_names_its_files(executor, jobs, tmp_path):
     assert len(noted(tmp_path / "died")) == MAX_ATTEMPTS
 
 
-def test_task_that_always_crashes_names_its_file(executor, jobs, tmp_path):
-    crash = partial(faults.on_part, 0, partial(faults.die, tmp_path / "died"))
-    with pytest.raises(ClusterError, match=r"episode_000000\.parquet.* crashed 5 times"):
-        jobs.encode(Rigged(executor, around_task=crash), tmp_path / "out")
+def on_part(patch, number, fault):
+    writer = partial(faults.FaultyWriter, number=number, fault=fault)
+    patch.setattr("motionpiece.encoded.folder.PartWriter", writer)
+
+
+@pytest.mark.usefixtures("executor")
+def test_task_that_always_crashes_names_its_file(cluster, jobs, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        on_part(patch, 0, partial(faults.die, tmp_path / "died"))
+        with pytest.raises(ClusterError, match=r"episode_000000\.parquet.* crashed 5 times"):
+            jobs.encode(cluster.address, tmp_path / "out")
     assert len(noted(tmp_path / "died")) == MAX_ATTEMPTS
     assert not (tmp_path / "out/_manifest.json").exists()
 
-    jobs.encode(executor, tmp_path / "out")
+    jobs.encode(cluster.address, tmp_path / "out")
     jobs.check_encoded(tmp_path / "out")
 
 
@@ -144,15 +151,16 @@ def test_node_removed_during_fit(cluster, executor, jobs, tmp_path):
     jobs.check_tokenizer(tmp_path / "t.json")
 
 
-def test_node_removed_during_encode(cluster, executor, jobs, tmp_path):
+@pytest.mark.usefixtures("executor")
+def test_node_removed_during_encode(cluster, jobs, tmp_path, monkeypatch):
     def remove_stalled_node():
         (pid,) = wait_until(lambda: noted(tmp_path / "stalled"), what="the task")
         cluster.remove(cluster.node_of(pid))
 
-    stall = partial(faults.on_part, 4, partial(faults.stall_once, tmp_path / "stalled"))
+    on_part(monkeypatch, 4, partial(faults.stall_once, tmp_path / "stalled"))
     with ThreadPoolExecutor(1) as pool:
         removal = pool.submit(remove_stalled_node)
-        jobs.encode(Rigged(executor, around_task=stall), tmp_path / "out")
+        jobs.encode(cluster.address, tmp_path / "out")
         removal.result()
     assert len(cluster.workers) == 1
     jobs.check_encoded(tmp_path / "out")
@@ -182,7 +190,7 @@ def test_driver_killed_during_encode(cluster, jobs, run_cli, tmp_path):
     with stalled_driver(cluster, jobs.encode_arguments(out), tmp_path) as driver:
         driver.kill()
         assert driver.wait() == -signal.SIGKILL
-    wait_until(lambda: not cluster.processes("ray::motionpiece_task"), what="the tasks to end")
+    wait_until(lambda: not cluster.processes("ray::ReadTables"), what="the tasks to end")
     assert not (out / "_manifest.json").exists()
     before = identities()
     finished = {f"{receipt.stem[1:]}.parquet" for receipt in out.glob("_part-*.json")}

@@ -10,12 +10,11 @@ import pyarrow as pa
 import pyarrow.dataset
 import pytest
 
+import motionpiece
 from motionpiece import Tokenizer
 from motionpiece.datasets import tables
 from motionpiece.datasets.readers import stored
 from motionpiece.errors import DatasetError, StorageError
-from motionpiece.execution import open_executor
-from motionpiece.pipeline import encode_datasets
 from motionpiece.storage import Location, StoreUnavailableError
 from tests.datasets import formats
 from tests.datasets.formats import WRITERS, upload
@@ -270,8 +269,9 @@ def test_workers_on_ray_read_with_the_same_libraries(tmp_path, ray_address):
     for folder in folders:
         folder.mkdir()
         getattr(formats, folder.name)(folder, episodes)
-    with open_executor(ray_address) as executor:
-        encode_datasets(list(map(str, folders)), tokenizer, tmp_path / "out", executor, stride=5)
+    motionpiece.encode(
+        list(map(str, folders)), tokenizer, tmp_path / "out", address=ray_address, stride=5
+    )
     tokens = pyarrow.dataset.dataset(tmp_path / "out").to_table()["tokens"].to_pylist()
     wanted = tokenizer.encode(np.concatenate(episodes).reshape(-1, 5, 3))
     assert tokens == [list(row) for row in wanted] * len(folders)

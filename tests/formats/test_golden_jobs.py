@@ -63,7 +63,7 @@ def test_a_half_finished_folder_gets_only_its_missing_parts():
     assert 0 < len(finished) < len(write_times("encoded", "part-*"))
     run(*ENCODE, "--output=half-encoded")
     assert finished.items() < write_times("half-encoded", "part-*").items()
-    assert contents("half-encoded").keys() == contents("encoded").keys()
+    assert contents("half-encoded").keys() - {"_scan.json"} == contents("encoded").keys()
     assert table("half-encoded") == table("encoded")
 
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from motionpiece.execution import InProcess
-from motionpiece.pipeline import decode_folder, encode_datasets, verify_folder
+import motionpiece
 from tests.pipeline.conftest import read_folder, snapshot
 
 
@@ -15,11 +14,11 @@ def test_they_verify_decode_and_are_kept(tmp_path):
     root = shutil.copytree(Path(__file__).with_name("manifest-2"), tmp_path / "stored")
     before, data = snapshot(root), [root / "robot"]
     for folder in ("encoded", "decoded"):
-        verdict = verify_folder(root / folder, InProcess(), data)
-        assert (verdict.problems, verdict.chunks) == ([], 20)
+        verdict = motionpiece.verify(root / folder, data)
+        assert (verdict.state, verdict.chunks) == ("sound", 20)
     tokenizer = verdict.tokenizer
-    encode_datasets(data, tokenizer, root / "encoded", InProcess(), stride=4, part_rows=40)
+    motionpiece.encode(data, tokenizer, root / "encoded", stride=4, part_rows=40)
     for output in (root / "decoded", tmp_path / "again"):
-        decode_folder(root / "encoded", tokenizer, output, InProcess())
+        motionpiece.decode(root / "encoded", tokenizer, output)
     assert snapshot(root) == before
     assert read_folder(tmp_path / "again") == read_folder(root / "decoded")

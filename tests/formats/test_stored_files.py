@@ -10,10 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import motionpiece
 from motionpiece import Tokenizer
-from motionpiece.execution import InProcess
 from motionpiece.fitting import FitRequest
-from motionpiece.pipeline import decode_folder, encode_datasets
 from tests.pipeline.conftest import read_folder, snapshot
 
 REQUEST = FitRequest(horizon=6, vocab_size=300, delta="action.1", angles="action.2")
@@ -27,8 +26,8 @@ def stored(request, tmp_path):
 
 
 def test_stored_tokens_decode_to_the_same_chunks(stored):
-    decode_folder(
-        stored / "encoded", Tokenizer.load(stored / "tokenizer.json"), stored / "back", InProcess()
+    motionpiece.decode(
+        stored / "encoded", Tokenizer.load(stored / "tokenizer.json"), stored / "back"
     )
     assert (
         np.array(read_folder(stored / "back")["action"].to_pylist())
@@ -41,8 +40,8 @@ def test_a_stored_tokenizer_gives_the_same_tokens_and_knows_its_folder(stored):
         Tokenizer.load(stored / "tokenizer.json"),
         [str(stored / "simulated.parquet")],
     )
-    encode_datasets(dataset, tokenizer, stored / "again", InProcess())
+    motionpiece.encode(dataset, tokenizer, stored / "again")
     assert read_folder(stored / "again") == read_folder(stored / "encoded")
     before = snapshot(stored / "encoded")
-    assert encode_datasets(dataset, tokenizer, stored / "encoded", InProcess()).reused == 1
+    assert motionpiece.encode(dataset, tokenizer, stored / "encoded").reused == 1
     assert snapshot(stored / "encoded") == before

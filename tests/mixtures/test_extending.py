@@ -5,10 +5,10 @@ import pytest
 
 from motionpiece import MotionPieceWarning
 from motionpiece.datasets import Selection
+from motionpiece.encoded.inputs import open_for
 from motionpiece.execution import InProcess
 from motionpiece.fit.options import FitRequest
 from motionpiece.fitting import fit_datasets
-from motionpiece.pipeline.inputs import open_for
 from tests.motions import smooth_episodes
 from tests.pipeline.conftest import write_episodes
 

@@ -4,9 +4,8 @@ import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 
+import motionpiece
 from motionpiece import Tokenizer
-from motionpiece.execution import InProcess
-from motionpiece.pipeline import encode_datasets
 
 
 def write_episodes(file, episodes, first_id=0, **options):
@@ -18,9 +17,7 @@ def write_episodes(file, episodes, first_id=0, **options):
 
 
 def encode(dataset, tokenizer, output, part_rows=70, **options):
-    return encode_datasets(
-        [str(dataset)], tokenizer, output, InProcess(), part_rows=part_rows, **options
-    )
+    return motionpiece.encode(dataset, tokenizer, output, part_rows=part_rows, **options)
 
 
 def read_folder(folder, file_format="parquet"):

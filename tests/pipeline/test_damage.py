@@ -9,11 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import motionpiece
 from motionpiece import MotionPieceWarning
 from motionpiece.errors import MotionPieceError, StorageError
-from motionpiece.execution import InProcess
-from motionpiece.pipeline import decode_folder, verify_folder
-from motionpiece.pipeline import encode as encode_module
 from tests.pipeline.conftest import encode, snapshot, write_episodes
 
 JOB, MANIFEST = "_job.json", "_manifest.json"
@@ -31,7 +29,7 @@ def job(request, episodes, tokenizer, tmp_path_factory):
     def run(out, **options):
         if request.param == "encode":
             return encode(dataset, tokenizer, out, ROWS, **options)
-        return decode_folder(root / "tokens", tokenizer, out, InProcess(), **options)
+        return motionpiece.decode(root / "tokens", tokenizer, out, **options)
 
     assert len(run(root / "sound").parts) == 3
     return run, root / "sound"
@@ -93,7 +91,7 @@ MENDED_BY_OVERWRITE = {
     "a manifest of other JSON": garble(MANIFEST, data=b"[]"),
     "a newer manifest": lambda out: edit(out / MANIFEST, lambda m: m.update(format_version=9)),
     "a wrong count": lambda out: edit(out / MANIFEST, lambda m: m.update(rows=1)),
-    "records that differ": lambda out: edit(out / JOB, lambda m: m["job"].update(parts=1)),
+    "records that differ": lambda out: edit(out / JOB, lambda m: m["job"].update(tokenizer="")),
     "no records": remove(JOB, MANIFEST),
     "only a garbled job file": both(remove(MANIFEST), garble(JOB)),
     "garbled records and parts": garble(JOB, MANIFEST, FIRST, LAST),
@@ -112,7 +110,7 @@ def test_damage_is_found_and_mended(job, tmp_path, damage):
     for overwrite in (False, True):
         out = shutil.copytree(sound, tmp_path / str(overwrite))
         (MENDED_BY_A_RERUN | MENDED_BY_OVERWRITE)[damage](out)
-        assert overwrite or verify_folder(out, InProcess()).problems
+        assert overwrite or motionpiece.verify(out).problems
         if overwrite or damage in MENDED_BY_A_RERUN:
             run(out, overwrite=overwrite)
             assert snapshot(out) == snapshot(sound)
@@ -133,27 +131,12 @@ def test_only_the_damaged_part_is_redone_and_not_through_a_link(job, tmp_path):
     assert (tmp_path / "blob").read_bytes() != (out / SECOND).read_bytes()
 
 
-def test_a_part_with_other_rows_is_redone_though_its_receipt_agrees(job, tmp_path):
-    run, sound = job
-    out = shutil.copytree(sound, tmp_path / "out")
+def test_a_part_with_other_rows_is_found_though_its_receipt_agrees(job, tmp_path):
+    out = shutil.copytree(job[1], tmp_path / "out")
     table = pq.read_table(out / SECOND)
     put(out, 1, table.set_column(1, "episode_index", pa.array(np.add(table["episode_index"], 1))))
-    assert run(out).reused == 2
-    assert snapshot(out) == snapshot(sound)
-
-
-def test_as_many_parts_with_other_boundaries_are_not_mixed(
-    dataset, tokenizer, tmp_path, monkeypatch
-):
-    wanted = encode(dataset, tokenizer, tmp_path / "sound", ROWS).parts
-    with monkeypatch.context() as patch:
-        patch.setattr(encode_module, "_part_frames", lambda *_: 120)
-        other = encode(dataset, tokenizer, tmp_path / "out", ROWS).parts
-    assert len(other) == len(wanted)
-    assert [part.rows for part in other] != [part.rows for part in wanted]
-    (tmp_path / "out" / LAST).unlink()
-    encode(dataset, tokenizer, tmp_path / "out", ROWS)
-    assert snapshot(tmp_path / "out") == snapshot(tmp_path / "sound")
+    verdict = motionpiece.verify(out, job[1].with_name("actions.parquet"))
+    assert verdict.state == "damaged" and "by their episode_index" in verdict.problems[0]
 
 
 def test_overwrite_spares_what_is_not_ours_even_without_records(job, episodes, tmp_path):

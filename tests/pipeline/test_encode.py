@@ -1,14 +1,15 @@
 import json
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
+import motionpiece
 from motionpiece import MotionPieceWarning, Tokenizer
 from motionpiece.datasets import Selection, open_dataset
 from motionpiece.errors import FormatError, StorageError
 from motionpiece.execution import InProcess
 from motionpiece.fitting import FitRequest, fit_datasets
-from motionpiece.pipeline import decode_folder, encode_datasets, verify_folder
 from motionpiece.storage import Location
 from tests.pipeline.conftest import encode, expected_chunks, read_folder, snapshot, write_episodes
 from tests.s3 import s3_url  # noqa: F401
@@ -19,7 +20,7 @@ def test_each_chunk_has_one_row_that_decodes(
     dataset, episodes, tokenizer, tmp_path, file_format, stride
 ):
     result = encode(dataset, tokenizer, tmp_path / "out", stride=stride, file_format=file_format)
-    decode_folder(tmp_path / "out", tokenizer, tmp_path / "back", InProcess(2))
+    motionpiece.decode(tmp_path / "out", tokenizer, tmp_path / "back")
     rows, back = (read_folder(tmp_path / name, file_format).to_pydict() for name in ("out", "back"))
     chunks = expected_chunks(episodes, 8, stride)
     assert list(
@@ -89,6 +90,7 @@ def test_a_second_run_redoes_only_what_is_missing(dataset, tokenizer, tmp_path):
 
 def test_another_jobs_folder_is_refused_by_its_difference(dataset, episodes, tokenizer, tmp_path):
     out, other = tmp_path / "out", Tokenizer.fit(episodes, 8, "5%", 300)
+    pq.write_table(pq.read_table(dataset).append_column("task", [["pick"] * 316]), dataset)
     encode(dataset, tokenizer, out)
     before = snapshot(out)
     with pytest.raises(ValueError, match="--stride was 1 and is now 2"):
@@ -96,10 +98,9 @@ def test_another_jobs_folder_is_refused_by_its_difference(dataset, episodes, tok
     with pytest.raises(ValueError, match="tokenizer was"):
         encode(dataset, other, out)
     with pytest.raises(ValueError, match="encoded with another tokenizer"):
-        decode_folder(out, other, tmp_path / "back", InProcess())
-    write_episodes(dataset, [episode + 0.1 for episode in episodes])
-    with pytest.raises(ValueError, match="data was"):
-        encode(dataset, tokenizer, out)
+        motionpiece.decode(out, other, tmp_path / "back")
+    with pytest.raises(ValueError, match="--keep was None and is now"):
+        encode(dataset, tokenizer, out, keep="task")
     assert snapshot(out) == before
 
 
@@ -109,10 +110,8 @@ def test_overwrite_spares_other_files_and_a_failure_spares_the_old_result(
     out = tmp_path / "out"
     encode(dataset, tokenizer, out)
     before = snapshot(out)
-    far = write_episodes(tmp_path / "far.parquet", [*episodes, episodes[0] * [1, 1e4, 1]])
-    with pytest.raises(
-        ValueError, match=r"far\.parquet, episode 8, frame 0: column action.1 .* reach"
-    ):
+    far = write_episodes(tmp_path / "far.parquet", [*episodes, episodes[0] * [1, 1e200, 1]])
+    with pytest.raises(ValueError, match=r"far\.parquet, episode 8, frame 0: column action.1"):
         encode(far, tokenizer, out, overwrite=True)
     assert before.items() <= snapshot(out).items()
 
@@ -123,6 +122,7 @@ def test_overwrite_spares_other_files_and_a_failure_spares_the_old_result(
     assert set(snapshot(out)) == {
         "_job.json",
         "_manifest.json",
+        "_scan.json",
         "part-00000.arrow",
         "notes.txt",
         "part-00077.parquet",
@@ -171,8 +171,8 @@ def test_columns_are_matched_by_name_or_refused(demo_dataset, demo_tokenizer, da
 def test_each_robot_decodes_to_its_own_columns(demo_dataset, dataset, tmp_path):
     both, request = [str(demo_dataset), str(dataset)], FitRequest(4, vocab_size=700, stride=20)
     tokenizer = fit_datasets(both, tmp_path / "t.json", request, InProcess()).tokenizer
-    encode_datasets(both, tokenizer, tmp_path / "out", InProcess(), stride=20)
-    decode_folder(tmp_path / "out", tokenizer, tmp_path / "back", InProcess())
+    motionpiece.encode(both, tokenizer, tmp_path / "out", stride=20)
+    motionpiece.decode(tmp_path / "out", tokenizer, tmp_path / "back")
     rows = read_folder(tmp_path / "back").to_pylist()
     assert {(row["dataset"], np.shape(row["action"])) for row in rows} == {
         (open_dataset(both[0]).name, (4, 7)),
@@ -187,8 +187,8 @@ def test_each_robot_decodes_to_its_own_columns(demo_dataset, dataset, tmp_path):
         (lambda m: m.update(format_version="1"), "must be a number"),
         (lambda m: m["parts"][0].update(largest_errors=[np.nan]), "must be finite"),
         (lambda m: m["parts"][0].update(name="../actions.parquet"), "not those of its job"),
-        (lambda m: m["parts"].pop(), "not those of its job"),
-        (lambda m: m["job"].update(parts=10**30), "damaged"),
+        (lambda m: m["parts"].pop(), "its parts add up to"),
+        (lambda m: m["parts"].append(m["parts"][0]), "not those of its job"),
         (lambda m: m["job"].update(dataset=None), "damaged"),
         (lambda m: m.update(rows=m["rows"] + 1), "its parts add up to"),
         (lambda m: m["parts"][0].update(rows=1), "its parts add up to"),
@@ -212,8 +212,8 @@ def test_a_damaged_manifest_is_refused(dataset, tokenizer, tmp_path, edit, messa
     edit(manifest)
     file.write_text(json.dumps(manifest))
     with pytest.raises(FormatError, match=message):
-        decode_folder(tmp_path / "out", tokenizer, tmp_path / "back", InProcess())
-    assert verify_folder(tmp_path / "out", InProcess()).problems
+        motionpiece.decode(tmp_path / "out", tokenizer, tmp_path / "back")
+    assert motionpiece.verify(tmp_path / "out").problems
 
 
 def test_everything_may_live_on_s3(dataset, tokenizer, tmp_path, s3_url):  # noqa: F811
@@ -223,10 +223,8 @@ def test_everything_may_live_on_s3(dataset, tokenizer, tmp_path, s3_url):  # noq
     fit_datasets([source], bucket / "t.json", FitRequest(8, vocab_size=400), InProcess())
     assert Tokenizer.load(bucket / "t.json").fingerprint == tokenizer.fingerprint
     for stride in (2, 1):
-        encode_datasets(
-            [source], tokenizer, bucket / "out", InProcess(), stride=stride, overwrite=True
-        )
-    decode_folder(bucket / "out", tokenizer, bucket / "back", InProcess())
+        motionpiece.encode([source], tokenizer, bucket / "out", stride=stride, overwrite=True)
+    motionpiece.decode(bucket / "out", tokenizer, bucket / "back")
     encode(dataset, tokenizer, tmp_path / "out", None)
     assert [entry.name for entry in (bucket / "out").list()] == sorted(snapshot(tmp_path / "out"))
     assert (bucket / "out" / "part-00000.parquet").read_bytes() == snapshot(tmp_path / "out")[

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+import motionpiece
 from motionpiece.datasets import open_dataset
 from motionpiece.execution import InProcess
 from motionpiece.fitting import FitRequest, fit_datasets
-from motionpiece.pipeline import encode_datasets
 from tests.pipeline.conftest import expected_chunks, read_folder
 from tests.shared_data import shared_path
 
@@ -26,7 +26,7 @@ def test_every_frame_has_a_row_within_tolerance(name, options, tmp_path):
     where, here = [str(shared_path("data", name))], InProcess(2)
     request = FitRequest(horizon=10, stride=3, **options)
     tokenizer = fit_datasets(where, tmp_path / "t.json", request, here).tokenizer
-    encode_datasets(where, tokenizer, tmp_path / "out", here)
+    motionpiece.encode(where, tokenizer, tmp_path / "out")
 
     read = open_dataset(where[0]).segments(10**9)[0].read()
     chunks, rows = (

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import motionpiece
+from motionpiece.encoded import claims
 from motionpiece.errors import MotionPieceError, StorageError
-from motionpiece.execution import InProcess
-from motionpiece.pipeline import claims, verify_folder
 from motionpiece.storage import Location
 from tests.pipeline.conftest import encode, snapshot
 from tests.s3 import s3_url  # noqa: F401
@@ -69,7 +69,7 @@ def test_on_s3_only_overwrite_takes_a_running_jobs_place(dataset, tokenizer, s3_
 
     with pytest.raises(StorageError, match="another job has taken over"):
         encode(dataset, tokenizer, out, observe=while_writing(intrude))
-    verdict = verify_folder(out, InProcess(), [dataset])
+    verdict = motionpiece.verify(out, [dataset])
     assert (verdict.problems, verdict.parts) == ([], 1)
 
 
@@ -103,16 +103,16 @@ def test_a_job_that_pauses_before_any_change_never_leaves_a_mixture(
         outcomes.add((first, state["second"]))
         assert not (first and state["second"]) or state["late"], step
         if (out / "_manifest.json").exists():
-            assert not verify_folder(out, InProcess(), [dataset]).problems, step
+            assert not motionpiece.verify(out, [dataset]).problems, step
         encode(dataset, tokenizer, out, 200, overwrite=True)
-        assert len(snapshot(out)) == 4
+        assert len(snapshot(out)) == 5
     assert 10 < step < 99
     assert {(False, True)} | (set() if overwrite else {(True, False)}) <= outcomes
 
 
 KILLED = """
 import os, sys
-from motionpiece.pipeline.claims import claimed
+from motionpiece.encoded.claims import claimed
 from motionpiece.storage import Location
 
 with claimed(Location.of(sys.argv[1]), {}, False, print):

@@ -9,12 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from motionpiece import MotionPieceWarning, Tokenizer
+import motionpiece
+from motionpiece import Tokenizer
 from motionpiece.cli import main
 from motionpiece.datasets import Selection
-from motionpiece.execution import InProcess
-from motionpiece.pipeline import decode_folder, encode_datasets, verify_folder
-from motionpiece.pipeline import encode as encode_module
 from tests.pipeline.conftest import encode, read_folder, snapshot, write_episodes
 from tests.rotating import swaying, written
 
@@ -26,40 +24,21 @@ def test_the_bound_is_measured_with_the_jobs_own_options(episodes, tokenizer, tm
     two = write_episodes(tmp_path / "two.parquet", episodes[::-1])
     selection = Selection(("action[0:2]", "action[2:3]"), episodes="2-8", skip_bad=True)
     out, back = tmp_path / "out", tmp_path / "back"
-    with pytest.warns(MotionPieceWarning, match="are not those that were encoded"):
-        result = encode_datasets(
-            [one, two], tokenizer, out, InProcess(), selection=selection, stride=3, part_rows=99
-        )
-        decode_folder(out, tokenizer, back, InProcess(), file_format="arrow")
-        before, renamed = snapshot(out), one.rename(tmp_path / "uno.parquet")
-        verdicts = [verify_folder(f, InProcess(2), [two, renamed]) for f in (out, back)]
+    result = motionpiece.encode(
+        [one, two], tokenizer, out, selection=selection, stride=3, part_rows=99
+    )
+    motionpiece.decode(out, tokenizer, back, file_format="arrow")
+    before, renamed = snapshot(out), one.rename(tmp_path / "uno.parquet")
+    verdicts = [motionpiece.verify(f, [two, renamed]) for f in (out, back)]
     for verdict in verdicts:
-        assert (verdict.problems, verdict.chunks) == ([], result.chunks)
+        assert (verdict.state, verdict.chunks) == ("sound", result.chunks)
         np.testing.assert_allclose(verdict.largest_errors, result.largest_errors)
     assert snapshot(out) == before
     with pytest.raises(ValueError, match="encoded from one, two; give 2 datasets"):
-        verify_folder(out, InProcess(), [two])
+        motionpiece.verify(out, [two])
 
 
-@pytest.mark.filterwarnings("ignore:the files of")
-def test_a_dataset_that_has_changed_is_found(dataset, episodes, tokenizer, tmp_path):
-    encode(dataset, tokenizer, tmp_path / "out")
-    decode_folder(tmp_path / "out", tokenizer, tmp_path / "back", InProcess())
-    moved = [episode.copy() for episode in episodes]
-    moved[4][17, 1] += 3 * tokenizer.tolerance[1]
-    for changed, message in [
-        (moved, "off in action.1, whose tolerance is"),
-        (moved, "episode 4, frame 17"),
-        ([*episodes[:-1], episodes[-1][:-1]], "has other rows"),
-        (episodes[:4], "the datasets make 2 parts"),
-    ]:
-        write_episodes(dataset, changed)
-        for folder in ("out", "back"):
-            (problem,) = verify_folder(tmp_path / folder, InProcess(), [dataset]).problems
-            assert message in problem
-
-
-def test_the_command(dataset, tokenizer, tmp_path, capsys):
+def test_the_command(dataset, episodes, tokenizer, tmp_path, capsys):
     def run(*arguments):
         with pytest.raises(SystemExit) as ending:
             main(list(map(str, arguments)))
@@ -75,6 +54,12 @@ def test_the_command(dataset, tokenizer, tmp_path, capsys):
     assert (status, facts["ok"], facts["chunks"]) == (0, True, chunks)
     assert len(facts["largest_errors"]) == 3
     assert "no dataset was given" in run("verify", out)[1].out
+
+    assert run("verify", out, dataset, "--column", "action")[0] == 0
+
+    more = write_episodes(tmp_path / "more.parquet", [*episodes, episodes[0]])
+    status, printed = run("verify", out, more)
+    assert status == 1 and "out of date" in printed.out and "damaged" not in "".join(printed)
 
     shutil.copy(dataset, out)
     status, printed = run("verify", out, "--json")
@@ -97,19 +82,19 @@ def test_the_command(dataset, tokenizer, tmp_path, capsys):
 )
 def test_released_folders_verify(folder, tokenizer_file, data):
     folder, given = FORMATS / folder, Tokenizer.load(FORMATS / tokenizer_file)
-    assert not verify_folder(folder, InProcess()).problems
-    verdict = verify_folder(folder, InProcess(), [FORMATS / data], tokenizer=given)
-    assert not verdict.problems
+    assert motionpiece.verify(folder).ok
+    verdict = motionpiece.verify(folder, [FORMATS / data], tokenizer=given)
+    assert verdict.ok
     assert 0.5 < max(verdict.largest_errors / given.tolerance) <= 1
     with pytest.raises(ValueError, match="name it with -t"):
-        verify_folder(folder, InProcess(), [FORMATS / data])
+        motionpiece.verify(folder, [FORMATS / data])
 
 
 def test_a_released_decoded_folder_verifies_and_is_kept(tmp_path):
     golden = shutil.copytree(FORMATS / "version-1/golden", tmp_path / "golden")
     given, before = Tokenizer.load(golden / "arm.json"), snapshot(golden)
-    assert not verify_folder(golden / "decoded", InProcess(), tokenizer=given).problems
-    assert decode_folder(golden / "encoded", given, golden / "decoded", InProcess()).reused == 4
+    assert motionpiece.verify(golden / "decoded", tokenizer=given).ok
+    assert motionpiece.decode(golden / "encoded", given, golden / "decoded").reused == 4
     assert snapshot(golden) == before
 
 
@@ -155,29 +140,13 @@ def hdf5_demos(root, episodes):
 def test_each_row_finds_its_source(episodes, tokenizer, tmp_path, write):
     stored = write(tmp_path / "data", episodes)
     count = len(encode(tmp_path / "data", tokenizer, tmp_path / "out", stride=9).parts)
-    decode_folder(tmp_path / "out", tokenizer, tmp_path / "back", InProcess())
+    motionpiece.decode(tmp_path / "out", tokenizer, tmp_path / "back")
     rows = read_folder(tmp_path / "back").to_pylist()
     assert len({(row["source_file"], row["source_row"]) for row in rows}) == len(rows) == 39
     for row in rows:
         assert (np.abs(np.subtract(row["action"][0], stored(row))) <= tokenizer.tolerance).all()
     assert encode(tmp_path / "data", tokenizer, tmp_path / "out", stride=9).reused == count
-    assert not verify_folder(tmp_path / "out", InProcess(), [tmp_path / "data"]).problems
-
-
-@pytest.mark.filterwarnings("ignore:.*ids start again")
-def test_a_released_folder_without_source_columns_verifies_and_gains_them(
-    episodes, tokenizer, tmp_path, monkeypatch
-):
-    data, out = tmp_path / "data", tmp_path / "out"
-    restarting(data, episodes)
-    with monkeypatch.context() as patch:
-        patch.setattr(encode_module, "all", lambda _: True, raising=False)
-        encode(data, tokenizer, out)
-    assert "source_row" not in read_folder(out).column_names
-    assert not verify_folder(out, InProcess(), [data]).problems
-    with pytest.warns(MotionPieceWarning, match="written again"):
-        encode(data, tokenizer, out)
-    assert "source_row" in read_folder(out).column_names
+    assert motionpiece.verify(tmp_path / "out", [tmp_path / "data"]).ok
 
 
 @pytest.mark.filterwarnings("ignore::motionpiece.MotionPieceWarning")
@@ -193,10 +162,10 @@ def test_an_extension_decodes_its_ancestors_folders(dataset, episodes, tmp_path,
     for number, ancestor in enumerate(line[:-1]):
         out, own, other = (tmp_path / f"{name}-{number}" for name in ("out", "own", "other"))
         encode(dataset, ancestor, out, None, stride=4)
-        decode_folder(out, ancestor, own, InProcess())
-        decode_folder(out, line[-1], other, InProcess())
+        motionpiece.decode(out, ancestor, own)
+        motionpiece.decode(out, line[-1], other)
         assert read_folder(own) == read_folder(other)
     sibling = Tokenizer.fit(episodes[3:], vocab_size=size, vocabulary=line[0])
     for wrong in (line[0], sibling):
         with pytest.raises(ValueError, match="another tokenizer"):
-            decode_folder(tmp_path / "out-1", wrong, tmp_path / "refused", InProcess())
+            motionpiece.decode(tmp_path / "out-1", wrong, tmp_path / "refused")

@@ -35,11 +35,11 @@ def demo(output: str, overwrite: bool, as_json: bool) -> None:
 
 
 def _run(folder: Location, overwrite: bool) -> dict[str, Any]:
+    from motionpiece import decode, encode, verify
     from motionpiece.datasets import Selection
     from motionpiece.evaluation import evaluate, write_report
     from motionpiece.execution import InProcess, open_executor
     from motionpiece.fitting import FitRequest, fit_datasets
-    from motionpiece.pipeline import decode_folder, encode_datasets, verify_folder
 
     guard, dataset = outputs.Guard(overwrite=overwrite), folder / "pick-and-place"
     saved = guard.file(folder / "tokenizer.json", outputs.TOKENIZER)
@@ -62,12 +62,12 @@ def _run(folder: Location, overwrite: bool) -> dict[str, Any]:
         _heading("3. Encoding a chunk for every frame, with Ray Data")
         started, tokenizer = time.monotonic(), fitted.tokenizer
         with console.progress() as observe:
-            result = encode_datasets(
-                [dataset],
+            result = encode(
+                dataset,
                 tokenizer,
                 encoded,
-                ray,
                 part_rows=4000,
+                address="local",
                 overwrite=overwrite,
                 observe=observe,
             )
@@ -76,10 +76,12 @@ def _run(folder: Location, overwrite: bool) -> dict[str, Any]:
         console.show(summary.folder_rows(*finished))
 
     _heading("4. Decoding the stored tokens, and comparing with the dataset")
-    decode_folder(encoded, tokenizer, decoded, InProcess(), overwrite=overwrite)
-    verdict = verify_folder(decoded, InProcess(), [dataset], tokenizer=tokenizer)
-    if verdict.problems or not verdict.largest_errors:
-        raise click.ClickException(f"the round trip failed: {'; '.join(verdict.problems)}")
+    decode(encoded, tokenizer, decoded, overwrite=overwrite)
+    verdict = verify(decoded, dataset, tokenizer=tokenizer)
+    if not verdict.ok or not verdict.largest_errors:
+        raise click.ClickException(
+            f"the round trip failed: {'; '.join(verdict.problems + verdict.changes)}"
+        )
     share = max(verdict.largest_errors / tokenizer.tolerance)
     click.echo(f"round trip ok: the largest error is {share:.1%} of its column's tolerance")
 

@@ -7,9 +7,8 @@ from typing import Any
 
 import click
 
-from motionpiece import Tokenizer
+import motionpiece
 from motionpiece.cli import console, options, summary
-from motionpiece.outputs import Guard
 
 _output = click.option("-o", "--output", required=True, help="The folder to write.")
 _overwrite = click.option(
@@ -23,64 +22,48 @@ _FORMATS = click.Choice(["parquet", "arrow"])
 @options.tokenizer_option
 @_output
 @options.stride_option
+@click.option(
+    "--keep",
+    multiple=True,
+    metavar="COLUMN",
+    help="A stored column to carry along, as on each chunk's first frame. Repeat it for several.",
+)
 @click.option("--format", "file_format", type=_FORMATS, default="parquet", show_default=True)
-@click.option("--part-rows", type=int, help="The most rows in a file, unless an episode is longer.")
+@click.option("--part-rows", type=int, help="The most rows in a file.")
 @_overwrite
 @options.json_option
 @options.selection_options
 @options.executor_options
 def encode(
-    datasets: tuple[str, ...],
-    tokenizer_path: str,
-    output: str,
-    as_json: bool,
-    address: str | None,
-    threads: int,
-    **settings: Any,
+    datasets: tuple[str, ...], tokenizer_path: str, output: str, as_json: bool, **settings: Any
 ) -> None:
     """Write one row of tokens for each chunk of the datasets.
 
-    Run again, it does only the parts that are missing or damaged.
+    Run again, it writes only the parts that are missing or damaged, or whose episodes have changed.
     """
-    from motionpiece.execution import open_executor
-    from motionpiece.pipeline import encode_datasets
-
-    started, tokenizer = time.monotonic(), Tokenizer.load(tokenizer_path)
-    Guard(files=[tokenizer_path]).folder(output)
-    with open_executor(address, threads) as executor, console.progress() as observe:
-        result = encode_datasets(datasets, tokenizer, output, executor, observe=observe, **settings)
-    _show(as_json, tokenizer, result, output, time.monotonic() - started)
+    _run(motionpiece.encode, datasets, tokenizer_path, output, as_json, settings)
 
 
 @click.command()
 @click.argument("encoded")
-@options.tokenizer_option
+@click.option("-t", "--tokenizer", "tokenizer_path", help="[default: the one that ENCODED holds]")
 @_output
 @click.option("--format", "file_format", type=_FORMATS, help="[default: that of ENCODED]")
 @_overwrite
 @options.json_option
 @options.executor_options
-def decode(
-    encoded: str,
-    tokenizer_path: str,
-    output: str,
-    as_json: bool,
-    address: str | None,
-    threads: int,
-    **settings: Any,
-) -> None:
+def decode(encoded: str, tokenizer_path: str, output: str, as_json: bool, **settings: Any) -> None:
     """Turn a folder that encode wrote back into chunks of actions."""
-    from motionpiece.execution import open_executor
-    from motionpiece.pipeline import decode_folder
-
-    started, tokenizer = time.monotonic(), Tokenizer.load(tokenizer_path)
-    Guard(files=[tokenizer_path]).folder(output)
-    with open_executor(address, threads) as executor, console.progress() as observe:
-        result = decode_folder(encoded, tokenizer, output, executor, observe=observe, **settings)
-    _show(as_json, tokenizer, result, output, time.monotonic() - started)
+    _run(motionpiece.decode, encoded, tokenizer_path, output, as_json, settings)
 
 
-def _show(as_json: bool, *outcome: Any) -> None:
+def _run(
+    job: Any, given: Any, tokenizer: str, output: str, as_json: bool, settings: dict[str, Any]
+) -> None:
+    started = time.monotonic()
+    with console.progress() as observe:
+        result = job(given, tokenizer, output, observe=observe, **settings)
+    outcome = result.tokenizer, result, output, time.monotonic() - started
     if as_json:
         console.print_json(summary.folder_json(*outcome))
     else:

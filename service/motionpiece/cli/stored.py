@@ -57,7 +57,7 @@ def _tokenizer(location: Location) -> Stored:
 
 def _folder(location: Location) -> Stored:
     """From the manifest alone. `verify` reads the parts."""
-    from motionpiece.pipeline.records import read_manifest
+    from motionpiece.encoded.records import read_manifest
 
     manifest = read_manifest(location)
     job, parts = manifest.job, manifest.parts

@@ -10,7 +10,7 @@ from motionpiece.storage import Location
 
 if TYPE_CHECKING:
     from motionpiece.datasets import Skipped
-    from motionpiece.pipeline.encode import FolderResult
+    from motionpiece.encoded.encode import FolderResult
 
 Row = tuple[str, str]
 _MOST_SKIPPED_LINES = 50

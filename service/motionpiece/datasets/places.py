@@ -10,6 +10,7 @@ from typing import Any
 from motionpiece.datasets.listing import Listing, list_dataset
 from motionpiece.datasets.memory import TableSet
 from motionpiece.datasets.mixture_file import is_mixture_file, read_mixture
+from motionpiece.datasets.ray_source import ray_sources
 from motionpiece.datasets.selection import Selection
 from motionpiece.errors import DatasetError, StorageError
 from motionpiece.sources.source import Source, episode_text, is_dataset, is_lerobot, is_path, is_ray
@@ -98,7 +99,9 @@ def _from_lerobot(source: Source) -> Source:
 def _blocks(
     source: Source, selection: Selection, state: Sequence[str], keep: Sequence[str]
 ) -> list[Source]:
-    raise DatasetError("a Ray dataset cannot be scanned yet")
+    wanted = [*source.column, *selection.columns, *source.relative_to, *selection.state]
+    episode_column = source.episode_column or selection.episode_column
+    return ray_sources(source, [*wanted, *state, *keep], episode_column)
 
 
 def _refuse_overlap(sources: Sequence[Source], listings: Sequence[Listing]) -> None:

@@ -10,6 +10,7 @@ import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from copy import deepcopy
 from dataclasses import fields
 from functools import cache
 from typing import Any
@@ -58,7 +59,8 @@ def to_record(scans: Sequence[Scan], listing: Listing, source: Source) -> dict[s
     }
     content = {
         "options": _options(source),
-        "schemas": [_text(pa.schema(list(types)).serialize()) for types in schemas],
+        # A type loses some inner names on its way from a worker, and likewise when copied.
+        "schemas": [_text(pa.schema(deepcopy(list(types))).serialize()) for types in schemas],
         "files": files,
     }
     plain: dict[str, Any] = json.loads(json.dumps(content, default=bytes.hex))

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets import Episodes, Segment
+from motionpiece.encoded.inputs import EncodedBlock, encoded_block
 from motionpiece.errors import OutOfReachError
 from motionpiece.evaluation.costs import tokens_alone
 from motionpiece.evaluation.imitation import waypoints
@@ -23,7 +24,6 @@ from motionpiece.evaluation.tally import (
     Tally,
     WrongTokenTrial,
 )
-from motionpiece.pipeline.inputs import EncodedBlock, encoded_block
 from motionpiece.quantize.arrays import Floats, Indices
 from motionpiece.quantize.hashing import mix
 from motionpiece.tokenizer.signals import separate_kinds, separated

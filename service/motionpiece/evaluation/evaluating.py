@@ -10,6 +10,7 @@ import numpy as np
 
 from motionpiece.cells.arguments import whole
 from motionpiece.datasets import Dataset, Selection
+from motionpiece.encoded.inputs import open_for
 from motionpiece.errors import DatasetError, MotionPieceError
 from motionpiece.evaluation import holdout, metrics
 from motionpiece.evaluation.costs import shares_atoms, tokens_by_column
@@ -21,7 +22,6 @@ from motionpiece.evaluation.results import Example, Probe, TokenizerResult
 from motionpiece.evaluation.tally import ChunkAddress, Tally
 from motionpiece.execution import Executor
 from motionpiece.loss.device import resolve_device
-from motionpiece.pipeline.inputs import open_for
 from motionpiece.progress import Observer, ignore
 from motionpiece.sources.robots import columns_of
 from motionpiece.sources.scanned import stride_for

@@ -7,11 +7,11 @@ import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from motionpiece.datasets import Selection, Skipped, scan
-from motionpiece.datasets.for_jobs import Wheres
 from motionpiece.errors import DatasetError, MotionPieceError, MotionPieceWarning
 from motionpiece.evaluation import fast
 from motionpiece.evaluation.costs import shares_atoms, tokens_alone, tokens_by_column
@@ -65,7 +65,7 @@ class Sweep:
 
 
 def sweep(
-    wheres: Wheres,
+    wheres: Any,
     request: FitRequest,
     selection: Selection,
     *,

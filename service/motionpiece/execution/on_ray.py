@@ -26,6 +26,8 @@ _WAIT_FOR_WORKERS, _WAIT_FOR_ANSWERS = 30, 120  # seconds
 
 class OnRay:
     def __init__(self, check_nodes: bool = True) -> None:
+        if not ray.is_initialized():  # A user's pipeline may leave that to its first call.
+            ray.init()
         deadline = time.monotonic() + _WAIT_FOR_WORKERS
         while not (nodes := worker_nodes()):
             if time.monotonic() > deadline:

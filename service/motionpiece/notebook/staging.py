@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from motionpiece.datasets import Selection
-from motionpiece.execution import Executor, InProcess, open_executor
-from motionpiece.sources.source import is_ray, texts
-from motionpiece.storage import Location
+from motionpiece.execution import Executor, open_executor
+from motionpiece.sources.source import address_for
 
 
 class Job(NamedTuple):
@@ -29,26 +28,7 @@ def staged(
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="motionpiece-")))
         selection = Selection.of(options, "address", "checkpoint", "overwrite", "memory_gb")
-        wheres = [
-            _from_ray(
-                one, scratch / f"ray-dataset{f'-{n}' * (len(datasets) > 1)}.parquet", options, state
-            )
-            if is_ray(one)
-            else one
-            for n, one in enumerate(datasets, 1)
-        ]
-        executor: Executor = InProcess(threads)
-        # Other nodes cannot read the scratch folder, so RAY_ADDRESS alone must not send work there.
-        if options.get("address") or not any(map(is_ray, datasets)):
-            executor = stack.enter_context(open_executor(options.get("address"), threads))
-        yield Job(wheres, selection, executor, scratch)
-
-
-def _from_ray(
-    dataset: Any, file: Path, options: Mapping[str, Any], state: Sequence[str]
-) -> Location:
-    from motionpiece.execution.ray_datasets import write_episodes
-
-    wanted = [*texts(options.get("column")), *texts(options.get("relative_to")), *state]
-    write_episodes(dataset, file, wanted, options.get("episode_column"))
-    return Location.of(file)
+        executor = stack.enter_context(
+            open_executor(address_for(datasets, options.get("address")), threads)
+        )
+        yield Job(list(datasets), selection, executor, scratch)

@@ -6,16 +6,24 @@
 
 from __future__ import annotations
 
+import itertools
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from motionpiece import documents
 from motionpiece.cells.arguments import whole
 from motionpiece.datasets import Skipped
 from motionpiece.documents import Document
+from motionpiece.encoded.parts import (
+    FILE_FORMATS,
+    PART_NAME,
+    Receipt,
+    part_name,
+    part_number,
+    read_file,
+)
 from motionpiece.errors import FormatError, MotionPieceError, StorageError
-from motionpiece.pipeline.parts import FILE_FORMATS, Receipt, part_name, read_file
 from motionpiece.storage import Location
 from motionpiece.tokenizer.lineage import descends_from
 from motionpiece.tokenizer.model import Model
@@ -25,9 +33,12 @@ JOB, MANIFEST = "_job.json", "_manifest.json"
 JOB_FORMAT, MANIFEST_FORMAT, RECEIPT_FORMAT = (
     f"motionpiece_{kind}" for kind in ("job", "manifest", "receipt")
 )
-MAX_MANIFEST_BYTES = 64 * 2**20
-# Version 2 of the manifest holds the tokenizer and, in a decoded folder, the job that encoded it.
-_VERSIONS = {JOB_FORMAT: (1,), RECEIPT_FORMAT: (1,), MANIFEST_FORMAT: (1, 2)}
+WITH_SOURCE, WITH_ROBOT = "source columns", "robot column"
+# Version 2 of the manifest adds the tokenizer and, in a decoded folder, the job that encoded it.
+# Version 3 says which episodes each part holds, so that parts can come and go one by one.
+_VERSIONS = {JOB_FORMAT: (1, 2), RECEIPT_FORMAT: (1,), MANIFEST_FORMAT: (1, 2, 3)}
+_OPTIONS = ("command", "tokenizer", "--stride", "--format", "--part-rows", "--keep")
+_DATA = ("data", "values", "--episodes")  # These facts of a dataset may change in an update.
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,16 @@ class Manifest:
             if tokenizer.fingerprint != self.job["tokenizer"]:
                 raise ValueError("its tokenizer is not that of its job")
         return tokenizer
+
+    def require_tokenizer(self) -> Tokenizer:
+        if (tokenizer := self.tokenizer()) is None:
+            raise MotionPieceError(f"{self.folder} does not hold its tokenizer; name it with -t")
+        return tokenizer
+
+    def by_part(self) -> list[list[Receipt]]:
+        """Returns the receipts, with those together that `decode` made of one part."""
+        groups = itertools.groupby(self.parts, lambda part: part_number(part.name))
+        return [list(pieces) for _, pieces in groups]
 
     def require_horizon(self, tokenizer: Tokenizer) -> None:
         with documents.blaming(self.folder / MANIFEST):
@@ -90,9 +111,14 @@ def read_manifest(folder: Location) -> Manifest:
         raise StorageError(f"{folder} has no {MANIFEST}: the encoded dataset {state}")
     with _parsing(file, MANIFEST_FORMAT) as stored:
         job, parts = _checked_job(stored["job"]), list(map(Receipt.from_json, stored["parts"]))
-        if len(parts) != job["parts"] or any(
-            part.name != part_name(number, job["--format"]) for number, part in enumerate(parts)
-        ):
+        names = [part.name for part in parts]
+        if stored["format_version"] < 3:
+            known = [
+                part_name(n, job["--format"]) for n in range(min(job["parts"], len(names) + 1))
+            ]
+        else:
+            known = sorted({name for name in names if belongs(name, job)})
+        if sorted(names) != sorted(known):
             raise ValueError("its parts are not those of its job")
         rows = sum(part.rows for part in parts)
         if stored["rows"] != rows:
@@ -120,27 +146,70 @@ def recorded_job(folder: Location) -> Document | None:
         return None
 
 
-def read_receipt(folder: Location, number: int, job: Document) -> Receipt | None:
-    """None if it is damaged, or if another job wrote it."""
+def belongs(name: str, job: Document) -> bool:
+    """Whether a job could write a part of this name."""
+    return PART_NAME.fullmatch(name) is not None and name.endswith(job["--format"])
+
+
+def settings_of(job: Document) -> Document:
+    """Returns what must stay the same for a job to update another's folder."""
+    datasets = {
+        name: {key: value for key, value in facts.items() if key not in _DATA}
+        for name, facts in job.get("dataset", {}).items()
+    }
+    return {**{option: job.get(option) or None for option in _OPTIONS}, "dataset": datasets}
+
+
+def conflict(old: Document, new: Document) -> str | None:
+    """Names a setting that keeps `new` from updating the folder of `old`. It may add datasets."""
+    before, now = settings_of(old), settings_of(new)
+    if missing := before["dataset"].keys() - now["dataset"].keys() if now["dataset"] else ():
+        return f"it holds the dataset {min(missing)}, which is not given"
+    now["dataset"] = {name: now["dataset"].get(name) for name in before["dataset"]}
+    return documents.first_difference(before, now)
+
+
+def doubts(old: Document, new: Document) -> list[str]:
+    """Returns the inputs that hold other data and are also named otherwise than before.
+
+    One that is named as before was edited, and one with the same data was moved. These may be both,
+    or may be unrelated.
+    """
+    places = old.get("inputs") or {}
+    if old["command"] == "decode":
+        return [] if old["input"] == new["input"] or places == new["inputs"] else [*new["inputs"]]
+    return [
+        name
+        for name, facts in old["dataset"].items()
+        if (
+            differing := [
+                k for k in _DATA if k in facts and facts[k] != new["dataset"][name].get(k)
+            ]
+        )
+        and ("--episodes" in differing or places.get(name) != new["inputs"][name])
+    ]
+
+
+def read_receipt(folder: Location, name: str) -> Receipt | None:
+    """Returns the receipt of the part with this name, or None if it is damaged."""
     try:
-        with _parsing(folder / receipt_name(number), RECEIPT_FORMAT) as stored:
-            receipt, digest = Receipt.from_json(stored["part"]), documents.digest(job)
-            same_job = stored.get("job", digest) == digest  # Older receipts do not name their job.
+        with _parsing(folder / receipt_name(name), RECEIPT_FORMAT) as stored:
+            receipt = Receipt.from_json(stored["part"])
     except FormatError:
         return None
-    return receipt if same_job and receipt.name == part_name(number, job["--format"]) else None
+    return receipt if receipt.name == name else None
 
 
-def receipt_name(number: int) -> str:
-    return f"_part-{number:05d}.json"
+def receipt_name(part: str) -> str:
+    return f"_{part.partition('.')[0]}.json"
 
 
 def job_bytes(job: Document) -> bytes:
     return _to_bytes(JOB_FORMAT, {"job": job})
 
 
-def receipt_bytes(job: Document, receipt: Receipt) -> bytes:
-    return _to_bytes(RECEIPT_FORMAT, {"job": documents.digest(job), "part": asdict(receipt)})
+def receipt_bytes(receipt: Receipt) -> bytes:
+    return _to_bytes(RECEIPT_FORMAT, {"part": receipt.to_json()})
 
 
 def manifest_bytes(
@@ -151,7 +220,7 @@ def manifest_bytes(
         "horizon": tokenizer.horizon,
         "rows": sum(part.rows for part in parts),
         **notes,
-        "parts": list(map(asdict, parts)),
+        "parts": [part.to_json() for part in parts],
         "tokenizer": json.loads(tokenizer._model.to_bytes()),
     }
     return _to_bytes(MANIFEST_FORMAT, content)
@@ -167,11 +236,12 @@ def _to_bytes(kind: str, content: Document) -> bytes:
 
 
 def _parsing(file: Location, kind: str) -> Any:
-    return documents.parsing(read_file(file, MAX_MANIFEST_BYTES), file, kind, _VERSIONS[kind])
+    return documents.parsing(read_file(file), file, kind, _VERSIONS[kind])
 
 
 def _checked_job(job: Document) -> Document:
-    whole("parts", job["parts"], 0)
-    if job["--format"] not in FILE_FORMATS or job["command"] not in ("encode", "decode"):
-        raise ValueError("its command or file format is unknown")
+    if settings_of(job)["--format"] not in FILE_FORMATS:
+        raise ValueError("its file format is unknown")
+    if {"encode": "dataset", "decode": "input"}.get(job["command"]) not in job:
+        raise ValueError("its command is unknown, or has no input")
     return job

@@ -1,9 +1,9 @@
 """Keeping two jobs out of one folder, with nothing left behind that stops a killed job's rerun.
 
 A job writes an empty claim file and then lists the folder. Of two jobs, at least one sees the
-other, on any store whose listings show what was written. A claim is taken away by the same job run
-again, by `--overwrite`, or if its process is known to be dead. In the first two cases its holder
-may still be running, so it looks for its claim before and after each change.
+other, on any store whose listings show what was written. A claim is taken away by the same
+command run again, by `--overwrite`, or if its process is known to be dead. In the first two cases
+its holder may still be running, so it looks for its claim before and after each change.
 """
 
 from __future__ import annotations
@@ -19,8 +19,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from motionpiece import documents
+from motionpiece.encoded.records import JOB, MANIFEST, recorded_job, settings_of
 from motionpiece.errors import StorageError
-from motionpiece.pipeline.records import JOB, MANIFEST, recorded_job
 from motionpiece.progress import Observer
 from motionpiece.storage import Location
 
@@ -72,7 +72,10 @@ class Claim:
 def claimed(
     folder: Location, job: documents.Document, overwrite: bool, observe: Observer
 ) -> Iterator[Claim]:
-    job_id, machine = documents.digest(job)[:16], documents.digest({"": socket.gethostname()})[:8]
+    job_id, machine = (
+        documents.digest(settings_of(job))[:16],
+        documents.digest({"": socket.gethostname()})[:8],
+    )
     claim = Claim(folder / f"_claim-{job_id}-{machine}-{uuid.uuid4().hex[:16]}", job)
     with ExitStack() as stack:
         alone = folder.is_local and _lock(stack, folder, job_id, observe)

@@ -3,25 +3,35 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets import Dataset, Episodes, Selection, scan
-from motionpiece.datasets.for_jobs import Wheres
+from motionpiece.datasets.scanning import with_profiles
 from motionpiece.errors import DatasetError, MotionPieceWarning, OutOfReachError
+from motionpiece.execution import Executor
 from motionpiece.quantize.arrays import Floats, Indices, Used
 from motionpiece.sources.robots import columns_of, with_robot
 from motionpiece.sources.scanned import warn_of_rates
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 
-def open_for(tokenizer: Tokenizer, wheres: Wheres, selection: Selection) -> list[Dataset]:
-    """Opens datasets to be encoded at the tokenizer's rate. Refuses those that do not fit it."""
-    state, resampled = tokenizer.state_columns, tokenizer.fps is not None
-    datasets = scan(wheres, None, selection, state=state, profile=resampled)
+def open_for(
+    tokenizer: Tokenizer,
+    given: Any,
+    selection: Selection | None,
+    executor: Executor | None = None,
+    **options: Any,
+) -> list[Dataset]:
+    """Scans datasets to be encoded at the tokenizer's rate. Refuses those that do not fit it."""
+    options = {"profile": False, "state": tokenizer.state_columns, **options}
+    datasets = scan(given, executor, selection, **options)
+    if tokenizer.fps:  # Resampling must know which columns are discrete.
+        others = [d for d in datasets if d.fps != tokenizer.fps and d.scanned is None]
+        profiled = {dataset.name: dataset for dataset in with_profiles(others, executor)}
+        datasets = [profiled.get(dataset.name, dataset) for dataset in datasets]
     for asked in {dataset.source.listed.fps for dataset in datasets} - {None, tokenizer.fps}:
         fitted = "without --fps" if tokenizer.fps is None else f"at {tokenizer.fps:g} Hz"
         raise DatasetError(
@@ -58,13 +68,6 @@ class EncodedBlock(NamedTuple):
     chunks: Floats
     tokens: NDArray[np.int32]
     offsets: Indices
-
-
-def encoded_blocks(
-    tokenizer: Tokenizer, episodes: Episodes, used: Used, stride: int
-) -> Iterator[EncodedBlock]:
-    for first, valid, chunks in tokenizer.windowing(stride).blocks(episodes.recording(used)):
-        yield encoded_block(tokenizer, episodes, used, first, valid, chunks)
 
 
 def encoded_block(
