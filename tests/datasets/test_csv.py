@@ -103,7 +103,7 @@ def test_a_first_column_that_may_be_time_is_pointed_out(tmp_path):
     [
         ("a.pos,b.pos,a_temp,b_temp", (), ("a.pos", "b.pos")),
         ("action[0],action[1],q0,q1", (), ("action[0]", "action[1]")),
-        ("Arm Pos,GRIP.POS,Arm Raw Pos,b_temp", (), ("Arm Pos", "GRIP.POS")),
+        ("Arm.Pos,GRIP.POS,Arm Raw Pos,b_temp", (), ("Arm.Pos", "GRIP.POS")),
         (",reward,j1,j2", (), ("j1", "j2")),
         ("a.pos,b.pos,a_temp,b_temp", ("*_temp", "A.POS"), ("a_temp", "b_temp", "a.pos")),
         ("q0,q1,q2,q3", ("q*[1:3]",), ("q1", "q2")),

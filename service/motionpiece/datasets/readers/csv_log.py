@@ -20,7 +20,6 @@ from motionpiece.datasets.readers.stored import StoredFile
 SUFFIXES = (".csv", ".tsv")
 _SAMPLE_LINES = 200
 _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:nan|inf|infinity))"
-_POSITION = re.compile(r"(?i:.+(?<!raw)[. ]pos)")
 _PART_OF_AN_ACTION = re.compile(r"(?i:.+\.pos|act(?:ions?)?[\W_]*\d+\]?)")
 _LARGEST_EXACT = 2**53
 _STEPS = {"step", "frame", "timestep", "frame_idx", "frame_id"}
@@ -164,8 +163,7 @@ class CsvReader:
 
         It warns of each column that might have been taken for one of those, and is not.
         """
-        is_lerobots = any(name.lower().endswith(".pos") for name in labels)
-        positions = list(filter(_POSITION.fullmatch, labels)) if is_lerobots else []
+        positions = [name for name in labels if name.lower().endswith(".pos")]
         named = {*positions, *filter(names.looks_like_action, labels)}
         usual = []
         for name in positions or labels:
