@@ -53,6 +53,13 @@ def test_lost_episode_ends_do_not_join_episodes(tmp_path, lost):
         opened(tmp_path)
 
 
+def test_a_replay_buffer_without_its_meta_group(tmp_path):
+    shutil.rmtree(formats.zarr_2(tmp_path, EPISODES) / "meta")
+    with pytest.raises(DatasetError, match="--episode-column :file"):
+        opened(tmp_path)
+    assert_reads(opened(tmp_path, episode_column=":file"), [np.concatenate(EPISODES)])
+
+
 def test_a_zarr_codec_that_is_not_installed_is_no_damage(tmp_path):
     file = formats.zarr_2(tmp_path, EPISODES) / "data/action/.zarray"
     file.write_text(json.dumps({**json.loads(file.read_text()), "compressor": {"id": "rare"}}))

@@ -1,6 +1,7 @@
 """Where episodes end in formats of arrays, and which stored steps are no actions."""
 
 import json
+import zipfile
 
 import h5py
 import numpy as np
@@ -120,6 +121,13 @@ def test_time_on_the_wrong_axis_is_refused_without_a_mask(tmp_path):
         opened(file)
 
 
+def test_overlapping_chunks_of_a_noisy_motion_are_chunks(tmp_path):
+    noisy = wave(300, 0) + np.random.default_rng(0).normal(0, 0.1, (300, 3))
+    chunks = np.lib.stride_tricks.sliding_window_view(noisy, 8, 0).swapaxes(1, 2)
+    np.save(tmp_path / "a.npy", chunks)
+    assert_reads(opened(tmp_path), chunks)
+
+
 def test_a_file_for_each_frame(tmp_path):
     spans = [(1000, 1011), (0, 8)]
     for (first, _), episode in zip(spans, (EPISODES[1], EPISODES[4]), strict=True):
@@ -208,3 +216,27 @@ def test_older_forms_of_features_json(tmp_path, form):
         stated |= {"content": content, "proto_cls": "tensorflow_datasets.FeaturesDict"}
     (tmp_path / "features.json").write_text(json.dumps(stated))
     assert_reads(opened(tmp_path), EPISODES)
+
+
+def test_bare_files_of_one_frame_each_are_refused(tmp_path):
+    for number, action in enumerate(EPISODES[4]):
+        np.save(tmp_path / f"{number:05}.npy", action)
+    with pytest.raises(DatasetError, match="8 more files each seem to hold one frame, of 3 values"):
+        opened(tmp_path)
+
+
+def test_rollouts_of_parallel_environments_are_not_taken_for_chunks(tmp_path):
+    actions, dones = np.random.default_rng(0).normal(size=(50, 8, 3)), np.zeros((50, 8), bool)
+    dones[:, -1] = True
+    np.savez(file := tmp_path / "a.npz", actions=actions, dones=dones)
+    assert_reads(opened(file), actions)
+    np.savez(file, actions=actions, dones=np.roll(dones, 1, 1) & (actions[..., 0] > 1))
+    with pytest.raises(DatasetError, match="'dones' marks steps within the rows"):
+        opened(file)
+
+
+def test_an_npz_with_a_note_added(tmp_path):
+    np.savez(file := tmp_path / "a.npz", actions=ALL)
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr("about.json", "{}")
+    assert_reads(opened(file), [ALL])

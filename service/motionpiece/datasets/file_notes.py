@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from motionpiece.datasets.file_index import Scan
+from motionpiece.datasets.readers.named_arrays import JOIN_FRAMES
 from motionpiece.errors import DatasetError
 from motionpiece.shell import some
 from motionpiece.storage import Location
@@ -38,6 +39,13 @@ def require_split(scans: Sequence[Scan], split: str) -> None:
 
 
 def refuse_unclear(scans: Sequence[Scan], assumed_chunks: Collection[str]) -> None:
+    """Refuses files whose axes would be read in a way that is likely to be wrong."""
+    rows = {scan.rows if scan.notes.may_be_a_frame else len(scans) for scan in scans}
+    if len(rows) == 1 and max(rows) < len(scans):
+        raise DatasetError(
+            f"{scans[0].location} and {len(scans) - 1:,} more files each seem to hold one frame, "
+            f"of {max(rows)} values; {JOIN_FRAMES}"
+        )
     for scan in scans:
         for column in scan.notes.unclear.keys() & assumed_chunks:
             raise DatasetError(f"{scan.location}: {scan.notes.unclear[column]}")

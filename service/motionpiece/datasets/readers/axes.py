@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from motionpiece import shell
 from motionpiece.datasets import names
-from motionpiece.datasets.readers.episode_ends import role_of
+from motionpiece.datasets.readers.episode_ends import is_last_flag, role_of
 from motionpiece.datasets.readers.from_arrays import Header, column_name
 
 _MASKS = {"mask", "masks", "valid", "valids", "filled"}
@@ -69,17 +69,19 @@ def doubt_about_chunks(
     shape, name = headers[action].shape, column_name(action)
     chunks, flat = (shell.join("--column", f"{name}:{form}") for form in ("chunks", "flat"))
     sample = np.asarray(array(action)[:_SAMPLE, :_SAMPLE])
-    if _roughness(sample, 0) < _SMOOTH and _roughness(sample, 1) > _ROUGH:
+    if _roughness(sample, 1) > _ROUGH and _leaps(sample):
         return (
-            f"{name!r} has the shape {shape}, and moves smoothly along its first axis only. If "
+            f"{name!r} has the shape {shape}, and is continuous along its first axis only. If "
             "that is time and the second counts episodes, save it with those axes swapped, or "
             f"with a mask of the real steps. Else pass {flat} (a row is one frame) or {chunks}"
         )
-    for path in _masks(shape[:2], headers):
-        if not np.all(array(path)[...]):
+    flags = (p for p, header in headers.items() if is_last_flag(p) and header.shape == shape[:2])
+    for path in (*_masks(shape[:2], headers), *flags):
+        marks = np.asarray(array(path)[...])
+        if not marks.all() if is_mask(path) else marks[:, :-1].any():
             return (
-                f"{path!r} marks steps of {name!r} that are not at the ends of episodes; save the "
-                f"real steps with np.savez(file, *episodes), or pass {chunks} to read them all"
+                f"{path!r} marks steps within the rows of {name!r}, so a row is no single stretch "
+                f"of motion; save it with np.savez(file, *episodes), or pass {chunks}"
             )
     return None
 
@@ -114,6 +116,16 @@ def _padding(real: NDArray[np.bool_], values: Any, told_by: str) -> Padding | No
 def _smoothest(values: Any, axes: list[int]) -> int:
     sample = np.nan_to_num(np.asarray(values[:_SAMPLE, :_SAMPLE], np.float64))
     return min(axes, key=lambda axis: np.abs(np.diff(sample, axis=axis)).sum())
+
+
+def _leaps(values: NDArray[Any]) -> bool:
+    """Returns whether most columns take far larger steps along the second axis than the first.
+
+    The frames of a noisy chunk are rough too, but lie no further apart than the chunks do.
+    """
+    values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
+    first, second = (np.abs(np.diff(values, axis=axis)).mean((0, 1)) for axis in (0, 1))
+    return bool(2 * (second > 2 * first).sum() > (second > 0).sum())
 
 
 def _roughness(values: NDArray[Any], axis: int) -> float:

@@ -41,6 +41,10 @@ def role_of(path: str) -> str | None:
     return next((role for role, known in _ROLES.items() if rest and rest <= known), None)
 
 
+def is_last_flag(path: str) -> bool:
+    return _name(path) in _LAST_FLAGS
+
+
 def tells_of_episodes(path: str) -> bool:
     return bool(role_of(path)) or _name(path) in (*_FIRST_FLAGS, *_LAST_FLAGS, *_COUNTERS)
 

@@ -115,7 +115,7 @@ def _by_episode(root: Node, top: Node, demos: list[str], notes: Notes) -> Reader
         if action and node and getattr(node.item, "shape", None):
             length, headers[action] = node.item.shape[0], widened(headers[action], node.item)
             # An open array takes memory, so only those that may lie elsewhere are kept.
-            actions += [node] if node.location != root.location or node.item.is_virtual else []
+            actions += [node] if node.location != root.location or node.is_virtual else []
         elif group is None or action:
             # At least one frame, so that the demo is reported, unless it says that it has none.
             length = int(group.item.attrs.get("num_samples", 1)) if group else 1

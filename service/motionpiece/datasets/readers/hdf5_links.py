@@ -20,6 +20,7 @@ from motionpiece.datasets.readers.stored import StoredFile, refuse_pointer
 from motionpiece.errors import DatasetError
 from motionpiece.storage import Location
 
+_HARD_LINK = 0
 _MOST_LINKS = 16  # In a row, as in the library.
 
 
@@ -57,6 +58,10 @@ class Node:
     def is_group(self) -> bool:
         return hasattr(self.item, "keys")
 
+    @cached_property
+    def is_virtual(self) -> bool:
+        return not self._is_one_block and bool(self.item.is_virtual)
+
     def get(self, path: str, links: int = 0) -> Node | None:
         """Returns what lies at this path, or None. A link that leads nowhere is an error."""
         node: Node | None = self.files.root(self.location) if path.startswith("/") else self
@@ -85,9 +90,13 @@ class Node:
         return self._readable[part]
 
     def _member(self, name: str, links: int) -> Node | None:
+        # A file may have a million members, and h5py's own `get` takes several times as long.
+        table, key = self.item.id.links, name.encode(errors="surrogateescape")
+        if not table.exists(key):
+            return None
+        if table.get_info(key).type == _HARD_LINK:
+            return Node(self.files, self.location, self.item[name])
         link = self.item.get(name, getlink=True)
-        if not hasattr(link, "path"):
-            return link and Node(self.files, self.location, self.item[name])
         return self._follow(name, getattr(link, "filename", "."), link.path, links)
 
     def _follow(self, name: str, filename: str, path: str, links: int) -> Node:
@@ -111,7 +120,7 @@ class Node:
     @cached_property
     def _readable(self) -> Any:
         """The library finds the sources of a virtual array itself, if it has the file's path."""
-        if not self.item.is_virtual:
+        if not self.is_virtual:
             return self.item
         if not self.location.is_local:
             raise DatasetError(f"{self.location} has virtual arrays; download it and their files")
@@ -122,7 +131,7 @@ class Node:
 
     def sources(self) -> list[Node]:
         """Returns the arrays that a virtual array is made of."""
-        stated = self.item.virtual_sources() if self.item.is_virtual else ()
+        stated = self.item.virtual_sources() if self.is_virtual else ()
         pairs = {(one.file_name, "/" + one.dset_name.lstrip("/")): None for one in stated}
         return [self._follow("", *pair, 0) for pair in pairs if "%b" not in "".join(pair)]
 
@@ -145,7 +154,14 @@ class Node:
                 raise BadFileError(self.files.first.location, reason)
 
     @cached_property
+    def _is_one_block(self) -> bool:
+        """Most arrays are, and this is quick to tell."""
+        return self.item.id.get_offset() is not None and self.item.id.get_storage_size() > 0
+
+    @cached_property
     def _is_whole(self) -> bool:
+        if self._is_one_block:
+            return True
         item = self.item
         is_flag = (
             item.ndim < 2 and item.dtype.kind != "f"

@@ -24,10 +24,14 @@ from motionpiece.datasets.readers.from_arrays import (
     lead_action,
     widened,
 )
-from motionpiece.datasets.readers.protocol import FAULT, BadFileError, Notes, Reader
+from motionpiece.datasets.readers.protocol import FAULT, BadFileError, Notes
 from motionpiece.datasets.readers.stored import StoredFile
 
 _GROUP_ROWS, _MOST_VALUES_IN_A_FRAME = 16_384, 64
+JOIN_FRAMES = (
+    "give the whole folder, with an ep_start_end_ids.npy that lists the numbers of each episode's "
+    "first and last npz file, or stack each episode's frames in one array"
+)
 _FILE_OF_A_FRAME = re.compile(r"(?i:frame|step|timestep)[ _-]?[0-9]+\.\w+")
 # "arr_0" or "demo_3/actions": an episode's name and then, perhaps, a path within the episode.
 _IN_AN_EPISODE = re.compile(rf"((?:\w+/)??(?:arr_|actions?_)?{names.EPISODE_NAME})(?:[/._](.+))?")
@@ -39,7 +43,7 @@ def open_arrays(
     headers: Mapping[str, Header],
     array: Callable[[str], Any],
     notes: Notes,
-) -> Reader:
+) -> ArrayReader:
     """`array(path)` gives anything that can be sliced. It is called only for what is read."""
     if not (episodes := _by_episode(headers)):
         return _open_joined(file, signature, headers, cache(array), notes)
@@ -77,7 +81,7 @@ def _open_joined(
     headers: Mapping[str, Header],
     array: Callable[[str], Any],
     notes: Notes,
-) -> Reader:
+) -> ArrayReader:
     """Opens arrays that each hold all episodes, end to end or along an axis of their own."""
     action = lead_action(headers)
     shape = headers[action].shape if action else ()
@@ -136,7 +140,9 @@ class LongArrays(ArrayReader):
         labelled, warnings = _is_labelled(framed), list(notes.warnings)
         self._starts = find_starts(file.location, headers, array, self._rows, labelled)
         if (action := lead_action(framed)) and len(headers[action].shape) == 1:
-            self._refuse_a_single_frame(action)
+            if self._starts is None and self._rows <= _MOST_VALUES_IN_A_FRAME:
+                self._refuse_a_single_frame(action)
+                notes = replace(notes, may_be_a_frame=not labelled)
             warnings.append(f"{action!r} has one axis, and is read as one value a frame")
         if self._starts is not None:
             self._rows = int(self._starts[-1])
@@ -168,14 +174,9 @@ class LongArrays(ArrayReader):
     def _refuse_a_single_frame(self, action: str) -> None:
         others = [p for p, h in self._headers.items() if h.shape and not names.looks_like_action(p)]
         named = _FILE_OF_A_FRAME.fullmatch(self._file.location.name)
-        alone = self._starts is None and others and not any(map(self._fits, others))
-        if (named or alone) and self._rows <= _MOST_VALUES_IN_A_FRAME:
-            raise BadFileError(
-                self._file.location,
-                f"it holds one frame, with {self._rows} values in {action!r}; give the whole "
-                "folder, with an ep_start_end_ids.npy that lists the numbers of each episode's "
-                "first and last npz file, or stack each episode's frames in one array",
-            )
+        if named or (others and not any(map(self._fits, others))):
+            reason = f"it holds one frame, with {self._rows} values in {action!r}; {JOIN_FRAMES}"
+            raise BadFileError(self._file.location, reason)
 
     def _read_group(self, group: int, columns: Sequence[str]) -> Iterator[Any]:
         rows = range(group * _GROUP_ROWS, min((group + 1) * _GROUP_ROWS, self._rows))

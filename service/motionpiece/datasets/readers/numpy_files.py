@@ -28,6 +28,7 @@ from motionpiece.datasets.readers.protocol import BadFileError, Notes, Reader
 from motionpiece.datasets.readers.stored import StoredFile, refuse_pointer
 from motionpiece.storage import Location
 
+_MEMBER = re.compile(r"(?!__MACOSX/).*\.npy", re.DOTALL)
 _NAMED_ACTIONS = re.compile(r"((?:.*[_.-])?)act(?:ions?|s)((?:[_.-].*)?)\.npy")
 _PICKLED = (
     "holds pickled Python objects, which are never loaded, since that can run code; save arrays of "
@@ -40,7 +41,10 @@ def is_npy(file: StoredFile) -> bool:
 
 
 def is_npz(file: StoredFile) -> bool:
-    return file.archive is not None and all(n.endswith(".npy") for n in file.archive.namelist())
+    """One that is named so may also have other members, such as a note in JSON."""
+    enough = any if file.location.name.lower().endswith(".npz") else all
+    members = file.archive.namelist() if file.archive else None
+    return members is not None and (not members or enough(n.endswith(".npy") for n in members))
 
 
 def npy_array(file: StoredFile) -> NDArray[Any]:
@@ -55,7 +59,7 @@ def npy_array(file: StoredFile) -> NDArray[Any]:
 
 def npz_headers(file: StoredFile) -> dict[str, Header]:
     archive, headers = _archive(file), {}
-    for member in archive.namelist():
+    for member in filter(_MEMBER.fullmatch, archive.namelist()):
         with archive.open(member) as stream:
             headers[member.removesuffix(".npy")] = _header(stream)
     return headers

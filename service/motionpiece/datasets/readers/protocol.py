@@ -59,6 +59,7 @@ class Notes:
     splits: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     # The nested columns that may not be taken for chunks unless the user says so, with the reason.
     unclear: Mapping[str, str] = field(default_factory=dict)
+    may_be_a_frame: bool = False  # The action has one axis, as short as that of a single frame.
     linked: tuple[str, ...] = ()  # The other files that hold actions of this one.
 
 

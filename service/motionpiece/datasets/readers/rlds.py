@@ -24,7 +24,7 @@ from motionpiece.errors import DatasetError
 from motionpiece.shell import some
 from motionpiece.storage import Location, one_line
 
-_STEPS = "steps/"
+_STEPS, _GZIP = "steps/", b"\x1f\x8b\x08"
 _SHARD = re.compile(r"(.+)\.tfrecord-[0-9]+-of-([0-9]+)")
 _MAX_BYTES = 16 << 20
 _LEAP = 3  # Times the largest step before it.
@@ -53,7 +53,7 @@ class _Tensor(NamedTuple):
 
 def recognizes(file: StoredFile) -> bool:
     """A TFRecord file has no magic bytes."""
-    return ".tfrecord" in file.location.name.lower()
+    return ".tfrecord" in file.location.name.lower() and not file.head.startswith(_GZIP)
 
 
 def open_rlds(file: StoredFile) -> Reader:
@@ -63,7 +63,8 @@ def open_rlds(file: StoredFile) -> Reader:
 
     floats = [path for path in tensors if tensors[path].dtype.kind == "f"]
     parts = [p for p in floats if p.partition("/")[0] == lead.partition("/")[0]] or [lead]
-    wanted = [_STEPS + path for path in {lead, *parts, "is_last"} & tensors.keys()]
+    last = "is_last" if "is_last" in tensors else "is_terminal"  # The first datasets have no other.
+    wanted = [_STEPS + path for path in {lead, *parts, last} & tensors.keys()]
 
     def count(span: range) -> tuple[int, bool]:
         """Returns a record's steps, and whether the last is filler.
@@ -75,7 +76,7 @@ def open_rlds(file: StoredFile) -> Reader:
             found = records.features(span, wanted)
             values = found[_STEPS + lead]
             steps = tensors[lead].steps(values) or min(len(values), 1)
-            if steps and any(found.get(_STEPS + "is_last", [])[-1:]):
+            if steps and any(found.get(_STEPS + last, [])[-1:]):
                 action = [tensors[p].decode(found[_STEPS + p]).reshape(steps, -1) for p in parts]
                 return steps, _ends_in_filler(np.hstack(action).astype(np.float64))
         return steps, False
@@ -96,7 +97,7 @@ def open_rlds(file: StoredFile) -> Reader:
 def _ends_in_filler(actions: NDArray[np.float64]) -> bool:
     """RLDS gives the action at is_last no meaning, but many datasets put a real one there.
 
-    It is real unless most of the columns that moved before end on zero or NaN, or with a leap.
+    It is real unless most of the columns that moved before drop to zero, or leap.
     """
     before, last = actions[:-1], actions[-1]
     if not np.isfinite(last).all() or not last.any():
@@ -104,7 +105,7 @@ def _ends_in_filler(actions: NDArray[np.float64]) -> bool:
     if len(before) < 2:
         return False
     largest = np.abs(np.diff(before, axis=0)).max(axis=0)
-    odd = (last == 0) | (np.abs(last - before[-1]) > _LEAP * largest)
+    odd = ((last == 0) & (before[-1] != 0)) | (np.abs(last - before[-1]) > _LEAP * largest)
     return bool(2 * odd[largest > 0].sum() > (largest > 0).sum())
 
 

@@ -12,6 +12,7 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Iterator, MutableMapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,11 @@ def open_zarr(file: StoredFile) -> Reader:
 
     attributes = documents.get("", {}).get("attributes") or json.loads(fetch(".zattrs") or "{}")
     signature = hashlib.sha256(json.dumps(documents, sort_keys=True).encode()).hexdigest()[:32]
-    return open_arrays(file, signature, headers, array, Notes(fps=stated_rate(attributes)))
+    reader = open_arrays(file, signature, headers, array, Notes(fps=stated_rate(attributes)))
+    if any(path.startswith("data/") for path in headers):
+        # A replay buffer without meta/episode_ends was more likely copied in part.
+        reader.notes = replace(reader.notes, one_episode=False)
+    return reader
 
 
 def _header(document: dict[str, Any]) -> Header:
