@@ -128,7 +128,7 @@ def plain_lines_tokens(split: Split, vocab_size: int = 2048) -> float:
     each column searched alone. Merges are learned on the chunks as they are.
     """
     from motionpiece.cells import train
-    from motionpiece.fit.outline import outline_column
+    from motionpiece.fit.tolerances import outline_column
     from motionpiece.quantize.bases.time.column import LINES
     from motionpiece.quantize.bases.time.design import plain_column
     from motionpiece.quantize.kinds import Position

@@ -15,8 +15,8 @@ from benchlib.corpus import Array, normalizing, read_episodes
 from motionpiece.cells.shards import local_shards
 from motionpiece.cells.trainer import NativeShard, TrainingPlan, learn_merges
 from motionpiece.datasets.simulate import varied_motion
-from motionpiece.fit.outline import outline_column
 from motionpiece.fit.pretrained import NORMALIZED
+from motionpiece.fit.tolerances import outline_column
 from motionpiece.quantize.column import Column
 from motionpiece.quantize.kinds import Position
 from motionpiece.quantize.kinds.discrete import MOST_LEVELS

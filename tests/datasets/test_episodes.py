@@ -276,3 +276,11 @@ def test_a_huge_file_is_decoded_once_and_in_small_batches(huge, monkeypatch):
     assert len(restarts) == 1
     for number in (7, 2, 2, 9):
         assert np.array_equal(segments[number].read().actions, values[number * 50_000 :][:50_000])
+
+
+@pytest.mark.parametrize("flag", ["is_last", "done"])
+def test_a_flag_ends_the_episodes_of_a_table_without_ids(tmp_path, monkeypatch, flag):
+    monkeypatch.setattr(tables, "BATCH_ROWS", 4)
+    ends = np.isin(np.arange(15), [3, 8, 9])  # It may stay set while the robot stands still.
+    table = rows([4, 6, 5]).select(["action"]).append_column(flag, pa.array(ends))
+    assert_reads(opened(write(tmp_path / "a.parquet", table)), expected([4, 6, 5]))

@@ -7,9 +7,9 @@ import json
 from pathlib import Path
 
 from motionpiece.cluster import InProcess
-from motionpiece.pipeline import decode_folder, encode_datasets
 
 from motionpiece import Tokenizer
+from motionpiece.pipeline import decode_folder, encode_datasets
 from tests.motions import smooth_episodes
 from tests.pipeline.conftest import write_episodes
 

@@ -19,11 +19,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from motionpiece.cluster import InProcess
-from motionpiece.pipeline import FitRequest, checkpoint, encode_datasets, fit_datasets
 
 from motionpiece import Limits, Tokenizer
 from motionpiece.adapters import IdMap, MotionPieceProcessor, Normalization
 from motionpiece.datasets import Selection
+from motionpiece.pipeline import FitRequest, checkpoint, encode_datasets, fit_datasets
 from tests.formats import cases
 
 EPISODES, FRAMES, CHUNKS = 8, 80, 60

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.dataset
+import pyarrow.parquet as pq
 import pytest
 
-from motionpiece import MotionPieceError, Tokenizer
+from motionpiece import MotionPieceError, Source, Tokenizer, encode
 from motionpiece.datasets import Selection
 from motionpiece.execution import InProcess
 from motionpiece.fitting import FitRequest, fit_datasets
@@ -195,3 +196,21 @@ def test_a_checkpoint_notices_another_weight_robot_or_rate(fit):
             run("other.json", **changes)
     assert run("resumed.json").resumed_merges
     assert Path("resumed.json").read_bytes() == Path("whole.json").read_bytes()
+
+
+def test_sixty_robots_share_one_tokenizer(tmp_path):
+    widths = [7 + number % 20 for number in range(60)]
+    robots = {f"r{n}": arm(n, episodes=2, frames=24, width=w) for n, w in enumerate(widths)}
+    sources = [Source(episodes, robot=name) for name, episodes in robots.items()]
+    tok = Tokenizer.fit(sources, 8, stride=8)
+    assert tok.action_dim == sum(widths) == 990
+    assert Tokenizer.fit(sources[::-1], 8, stride=8, shards=3).fingerprint == tok.fingerprint
+
+    encode(sources, tok, tmp_path / "encoded", stride=8)
+    rows = pq.read_table(tmp_path / "encoded").to_pylist()
+    assert len(rows) == 60 * 6
+    for number, (name, episodes) in enumerate(robots.items()):
+        columns = [f"{name}/action.{place}" for place in range(widths[number])]
+        tokens = [row["tokens"] for row in rows[6 * number : 6 * number + 6]]
+        error = np.concatenate(tok.decode(tokens, columns=columns)) - np.concatenate(episodes)
+        assert (abs(error) <= tok.tolerance[list(tok.match_columns(columns))]).all()

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motionpiece.adapters.normalization import Normalization
-from motionpiece.fit.outline import REACH
+from motionpiece.fit.tolerances import REACH
 from motionpiece.quantize.column import Column
 
 _FACTOR = 5  # a few episodes can well differ from their whole dataset by less

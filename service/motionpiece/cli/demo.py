@@ -104,7 +104,7 @@ def _run(folder: Location, overwrite: bool) -> dict[str, Any]:
     _heading(f"Open {report} in a browser. Next, with your own data in place of the simulated:")
     for name, *rest in (
         ["inspect"],
-        ["fit", "-o", "tokenizer.json", "--basis", "cosine", "--tolerance", "1%"],
+        ["fit", "-o", "tokenizer.json", "--tolerance", "1%"],
         ["encode", "-t", "tokenizer.json", "-o", "encoded"],
         ["evaluate", "-t", "tokenizer.json", "--report", "report.html"],
     ):

@@ -40,9 +40,11 @@ def describe_stored(where: str | Location) -> Stored | None:
 
 def _tokenizer(location: Location) -> Stored:
     tokenizer = Tokenizer.load(location)
+    facts = {"type": "tokenizer", "location": str(location), **summary.tokenizer_json(tokenizer)}
     rate = f" at {tokenizer.fps:g} Hz" if tokenizer.fps else ""
     lines: list[tuple[str, ...]] = [
         ("tokenizer", str(location)),
+        ("format", str(facts["format_version"])),
         ("basis", tokenizer.basis),
         ("horizon", f"{tokenizer.horizon} frames{rate}"),
         ("ids", f"{tokenizer.vocab_size:,}"),
@@ -51,7 +53,6 @@ def _tokenizer(location: Location) -> Stored:
         (),
         *summary.column_rows(tokenizer),
     ]
-    facts = {"type": "tokenizer", "location": str(location), **summary.tokenizer_json(tokenizer)}
     return Stored(facts, lines)
 
 

@@ -16,17 +16,18 @@ Row = tuple[str, str]
 _MOST_SKIPPED_LINES = 50
 
 
-def column_rows(tokenizer: Tokenizer) -> list[tuple[str, str, str]]:
-    rows = [("column", "coded as", "tolerance")]
-    for column in tokenizer.columns:
+def column_rows(tokenizer: Tokenizer) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = [("column", "coded as", "tolerance", "envelope")]
+    for column, low, high in zip(tokenizer.columns, *tokenizer.envelope, strict=True):
         scheme = ", ".join([column.scheme, *column.labels])
-        rows.append((column.name, scheme, f"{column.tolerance:.4g}"))
+        rows.append((column.name, scheme, f"{column.tolerance:.4g}", f"{low:.4g} to {high:.4g}"))
     return rows
 
 
 def tokenizer_json(tokenizer: Tokenizer) -> dict[str, Any]:
     return {
         "fingerprint": tokenizer.fingerprint,
+        "format_version": tokenizer._model.content()["format_version"],
         "basis": tokenizer.basis,
         "horizon": tokenizer.horizon,
         "fps": tokenizer.fps,
@@ -38,8 +39,9 @@ def tokenizer_json(tokenizer: Tokenizer) -> dict[str, Any]:
                 "scheme": column.scheme,
                 "kinds": column.labels,
                 "tolerance": column.tolerance,
+                "envelope": ends,
             }
-            for column in tokenizer.columns
+            for column, ends in zip(tokenizer.columns, tokenizer.envelope.T.tolist(), strict=True)
         ],
     }
 

@@ -24,6 +24,7 @@ from motionpiece.storage import Location
 
 EACH_FILE = ":file"  # In place of an episode column's name, it makes each file one episode.
 _VOTING_ROWS = 4096
+_END_FLAGS = ("is_last", "done")
 
 Shape = tuple[int, int]
 """The lists in a row of a column (0 unless it is nested), and the values in all of them."""
@@ -107,7 +108,9 @@ def _scan(table: TableFile, wanted: str | None, choose: Chooser) -> Scan:
         problem = f"two columns are named {max(names, key=names.count)!r}"
     else:
         try:
-            stretches = _find_stretches(table, episode, order)
+            flag = None if episode or wanted else _end_flag(types)
+            stretches = _find_stretches(table, episode, order, flag)
+            has_episodes = has_episodes or bool(flag and stretches["id"].any())
             interval = _interval(table, episode, order) if TIMESTAMP in types else None
         except BadFileError as error:
             problem = error.reason
@@ -174,6 +177,11 @@ def _interval(table: TableFile, episode: str | None, order: str | None) -> float
     return None
 
 
+def _end_flag(types: dict[str, Any]) -> str | None:
+    flags = (name for name in _END_FLAGS if name in types and not arrays.is_list(types[name]))
+    return next((name for name in flags if arrays.number_type(types[name]) is not None), None)
+
+
 def _can_order(name: str, types: dict[str, Any]) -> bool:
     if name != INDEX:
         return name in types
@@ -182,13 +190,19 @@ def _can_order(name: str, types: dict[str, Any]) -> bool:
     return number is not None and number.kind in "iu"
 
 
-def _find_stretches(table: TableFile, episode: str | None, order: str | None) -> NDArray[np.void]:
-    if not episode and not order:
+def _find_stretches(
+    table: TableFile, episode: str | None, order: str | None, flag: str | None
+) -> NDArray[np.void]:
+    if not (episode or order or flag):
         rows = table.count_rows()
         return np.array([(0, 0, rows, 0, 0)] if rows else [], STRETCH)
-    found = []
-    for row, batch in table.rows(list(dict.fromkeys(filter(None, (episode, order))))):
+    found, count, ended = [], 0, False
+    for row, batch in table.rows(list(dict.fromkeys(filter(None, (episode, order, flag))))):
         ids = _integers(table, batch, episode, row) if episode else np.zeros(len(batch), np.int64)
+        if flag:  # It may stay set for a while, so an episode begins where it is cleared.
+            ends = np.append(ended, arrays.to_matrix(batch[flag], 1)[0][:, 0] > 0)
+            ids = count + np.cumsum(ends[:-1] & ~ends[1:])
+            count, ended = int(ids[-1]), bool(ends[-1])
         if order is None:
             places = np.zeros(len(ids))
         elif order == TIMESTAMP:

@@ -20,7 +20,7 @@ def after_frame_gaps(frames: Indices, starts: Indices) -> NDArray[np.intp]:
     found = [np.empty(0, np.intp)]
     for episode in np.unique(np.searchsorted(starts, np.flatnonzero(steps > 1), "right") - 1):
         own = steps[starts[episode] : starts[episode + 1] - 1]
-        usual = np.sort(own)[(len(own) - 1) // 2]
+        usual = max(np.sort(own)[(len(own) - 1) // 2], 1)
         also = np.count_nonzero(own == usual + 1) >= max(_FEWEST_REGULAR, _REGULAR_SHARE * len(own))
         found.append(starts[episode] + 1 + np.flatnonzero(own > max(1.5 * usual, usual + also)))
     return np.concatenate(found)

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable
 
 EPISODE_COLUMNS = ("episode_index", "episode_id", "episode_idx", "episode")
 EPISODE, FRAME, INDEX, TIMESTAMP = EPISODE_COLUMNS[0], "frame_index", "index", "timestamp"
+# Where a reader counts the frames itself, what the recorder stored shows which were dropped.
+RECORDED_FRAME, RECORDED_TIME = "recorded_frame_index", "recorded_timestamp"
 BOOKKEEPING = {*EPISODE_COLUMNS, FRAME, INDEX, TIMESTAMP, "task_index"}
 ACTION_COLUMNS = ("action", "actions")
 

@@ -23,7 +23,14 @@ from motionpiece.datasets.lerobot import audit
 from motionpiece.datasets.lerobot.metadata import Metadata, read_first_version, read_metadata
 from motionpiece.datasets.listing import Listing
 from motionpiece.datasets.memory import TableSet
-from motionpiece.datasets.names import EPISODE, FRAME, TIMESTAMP, numbers_of
+from motionpiece.datasets.names import (
+    EPISODE,
+    FRAME,
+    RECORDED_FRAME,
+    RECORDED_TIME,
+    TIMESTAMP,
+    numbers_of,
+)
 from motionpiece.datasets.readers.protocol import BadFileError, Notes
 from motionpiece.datasets.scan_records import unchanged_scans
 from motionpiece.datasets.segments import SKIP_ADVICE, DataFile, Recipe, Skipped
@@ -384,8 +391,9 @@ def _are_episodes(scans: Sequence[Scan]) -> bool:
 
 def _data_file(scan: Scan) -> DataFile:
     timed = scan.order_column == TIMESTAMP
-    sort_column = None if timed else scan.order_column
-    return DataFile(scan.location, scan.version, scan.episode_column, sort_column, timed)
+    clocks = (name for name in (RECORDED_FRAME, RECORDED_TIME) if name in scan.types)
+    sort_column, clock = (None, TIMESTAMP) if timed else (scan.order_column, next(clocks, None))
+    return DataFile(scan.location, scan.version, scan.episode_column, sort_column, clock)
 
 
 def _hashed(file: DataFile, read: tuple[str, ...]) -> Version:

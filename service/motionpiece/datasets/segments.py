@@ -17,7 +17,7 @@ from motionpiece.datasets import arrays
 from motionpiece.datasets.columns import ColumnSlice
 from motionpiece.datasets.gaps import after_frame_gaps, after_time_gaps
 from motionpiece.datasets.locating import EpisodeFinder, EpisodeRows, row_ranges
-from motionpiece.datasets.names import EPISODE, FRAME, TIMESTAMP
+from motionpiece.datasets.names import EPISODE, FRAME, RECORDED_FRAME
 from motionpiece.datasets.readers.protocol import FAULT, BadFileError
 from motionpiece.datasets.tables import Version, reopen
 from motionpiece.errors import DatasetError
@@ -132,7 +132,7 @@ class DataFile:
     version: Version
     episode_column: str | None  # Without one, an episode is known by its rows alone.
     sort_column: str | None
-    timed: bool = False  # Whether only its timestamps can tell of dropped frames.
+    clock: str | None = None  # The column that shows dropped frames, if `sort_column` cannot.
 
     def columns(self, recipe: Recipe) -> tuple[str, ...]:
         """Returns the columns whose values are read of it, which its version's digest covers."""
@@ -229,7 +229,7 @@ class _Assembler:
         }
         if self.recipe.state:
             self.rows["state"] = np.empty(shape, self.recipe.dtype)
-        if any(file.timed for file in segment.data_files):
+        if any(file.clock for file in segment.data_files):
             self.rows["time"] = np.full(count, np.nan)
         if self.recipe.kept:
             self.rows["as read"] = np.arange(count)
@@ -288,12 +288,15 @@ class _Assembler:
         episodes = episodes.cut_before(after_frame_gaps(episodes.frame_index, episodes.starts))
         if "time" not in self.rows:
             return episodes
+        if all(file.clock == RECORDED_FRAME for file in self.segment.data_files):
+            frames = np.nan_to_num(self.rows["time"]).clip(0, 2**62).astype(np.int64)
+            return episodes.cut_before(after_frame_gaps(frames, episodes.starts))
         return episodes.cut_before(after_time_gaps(self.rows["time"], episodes.starts))
 
     def _read_file(self, number: int, entries: list[EpisodeRows]) -> None:
         file = self.segment.data_files[number]
         columns, ranges = file.columns(self.recipe), list(row_ranges(entries))
-        columns += (TIMESTAMP,) * (file.timed and TIMESTAMP not in columns)
+        columns += (file.clock,) if file.clock and file.clock not in columns else ()
         if file.episode_column is None:
             entries = [entry._replace(key=0) for entry in entries]
         finder = EpisodeFinder(entries)
@@ -319,8 +322,8 @@ class _Assembler:
             self.rows["frame"][target] = arrays.to_integers(batch[sort_column])
         else:
             self.rows["frame"][target] = np.arange(target.start, target.stop)
-        if self.segment.data_files[file].timed:
-            self.rows["time"][target] = arrays.to_seconds(batch[TIMESTAMP])
+        if clock := self.segment.data_files[file].clock:
+            self.rows["time"][target] = arrays.to_seconds(batch[clock])
         for name, kind in self.recipe.kept:
             self.kept[name].append(batch[name].cast(kind))
         for name, sources in (("action", self.recipe.actions), ("state", self.recipe.state)):

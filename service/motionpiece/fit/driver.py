@@ -15,14 +15,14 @@ from motionpiece.cells.shards import Shards
 from motionpiece.cells.trainer import Merge, TrainingPlan, learn_merges
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.fit.budget import fit_within_budget, loosest_scale
+from motionpiece.fit.column_statistics import measure
 from motionpiece.fit.copies import copies_wanted, training_rates
 from motionpiece.fit.envelope import fitted_envelope
 from motionpiece.fit.extension import Renumbering, on_new_columns
 from motionpiece.fit.fitted import FitState, Fitted
-from motionpiece.fit.measuring import measure
 from motionpiece.fit.options import FitPlan
-from motionpiece.fit.outline import outline_column
 from motionpiece.fit.shard import Contents, FitShard
+from motionpiece.fit.tolerances import outline_column
 from motionpiece.progress import Observer, ignore
 from motionpiece.quantize.alphabet import Room
 from motionpiece.quantize.arrays import Used

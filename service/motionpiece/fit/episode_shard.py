@@ -18,8 +18,8 @@ from motionpiece.errors import DatasetError
 from motionpiece.fit.copies import chunk_seeds, episode_seeds, times_seen, varied
 from motionpiece.fit.envelope import coded_extremes
 from motionpiece.fit.orientation import rotation_moments
+from motionpiece.fit.percentiles import SortedColumns
 from motionpiece.fit.shard import Contents
-from motionpiece.fit.statistics import SortedColumns
 from motionpiece.quantize.arrays import Floats, Used
 from motionpiece.quantize.bases.basis import Basis, SampleChunks
 from motionpiece.quantize.chunks import Recording, Windowing

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.fit.extension import OWN_NAMES
-from motionpiece.fit.outline import REACH
+from motionpiece.fit.tolerances import REACH
 from motionpiece.quantize.column import Column
 from motionpiece.quantize.kinds.rotation import RotationPart
 from motionpiece.quantize.summary import ColumnStatistics

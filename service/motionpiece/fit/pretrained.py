@@ -7,7 +7,7 @@ from dataclasses import replace
 from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError
 from motionpiece.fit.options import FitPlan, FitRequest
-from motionpiece.fit.outline import outline_column, reach_of
+from motionpiece.fit.tolerances import outline_column, reach_of
 from motionpiece.quantize.column import Column
 from motionpiece.quantize.rules import MAX_COLUMNS
 from motionpiece.quantize.summary import ColumnStatistics

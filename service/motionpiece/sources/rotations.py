@@ -64,7 +64,12 @@ class LikelyRotation:
         """What picks its columns in a flag. A name that one cannot spell is given by place."""
         prefix = re.sub(r"\d+$|.$", "", names[self.columns[0]])
         picked = tuple(place for place, name in enumerate(names) if name.startswith(prefix))
-        if prefix and picked == self.columns and not _UNSPELLABLE.search(prefix):
+        if (
+            len(picked) > 1
+            and prefix
+            and picked == self.columns
+            and not _UNSPELLABLE.search(prefix)
+        ):
             return [f"{prefix}*"]
         return [str(p) if _UNSPELLABLE.search(names[p]) else names[p] for p in self.columns]
 

@@ -13,9 +13,9 @@ from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.fit.known_columns import check_known_columns
 from motionpiece.fit.options import FitPlan
 from motionpiece.fit.orientation import oriented
-from motionpiece.fit.outline import signal_statistics
+from motionpiece.fit.percentiles import gather_resting_values, gather_statistics
 from motionpiece.fit.shard import Contents, FitShard
-from motionpiece.fit.statistics import gather_resting_values, gather_statistics
+from motionpiece.fit.tolerances import signal_statistics
 from motionpiece.quantize.rotations import RotationGroup
 from motionpiece.quantize.rules import ColumnRule
 from motionpiece.quantize.summary import ColumnStatistics
