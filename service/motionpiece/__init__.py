@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from motionpiece.errors import MotionPieceError, MotionPieceWarning, RepairError
-from motionpiece.notebook.evaluating import evaluate
 from motionpiece.quantize.rotations import Rotation
 from motionpiece.sources.source import Source
 from motionpiece.tokenizer.limits import Limits
@@ -19,6 +18,7 @@ _JOBS = {
     "inspect": "inspecting",
     "decode": "encoded.decode",
     "encode": "encoded.encode",
+    "evaluate": "evaluation.evaluating",
     "verify": "encoded.verify",
 }
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from motionpiece.encoded.encode import encode
     from motionpiece.encoded.verify import verify
     from motionpiece.inspecting import inspect
+    from motionpiece.evaluation.evaluating import evaluate
 else:
 
     def __getattr__(name):

@@ -6,11 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from motionpiece.datasets import Selection
-from motionpiece.evaluation import evaluate
-from motionpiece.execution import InProcess
-
-EVERYTHING = Selection()
+from motionpiece import evaluate
 
 
 def waves(lengths, width=3, seed=0):
@@ -39,10 +35,9 @@ def write_dataset(folder, episodes, names=None, ids=None, **more_columns):
     return str(folder)
 
 
-def evaluated(tokenizer, *folders, executor=None, selection=EVERYTHING, **options):
+def evaluated(tokenizer, *folders, **options):
     options.setdefault("probe", "probe_steps" in options)
-    found = evaluate({"one": tokenizer}, folders, selection, executor or InProcess(), **options)
-    return found.tokenizers[0]
+    return evaluate({"one": tokenizer}, folders, include_seen=True, **options).tokenizers[0]
 
 
 def strict_json(text):

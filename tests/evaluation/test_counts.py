@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 from motionpiece import MotionPieceError, Tokenizer
-from motionpiece.datasets import Selection
-from motionpiece.evaluation import evaluating
-from motionpiece.execution import InProcess
+from motionpiece.evaluation import batching, evaluating
 from motionpiece.quantize import chunks as chunking
 from tests.evaluation.making import evaluated, waves, write_dataset
 
@@ -65,7 +63,7 @@ def test_figures_equal_those_of_a_plain_loop(robot, stride, monkeypatch):
     by_chunk = np.sqrt(np.square(error / tokenizer.tolerance).mean(axis=(1, 2)))
     assert result.worst.rms_error == pytest.approx(by_chunk.max())
 
-    pairs = [pair for episode in by_episode for pair in pairwise(episode)]
+    pairs = [(a[:-1], b[:-1]) for episode in by_episode for a, b in pairwise(episode)]
     shared = sum((Counter(a) & Counter(b)).total() for a, b in pairs)
     assert result.neighbour_overlap == pytest.approx(2 * shared / sum(len(a + b) for a, b in pairs))
 
@@ -98,6 +96,7 @@ def test_tokens_are_charged_to_the_columns_that_need_them(tmp_path):
     constant, noisy, smooth = (column.tokens_per_chunk for column in result.columns)
     assert constant == 0 < 2 * smooth < noisy
     total = noisy + smooth + result.timing_tokens_per_chunk
+    assert result.timing_tokens_per_chunk >= 1  # the end token
     assert total == pytest.approx(result.tokens_per_chunk.mean)
 
 
@@ -113,6 +112,8 @@ def test_wrong_tokens_do_what_they_do_in_a_plain_experiment(robot):
     found = evaluated(tokenizer, folder).wrong_token
     assert found.trials == len(chunks) // 4
     assert found.rejected_share == pytest.approx(np.mean([not s.ok for s in statuses]), abs=0.1)
+    held = np.mean([status.held == "fallback" for status in statuses])
+    assert found.held_share == pytest.approx(held, abs=0.1)
     assert (errors <= found.median_error).mean() == pytest.approx(0.5, abs=0.1)
 
 
@@ -126,8 +127,8 @@ def test_the_split_changes_nothing(robot, monkeypatch):
     whole = without_clock(evaluated(tokenizer, folder, probe_steps=2, device="cpu"))
     assert 60 < whole.wrong_token.trials < 140
 
-    monkeypatch.setattr(evaluating, "_FEWEST_SEGMENT_FRAMES", 1)
-    split = evaluated(tokenizer, folder, executor=InProcess(3), probe_steps=2, device="cpu")
+    monkeypatch.setattr(batching, "_FEWEST_FRAMES", 1)
+    split = evaluated(tokenizer, folder, threads=3, probe_steps=2, device="cpu")
     assert without_clock(split) == whole
 
 
@@ -152,7 +153,7 @@ def test_a_relative_tokenizer_is_measured_on_relative_chunks(tmp_path):
     episodes = [state + 0.1 for state in states]
     tokenizer = Tokenizer.fit(episodes, 8, states=states)
     folder = write_dataset(tmp_path, episodes, state=states)
-    result = evaluated(tokenizer, folder, selection=Selection(state=("state",)))
+    result = evaluated(tokenizer, folder, relative_to="state")
     assert result.within_tolerance
     assert result.typical.curves[0].original[0] == pytest.approx(0.1)
 
@@ -164,12 +165,12 @@ def test_bad_episodes_are_named_or_left_out(tmp_path):
     folder = write_dataset(tmp_path / "nan", episodes)
     with pytest.raises(MotionPieceError, match=r"frames.parquet, episode 1, frame 17: .*action.2"):
         evaluated(tokenizer, folder)
-    result = evaluated(tokenizer, folder, selection=Selection(skip_bad=True))
+    result = evaluated(tokenizer, folder, skip_bad=True)
     assert (result.chunks, [entry.episode for entry in result.skipped]) == (60, [1])
     with pytest.raises(MotionPieceError, match="no good episode"):
-        evaluated(tokenizer, folder, selection=Selection(episodes="1", skip_bad=True))
+        evaluated(tokenizer, folder, episode_ids="1", skip_bad=True)
 
 
 def test_there_must_be_something_to_evaluate(robot):
     with pytest.raises(MotionPieceError, match="at least one tokenizer"):
-        evaluating.evaluate({}, [robot[1]], Selection(), InProcess())
+        evaluating.evaluate({}, robot[1])

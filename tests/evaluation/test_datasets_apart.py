@@ -6,13 +6,10 @@ import numpy as np
 import pytest
 
 from motionpiece import MotionPieceError, Tokenizer
-from motionpiece.datasets import Selection
 from motionpiece.evaluation import Evaluation, summary_rows
 from motionpiece.evaluation.report import render_report
-from motionpiece.execution import InProcess
-from motionpiece.fitting import FitRequest, fit_datasets
 from tests.evaluation.making import evaluated, waves, write_dataset
-from tests.shared_data import shared_path
+from tests.shared_data import ROOT
 
 HORIZON = 6
 
@@ -50,7 +47,7 @@ def test_columns_that_share_their_atoms_are_costed_by_what_they_take_alone(tmp_p
     result = evaluated(tokenizer, write_dataset(tmp_path, episodes), probe_steps=1)
     smooth, still, noisy = (column.tokens_per_chunk for column in result.columns)
     assert still < smooth < noisy
-    assert smooth + still + noisy == pytest.approx(result.tokens_per_chunk.mean)
+    assert smooth + still + noisy + 1 == pytest.approx(result.tokens_per_chunk.mean)
     assert result.within_tolerance
 
 
@@ -62,35 +59,22 @@ def test_chunks_beyond_reach_are_counted(tmp_path, basis):
     far = write_dataset(tmp_path / "far", [np.full((9, 3), 1e4)])
     result = evaluated(fitted(basis), spiked, far, probe_steps=1)
 
-    left_out = basis == "time"
     own = result.datasets[0].beyond_reach
-    assert (own.chunks, own.left_out) == (HORIZON, HORIZON * left_out)
-    assert own.columns == {"action.2": HORIZON}
+    assert (own.chunks, own.left_out, own.columns) == (HORIZON, 0, {"action.2": HORIZON})
     assert own.first.endswith("frames.parquet, episode 1, frame 20, column action.2")
     assert (result.beyond_reach.chunks, result.beyond_reach.first) == (HORIZON + 9, own.first)
-    assert [d.chunks for d in result.datasets] == ([80 - HORIZON, 0] if left_out else [80, 9])
+    assert [(d.chunks, d.outside_envelope) for d in result.datasets] == [(80, HORIZON), (9, 9)]
     assert result.within_tolerance
     for text in shown(result):
         assert "15 chunks, in action.0, action.1, action.2" in text
-        assert ("left out of all other figures" in text) == left_out
 
 
-def test_nothing_within_reach_is_an_error_that_names_a_value(tmp_path):
-    far = write_dataset(tmp_path / "far", [np.full((9, 3), 1e4)])
-    with pytest.raises(MotionPieceError, match=r"all 9 chunks are beyond .* column action.0"):
-        evaluated(fitted("time"), far)
-
-
-@pytest.mark.parametrize("basis", ["time", "cosine"])
-def test_a_joint_that_barely_moved_in_training_does_not_stop_it(tmp_path, basis):
-    folder = str(shared_path("data", "cr5-banana"))
-    request = FitRequest(delta="*vel", stride=50, vocab_size=600, basis=basis)
-    options = {"selection": Selection(episodes="0-64")}
-    tokenizer = fit_datasets(
-        [folder], tmp_path / "t.json", request, InProcess(), **options
-    ).tokenizer
-    result = evaluated(tokenizer, folder, selection=Selection(episodes="65-80"))
-    assert list(result.beyond_reach.columns) == ["joint_4_vel"]
-    assert result.chunks + result.beyond_reach.left_out == result.datasets[0].frames
-    assert bool(result.beyond_reach.left_out) == (basis == "time")
-    assert result.within_tolerance
+def test_what_format_1_cannot_encode_is_left_out_and_named(tmp_path):
+    stored = ROOT / "tests/formats/version-1"
+    old, near = Tokenizer.load(stored / "tokenizer.json"), np.load(stored / "chunks.npy")[0]
+    far = write_dataset(tmp_path / "far", [np.full((9, old.action_dim), 1e6)], old.column_names)
+    result = evaluated(old, write_dataset(tmp_path / "near", [near], old.column_names), far)
+    assert (result.chunks, result.beyond_reach.left_out) == (len(near), 9)
+    assert all("left out of all other figures" in text for text in shown(result))
+    with pytest.raises(MotionPieceError, match=r"all 9 chunks are beyond .* frame 0, column"):
+        evaluated(old, far)

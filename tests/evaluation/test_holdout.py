@@ -3,7 +3,6 @@ import pytest
 
 from motionpiece import MotionPieceError, MotionPieceWarning, Tokenizer
 from motionpiece.evaluation import holdout
-from motionpiece.execution import InProcess
 from motionpiece.loss.device import why_no_gpu
 from tests.evaluation.making import evaluated, waves, write_dataset
 
@@ -29,7 +28,8 @@ def given(monkeypatch):
 
 def rows_of(tokenizer, episodes):
     padded = (np.pad(episode, ((0, 8), (0, 0)), "edge") for episode in episodes)
-    return [tokenizer.encode(p[start : start + 8]) for p in padded for start in range(len(p) - 8)]
+    chunks = [p[start : start + 8] for p in padded for start in range(len(p) - 8)]
+    return [row[:-1] for row in tokenizer.encode(chunks)]  # The probe has its own end class.
 
 
 @pytest.mark.parametrize(("count", "held"), [(2, [1]), (4, [3]), (11, [4, 9])])
@@ -70,7 +70,7 @@ def test_a_large_dataset_is_sampled_alike_under_any_split(tokenizer, given, tmp_
     monkeypatch.setattr(holdout, "_MOST_CHUNKS", 400)
     folder = write_dataset(tmp_path, waves([2000] * 10))
     for threads in (1, 2):
-        evaluated(tokenizer, folder, executor=InProcess(threads), probe_steps=1)
+        evaluated(tokenizer, folder, threads=threads, probe_steps=1)
     assert given[:2] == given[2:]
     assert [len(rows) for rows in given[:2]] == pytest.approx([320, 80], rel=0.3)
 
@@ -85,7 +85,7 @@ def test_generated_chunks_come_closer_with_training_in_any_unit(tmp_path):
     def error(unit, steps):
         episodes = [unit * episode for episode in waves([150] * 10, width=2)]
         folder = write_dataset(tmp_path / f"{unit}-{steps}", episodes)
-        fitted = Tokenizer.fit(episodes, 8, vocab_size=200, basis="cosine")
+        fitted = Tokenizer.fit(episodes, 8, vocab_size=200)
         return evaluated(fitted, folder, probe_steps=steps).probe.generated_error
 
     untrained, trained = error(1, 1), error(1, 100)

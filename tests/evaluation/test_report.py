@@ -6,12 +6,11 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from motionpiece import Tokenizer
+from motionpiece import Tokenizer, evaluate
 from motionpiece.cli.evaluate import evaluate as command
-from motionpiece.evaluation import Evaluation, evaluate, summary_rows, write_report
+from motionpiece.evaluation import Evaluation, summary_rows, write_report
 from motionpiece.evaluation.report import render_report
-from motionpiece.execution import InProcess
-from tests.evaluation.making import EVERYTHING, evaluated, strict_json, waves, write_dataset
+from tests.evaluation.making import evaluated, strict_json, waves, write_dataset
 
 AWKWARD = ["<script>alert(1)</script>", '"><img src=x> $\\frac{a}$', "[bold]{{ 7*7 }}\x1b[2J é"]
 
@@ -80,7 +79,7 @@ def test_tokenizers_that_differ_are_shown_side_by_side(tmp_path, call):
 def test_degenerate_data_gives_finite_figures(tmp_path, episodes, options):
     tokenizers = {"one": Tokenizer.fit(episodes, **options)}
     folder = write_dataset(tmp_path, episodes)
-    found = evaluate(tokenizers, [folder], EVERYTHING, InProcess(), budget=0, probe_steps=2)
+    found = evaluate(tokenizers, folder, budget=0, probe_steps=2)
     write_report(found, tmp_path / "report.html")
     page = Page((tmp_path / "report.html").read_text("utf-8"))
     rows = summary_rows(found, found.tokenizers[0])

@@ -57,7 +57,7 @@ class Norms:
     spreads: Floats  # (5, columns): their standard deviations, without the outliers
 
     @classmethod
-    def of(cls, scale: Scale, sample: Sequence[Measures]) -> Norms:
+    def of(cls, scale: Scale, sample: Sequence[Measures], episodes: int) -> Norms:
         frames, usual, limits = np.median([one.frames for one in sample]), {}, {}
         for name, (factor, margin) in (FENCES | FENCES_IN_FRAMES).items():
             if name in FENCES_IN_FRAMES:
@@ -76,7 +76,7 @@ class Norms:
         least = np.where(usual["jolt"] > usual["range"] / 2, rarely, least)
         spreads += _LEAST_SPREAD
         spreads *= _allowance(np.abs(np.median((levels - middle) / spreads, axis=1)) / OFFSET)
-        return cls(scale, len(sample), usual, limits, least, middle, spreads)
+        return cls(scale, episodes, usual, limits, least, middle, spreads)
 
 
 def _allowance(scores: Floats) -> float:

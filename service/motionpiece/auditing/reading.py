@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motionpiece.datasets import Dataset, Episodes, Segment
+from motionpiece.datasets import Dataset
 from motionpiece.datasets.arrays import to_seconds
 from motionpiece.datasets.names import TIMESTAMP
+from motionpiece.evaluation.batching import Batch
 from motionpiece.quantize.arrays import Floats, Indices
 from motionpiece.sources.rotations import find_rotations
 
@@ -95,27 +96,19 @@ def _late_rows(seconds: Floats) -> Indices:
     return 1 + np.flatnonzero(intervals > _LATE * usual + _WAVERING * (upper - usual))
 
 
-class Batch(NamedTuple):
-    """Some episodes of one dataset, which any process can read."""
-
-    number: int  # of the dataset
-    positions: Indices
-    segment: Segment
-    seams: Seams
-
-    def episodes(self) -> Iterator[Episode]:
-        """Yields the good ones. The pieces that reading cuts at gaps are joined again."""
-        read: Episodes = self.segment.read()
-        seconds = to_seconds(read.kept[TIMESTAMP]) if read.kept else None
-        firsts = np.flatnonzero(np.diff(read.positions, prepend=-1)).tolist()
-        for first, stop in pairwise([*firsts, len(read.positions)]):
-            rows = slice(read.starts[first], read.starts[stop])
-            gaps = read.starts[first + 1 : stop] - rows.start
-            yield Episode(
-                self.segment.dataset,
-                int(self.positions[read.positions[first]]),
-                int(read.episode_index[first]),
-                self.seams.closed(read.actions[rows]),
-                read.frame_index[rows],
-                gaps if seconds is None else np.union1d(gaps, _late_rows(seconds[rows])),
-            )
+def episodes_of(batch: Batch, seams: Seams) -> Iterator[Episode]:
+    """Yields the good ones. The pieces that reading cuts at gaps are joined again."""
+    read = batch.segment.read()
+    seconds = to_seconds(read.kept[TIMESTAMP]) if read.kept else None
+    firsts = np.flatnonzero(np.diff(read.positions, prepend=-1)).tolist()
+    for first, stop in pairwise([*firsts, len(read.positions)]):
+        rows = slice(read.starts[first], read.starts[stop])
+        gaps = read.starts[first + 1 : stop] - rows.start
+        yield Episode(
+            batch.segment.dataset,
+            int(batch.positions[read.positions[first]]),
+            int(read.episode_index[first]),
+            seams.closed(read.actions[rows]),
+            read.frame_index[rows],
+            gaps if seconds is None else np.union1d(gaps, _late_rows(seconds[rows])),
+        )

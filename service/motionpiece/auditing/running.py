@@ -16,10 +16,11 @@ from motionpiece.auditing.duplicates import Signature, find_copies, signature
 from motionpiece.auditing.measures import Measures, Scale, measure
 from motionpiece.auditing.norms import FEWEST_EPISODES, Norms
 from motionpiece.auditing.page import MOST_PLOTS, Audit, Plot, plot_of
-from motionpiece.auditing.reading import Batch, Episode, Seams, with_timestamps
+from motionpiece.auditing.reading import Episode, Seams, episodes_of, with_timestamps
 from motionpiece.auditing.results import DatasetAudit, Finding
 from motionpiece.datasets import Dataset, Selection, scan
 from motionpiece.errors import DatasetError
+from motionpiece.evaluation.batching import Batch, batches
 from motionpiece.execution import Executor, open_executor
 from motionpiece.progress import Observer, ignore
 from motionpiece.quantize.arrays import Floats, Indices
@@ -27,8 +28,7 @@ from motionpiece.sources.scanned import files_of
 from motionpiece.sources.source import listed
 from motionpiece.tokenizer.tokenizer import Where
 
-_SAMPLED_EPISODES = 1000
-_TASKS_PER_WORKER, _FEWEST_VALUES, _MOST_VALUES = 4, 2**17, 2**21
+_SAMPLED_EPISODES, _PIECES = 1000, 8
 _COPIES = {
     "exact": "an exact copy of",
     "part": "has much of its motion, value for value, in common with",
@@ -67,7 +67,7 @@ def audit(
     given, selection = listed(source), Selection.of(options)
     guard = outputs.Guard(datasets=given, overwrite=overwrite)
     target = None if report is None else guard.file(report, outputs.REPORT)
-    with open_executor(address, threads) as executor:
+    with open_executor(address, threads, given) as executor:
         observe("scanning", 0, 0)
         datasets = scan(given, executor, replace(selection, skip_bad=True))
         for dataset in datasets:
@@ -128,8 +128,14 @@ class _Job:
             samples.append(np.sort(np.random.default_rng(0).permutation(good)[:_SAMPLED_EPISODES]))
         extremes = self._each("finding ranges", [_extremes] * len(samples), samples)
         scales = [Scale.of(np.array(own)) for own in self._by_dataset(extremes)]
-        measured = self._each("sampling", [partial(_measure, one) for one in scales], samples)
-        return list(map(Norms.of, scales, self._by_dataset(measured)))
+        # Among a few episodes, a leap can still be told from the rest of its own.
+        pieces = [1 if len(own) >= FEWEST_EPISODES else _PIECES for own in samples]
+        tasks = [partial(_measure, *one) for one in zip(scales, pieces, strict=True)]
+        measured = self._by_dataset(self._each("sampling", tasks, samples))
+        return [
+            Norms.of(scale, [piece for episode in own for piece in episode], len(own))
+            for scale, own in zip(scales, measured, strict=True)
+        ]
 
     def _by_dataset(self, results: dict[Place, _Result]) -> list[list[_Result]]:
         lists: list[list[_Result]] = [[] for _ in self.datasets]
@@ -171,18 +177,9 @@ class _Job:
         positions: Sequence[Indices],
     ) -> dict[Place, _Result]:
         """Runs each dataset's task on its episodes at these positions, and keeps their order."""
-        sizes = [
-            dataset.index.lengths[own] * len(dataset.columns)
-            for dataset, own in zip(self.datasets, positions, strict=True)
-        ]
-        even = sum(own.sum() for own in sizes) // (_TASKS_PER_WORKER * self.executor.workers)
-        most = np.clip(even, _FEWEST_VALUES, _MOST_VALUES)
         work = [
-            _Work(tasks[number], Batch(number, part, dataset.segment(part), self.seams[number]))
-            for number, dataset in enumerate(self.datasets)
-            for cuts in [np.flatnonzero(np.diff(sizes[number].cumsum() // most)) + 1]
-            for part in np.split(positions[number], cuts)
-            if len(part)
+            _Work(tasks[batch.dataset], self.seams[batch.dataset], batch)
+            for batch in batches(self.datasets, positions, self.executor.workers)
         ]
         results: dict[Place, _Result] = {}
         for done, found in enumerate(self.executor.map(_Work.run, work) if work else (), 1):
@@ -194,21 +191,24 @@ class _Job:
 @dataclass(frozen=True)
 class _Work:
     task: Callable[[Episode], Any]
+    seams: Seams
     batch: Batch
 
     def run(self) -> dict[Place, Any]:
-        return {(self.batch.number, one.position): self.task(one) for one in self.batch.episodes()}
+        episodes = episodes_of(self.batch, self.seams)
+        return {(self.batch.dataset, one.position): self.task(one) for one in episodes}
 
     def __str__(self) -> str:
-        return files_of([self.batch.segment])
+        return str(self.batch)
 
 
 def _extremes(episode: Episode) -> Floats:
     return np.stack([episode.actions.min(axis=0), episode.actions.max(axis=0)])
 
 
-def _measure(scale: Scale, episode: Episode) -> Measures:
-    return measure(scale.apply(episode.actions))
+def _measure(scale: Scale, pieces: int, episode: Episode) -> list[Measures]:
+    values = scale.apply(episode.actions)
+    return list(map(measure, np.array_split(values, min(pieces, len(values) // 8 + 1))))
 
 
 def _inspect(

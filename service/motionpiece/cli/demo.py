@@ -36,9 +36,8 @@ def demo(output: str, overwrite: bool, as_json: bool) -> None:
 
 def _run(folder: Location, overwrite: bool) -> dict[str, Any]:
     from motionpiece import decode, encode, verify
-    from motionpiece.datasets import Selection
-    from motionpiece.evaluation import evaluate, write_report
-    from motionpiece.execution import InProcess, open_executor
+    from motionpiece.evaluation.evaluating import evaluate
+    from motionpiece.execution import open_executor
     from motionpiece.fitting import FitRequest, fit_datasets
 
     guard, dataset = outputs.Guard(overwrite=overwrite), folder / "pick-and-place"
@@ -87,15 +86,9 @@ def _run(folder: Location, overwrite: bool) -> dict[str, Any]:
 
     _heading("5. Evaluating, with a short run of the probe")
     with console.progress() as observe:
-        evaluation = evaluate(
-            {"tokenizer.json": tokenizer},
-            [dataset],
-            Selection(),
-            InProcess(),
-            probe_steps=_PROBE_STEPS,
-            observe=observe,
-        )
-    write_report(evaluation, report)
+        options: dict[str, Any] = {"report": report, "overwrite": overwrite, "observe": observe}
+        evaluation = evaluate(saved, dataset, probe_steps=_PROBE_STEPS, **options)
+    click.echo(evaluation.headline)
 
     # `make demo` runs it from an environment that is not on the PATH.
     program = (

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from motionpiece import outputs, shell
+import motionpiece
+from motionpiece import shell
 from motionpiece.cli.console import print_json, progress, show
 from motionpiece.cli.options import (
     datasets_argument,
@@ -18,9 +19,6 @@ from motionpiece.cli.options import (
 )
 from motionpiece.loss.device import DEVICES
 from motionpiece.storage import Location
-
-if TYPE_CHECKING:
-    from motionpiece.datasets import Selection
 
 
 @click.command()
@@ -43,6 +41,7 @@ if TYPE_CHECKING:
     metavar="TOKENS",
     help="Report the share of chunks that are longer than this.",
 )
+@click.option("--include-seen", is_flag=True, help="Score the episodes that a fit saw too.")
 @stride_option
 @click.option(
     "--probe/--no-probe",
@@ -65,52 +64,25 @@ if TYPE_CHECKING:
 @selection_options
 @executor_options
 def evaluate(
-    datasets: tuple[str, ...],
+    datasets: tuple[Location, ...],
     tokenizers: tuple[str, ...],
-    report: str | None,
-    overwrite: bool,
     as_json: bool,
-    budget: int | None,
-    stride: int,
-    probe: bool,
-    probe_steps: int | None,
-    device: str,
-    selection: Selection,
-    address: str | None,
-    threads: int,
+    **flags: Any,
 ) -> None:
-    """Measure how faithful, short and learnable a tokenizer's tokens are."""
-    from motionpiece import Tokenizer, evaluation
-    from motionpiece.evaluation.formatting import short_names
-    from motionpiece.execution import open_executor
+    """Measure how faithful, short and learnable a tokenizer's tokens are.
 
-    files = list(dict.fromkeys(map(Location.of, tokenizers)))
-    if report is not None:
-        guard = outputs.Guard(datasets=datasets, files=files, overwrite=overwrite)
-        guard.file(report, outputs.REPORT)
-    loaded = dict(zip(short_names(files), map(Tokenizer.load, files), strict=True))
-    with open_executor(address, threads) as executor, progress() as observe:
-        found = evaluation.evaluate(
-            loaded,
-            datasets,
-            selection,
-            executor,
-            stride=stride,
-            budget=budget,
-            probe=probe,
-            probe_steps=probe_steps,
-            device=device,
-            observe=observe,
-        )
+    It scores the episodes that the fit did not see, or says first that it could not.
+    """
+    from motionpiece.evaluation import summary_rows
 
-    # The figures come first, so that a report that cannot be written does not lose them.
+    with progress() as observe:
+        found = motionpiece.evaluate(tokenizers, datasets, observe=observe, **flags)
     if as_json:
         print_json(found.to_json())
     else:
-        for number, result in enumerate(found.tokenizers):
-            if number:
-                click.echo()
-            show(evaluation.summary_rows(found, result))
-    if report is not None:
-        evaluation.write_report(found, report)
-        click.echo(f"Wrote {shell.printable(Location.of(report))}", err=True)
+        click.echo(shell.printable(found.headline))
+        for result in found.tokenizers:
+            click.echo()
+            show(summary_rows(found, result))
+    if flags["report"] is not None:
+        click.echo(f"Wrote {shell.printable(Location.of(flags['report']))}", err=True)

@@ -26,7 +26,8 @@ def tokens_alone(tokenizer: Tokenizer, used: Sequence[int], chunks: Floats) -> C
     counts: Counter[int] = Counter()
     for places in groups:
         columns = [used[place] for place in places]
-        counts[columns[0]] = len(tokenizer.encode_flat(chunks[..., places], columns=columns)[0])
+        tokens = tokenizer.encode_flat(chunks[..., places], columns=columns)[0]
+        counts[columns[0]] = int(np.count_nonzero(tokens != tokenizer.end_token))
     return counts
 
 
@@ -37,16 +38,20 @@ def tokens_by_column(tokenizer: Tokenizer, tally: Tally) -> NDArray[np.float64]:
     no column, the tokens are divided as the columns take them alone.
     """
     totals = np.zeros(tokenizer.action_dim + 1)
+    ends = tokenizer.end_token is not None
     if shares_atoms(tokenizer):
+        totals[-1] = tally.token_counts[tokenizer.end_token] if ends else 0
+        rest = tally.token_counts.sum() - totals[-1]
         alone = +tally.tokens_alone or Counter([tokenizer.action_dim])
         for index, count in alone.items():
-            totals[index] = tally.token_counts.sum() * (count / alone.total())
+            totals[index] += rest * (count / alone.total())
     else:
         slots = [column.slot_count for column in tokenizer.columns]
-        column_of_slot = np.repeat(np.arange(len(slots)), slots).tolist()
+        # Where rows have an end token, the first slot holds it and the other markers.
+        column_of = dict(enumerate(np.repeat(np.arange(len(slots)), slots).tolist(), int(ends)))
         for token in np.flatnonzero(tally.token_counts).tolist():
             atoms = tokenizer.codec.spell(token)
-            owners = [column_of_slot[slot] for _, slot, _ in atoms if slot < len(column_of_slot)]
+            owners = [column_of[slot] for _, slot, _ in atoms if slot in column_of]
             share = tally.token_counts[token] / max(len(owners), 1)
             np.add.at(totals, owners or [len(slots)], share)
     for group in tokenizer.rotations:

@@ -38,7 +38,7 @@ class CountingTask(NamedTuple):
     number: int
     dataset_number: int
     segment: Segment
-    first_episode: int  # the position in the dataset of the segment's first
+    first_episode: int  # the place of the segment's first among the dataset's scored episodes
     used: tuple[int, ...]  # for each of its columns, the tokenizer's column
     cost_rate: float  # the share of chunks whose columns are also encoded one by one
 
@@ -92,7 +92,7 @@ class _SegmentCount:
     def count(self) -> Tally:
         episodes, tally = self.episodes, self.tally
         tally.dataset = self.task.dataset_number
-        tally.episodes, tally.frames = len(episodes.episode_index), len(episodes.actions)
+        tally.episodes, tally.frames = len(np.unique(episodes.positions)), len(episodes.actions)
         tally.skipped += episodes.skipped
         for block in self._blocks():
             episode = np.searchsorted(episodes.starts, block.first, side="right") - 1
@@ -100,14 +100,17 @@ class _SegmentCount:
             lengths, draws = np.diff(block.offsets), self._draws(episode, frame)
             self._count_tokens(block, lengths, draws)
             self._count_errors(block)
-            self._count_overlap(block, lengths, frame)
+            inside = self.tokenizer.within_envelope(block.chunks, columns=self.used)
+            tally.outside_envelope += int((~inside).sum())
+            bare, bare_lengths = self._without_ends(block)
+            self._count_overlap(block.first, bare, bare_lengths, frame)
             self._try_wrong_tokens(block, lengths, mix(draws))
             if (costed := _drawn(draws, self.task.cost_rate)).any():
                 tally.tokens_alone += tokens_alone(self.tokenizer, self.used, block.chunks[costed])
             kept = _drawn(draws, self.counting.probe_rate)
             points = waypoints(self.kinds, separated(self.tokenizer, self.used, block.chunks[kept]))
-            tokens = block.tokens[kept.repeat(lengths)]
-            self.sampled.append((episode[kept], lengths[kept], tokens, points))
+            tokens = bare[kept.repeat(bare_lengths)]
+            self.sampled.append((episode[kept], bare_lengths[kept], tokens, points))
         if self.sampled:
             self._group_sample()
         return tally
@@ -193,16 +196,24 @@ class _SegmentCount:
         chunk = len(means) - 1 - int(means[::-1].argmax())
         tally.worst = max(tally.worst, (int(means[chunk]), self._address(block, chunk)))
 
-    def _count_overlap(self, block: EncodedBlock, lengths: Indices, frame: Indices) -> None:
+    def _without_ends(self, block: EncodedBlock) -> tuple[NDArray[np.int32], Indices]:
+        """Returns the tokens and the rows' lengths without the end token, which every row has."""
+        if self.tokenizer.end_token is None:
+            return block.tokens, np.diff(block.offsets)
+        return np.delete(block.tokens, block.offsets[1:] - 1), np.diff(block.offsets) - 1
+
+    def _count_overlap(
+        self, first: Indices, own: NDArray[np.int32], lengths: Indices, frame: Indices
+    ) -> None:
         # The chunk before may have been left out as beyond reach.
-        adjacent = np.diff(block.first, prepend=self.last_first) == self.counting.stride
-        follows, self.last_first = adjacent & (frame > 0), int(block.first[-1])
+        adjacent = np.diff(first, prepend=self.last_first) == self.counting.stride
+        follows, self.last_first = adjacent & (frame > 0), int(first[-1])
         # An episode may go on from the block before, so that block's last row is put in front.
-        tokens = np.concatenate([self.last_row, block.tokens])
+        tokens = np.concatenate([self.last_row, own])
         lengths = np.append(len(self.last_row), lengths)
         self.tally.neighbour_tokens += int((lengths[:-1] + lengths[1:])[follows].sum())
         self.tally.shared_tokens += 2 * count_shared(tokens, lengths, np.append(False, follows))
-        self.last_row = block.tokens[block.offsets[-2] :]
+        self.last_row = tokens[len(tokens) - lengths[-1] :]
 
     def _try_wrong_tokens(self, block: EncodedBlock, lengths: Indices, draws: Draws) -> None:
         """Replaces one token of each sampled chunk by any other id."""
@@ -223,7 +234,7 @@ class _SegmentCount:
         )
         error = self.tokenizer.error(chunks, decoded, columns=self.used) / self.tolerance
         self.tally.trials += [
-            WrongTokenTrial(largest, not status.ok)
+            WrongTokenTrial(largest, not status.ok, status.held == "fallback")
             for largest, status in zip(error.max(axis=(1, 2)).tolist(), statuses, strict=True)
         ]
 
@@ -231,11 +242,12 @@ class _SegmentCount:
         """Sorts the chunks that were sampled for the probe into their episodes."""
         episode, lengths, tokens, points = map(np.concatenate, zip(*self.sampled, strict=True))
         offsets = np.append(0, np.cumsum(lengths))
-        numbers, starts, counts = np.unique(episode, return_index=True, return_counts=True)
+        stored = self.episodes.positions[episode]  # Pieces of one episode stay on one side.
+        numbers, starts, counts = np.unique(stored, return_index=True, return_counts=True)
         self.tally.probe_sample = [
             EpisodeTokens(
                 self.dataset,
-                self.task.first_episode + int(self.episodes.positions[number]),
+                self.task.first_episode + int(number),
                 tokens[offsets[start] : offsets[stop]],
                 lengths[start:stop],
                 points[start:stop],

@@ -6,12 +6,17 @@ import numpy as np
 
 from motionpiece.evaluation.counting import CountingTask
 from motionpiece.evaluation.results import Example
+from motionpiece.evaluation.tally import ChunkAddress
 from motionpiece.quantize.chunks import Recording
 from motionpiece.tokenizer.signals import curves_of
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 
-def read_example(tokenizer: Tokenizer, task: CountingTask, row: int) -> Example:
+def read_example(
+    tokenizer: Tokenizer, wanted: tuple[CountingTask, int]
+) -> tuple[ChunkAddress, Example]:
+    """Runs on a worker. `wanted` is a task, and the row of the chunk's first frame in it."""
+    task, row = wanted
     episodes, used = task.segment.read(), task.used
     episode = int(np.searchsorted(episodes.starts, row, side="right")) - 1
     valid = min(int(episodes.starts[episode + 1]) - row, tokenizer.horizon)
@@ -20,7 +25,7 @@ def read_example(tokenizer: Tokenizer, task: CountingTask, row: int) -> Example:
     tokens = tokenizer.encode(chunk, columns=used)
     decoded = tokenizer.decode([tokens], columns=used)[0]
     error = tokenizer.error(chunk, decoded, columns=used) / tokenizer.tolerance[list(used)]
-    return Example(
+    return ChunkAddress(task.number, row), Example(
         dataset=task.segment.dataset,
         episode=int(episodes.episode_index[episode]),
         frame=int(episodes.frame_index[row]),

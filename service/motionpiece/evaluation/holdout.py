@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from motionpiece.datasets import Dataset
 from motionpiece.evaluation.imitation import WAYPOINTS, Imitation, waypoints
 from motionpiece.evaluation.results import Probe
 from motionpiece.evaluation.tally import EpisodeTokens
@@ -17,6 +16,7 @@ from motionpiece.probe import run_probe
 from motionpiece.probe.corpus import Rows
 from motionpiece.progress import Observer, ignore
 from motionpiece.tokenizer.signals import recombined, separate_kinds, separated
+from motionpiece.tokenizer.stream import Stream
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 _HOLD_OUT_EVERY = 5
@@ -42,25 +42,46 @@ class Split:
     held_out: list[EpisodeTokens]
 
     @classmethod
-    def of(cls, sample: Sequence[EpisodeTokens], datasets: Sequence[Dataset]) -> Split:
+    def of(cls, sample: Sequence[EpisodeTokens], counts: Mapping[str, int]) -> Split:
         """Splits the sample, with the episodes of all datasets interleaved.
 
+        `counts` are the scored episodes of each dataset.
         The probe validates on the last tenth of its training chunks, which so has some of each
         dataset.
         """
         placed = []
-        for number, dataset in enumerate(datasets):
-            count = dataset.episode_count
+        for number, (dataset, count) in enumerate(counts.items()):
             placed += [
                 (entry.position / count, number, is_held_out(entry.position, count), entry)
                 for entry in sample
-                if entry.dataset == dataset.name
+                if entry.dataset == dataset
             ]
         placed.sort(key=lambda item: item[:2])
         return cls(
             [entry for *_, held, entry in placed if not held],
             [entry for *_, held, entry in placed if held],
         )
+
+
+@dataclass(frozen=True)
+class _Follower:
+    """Follows a row for the probe, whose own end class stands for the end token of any format."""
+
+    stream: Stream
+    end_token: int | None
+
+    @property
+    def complete(self) -> bool:
+        end = self.end_token
+        return self.stream.complete if end is None else bool(self.stream.allowed()[end])
+
+    def allowed(self) -> NDArray[np.bool_]:
+        flags = self.stream.allowed()
+        flags[[] if self.end_token is None else self.end_token] = False
+        return flags
+
+    def push(self, token: int) -> None:
+        self.stream.push(token)
 
 
 @dataclass(frozen=True)
@@ -93,6 +114,7 @@ class Probing:
             kinds, self._waypoints(split.training), self._waypoints(split.held_out)
         )
         of_chunk = [episode.used for episode in split.held_out for _ in episode.lengths]
+        ending = [] if tokenizer.end_token is None else [tokenizer.end_token]
         robots = [list(of_chunk[chunk]) for chunk in imitation.generated]
 
         def decode(rows: list[list[int]]) -> NDArray[np.float64]:
@@ -100,13 +122,15 @@ class Probing:
             starts = imitation.held_out[imitation.generated, 0]
             for chunk, row, used, start in zip(chunks, rows, robots, starts, strict=True):
                 pose = recombined(tokenizer, used, start[None, None, used])[0, 0]
-                decoded = tokenizer.decode([row], True, columns=used, fallback=pose)
+                decoded = tokenizer.decode([row + ending], True, columns=used, fallback=pose)
                 chunk[:, used] = separated(tokenizer, used, decoded)[0]
             points: NDArray[np.float64] = waypoints(kinds, chunks)
             return points
 
         rows = Rows.checked(*_flat(split.training), tokenizer.vocab_size, "training")
-        streams = [tokenizer.stream(columns=used) for used in robots]
+        streams = [
+            _Follower(tokenizer.stream(columns=used), tokenizer.end_token) for used in robots
+        ]
         return imitation.error(
             rows, tokenizer.vocab_size, streams, decode, self.device, self.steps, progress=progress
         )

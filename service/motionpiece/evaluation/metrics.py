@@ -62,6 +62,7 @@ def dataset_result(
         ids_used=int(np.count_nonzero(tally.token_counts)),
         by_column=column_results(tokenizer, tally, costs / max(chunks, 1)),
         beyond_reach=beyond_reach(tokenizer, tally),
+        outside_envelope=tally.outside_envelope,
     )
 
 
@@ -126,6 +127,7 @@ def wrong_token(trials: Sequence[WrongTokenTrial]) -> WrongToken | None:
     return WrongToken(
         trials=len(trials),
         rejected_share=sum(trial.rejected for trial in trials) / len(trials),
+        held_share=sum(trial.held for trial in trials) / len(trials),
         within_tolerance_share=float((errors <= 1).mean()),
         median_error=percentiles[50],
         p90_error=percentiles[90],

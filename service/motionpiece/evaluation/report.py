@@ -12,7 +12,7 @@ import numpy as np
 
 from motionpiece.evaluation import pages
 from motionpiece.evaluation.results import Curve, Evaluation, Example, TokenizerResult
-from motionpiece.evaluation.summary import beyond_reach_text, summary_rows
+from motionpiece.evaluation.summary import beyond_reach_text, envelope_text, summary_rows
 from motionpiece.shell import printable
 from motionpiece.storage import Location
 from motionpiece.tokenizer.tokenizer import Where
@@ -30,10 +30,11 @@ class Report(Evaluation):
         return pages.framed(render_report(self))
 
     def __repr__(self) -> str:
-        return "\n\n".join(
+        tables = (
             "\n".join(printable(f"{label:18} {text}") for label, text in summary_rows(self, result))
             for result in self.tokenizers
         )
+        return "\n\n".join([printable(self.headline), *tables])
 
 
 def write_report(evaluation: Evaluation, where: Where) -> None:
@@ -49,6 +50,7 @@ def render_report(evaluation: Evaluation) -> str:
         results=results,
         panels=_panels,
         beyond_reach_text=beyond_reach_text,
+        envelope_text=envelope_text,
         lengths_chart=pages.chart(partial(_draw_lengths, results, evaluation.budget)),
         probe_chart=pages.chart(partial(_draw_learning, results)),
         coverage_chart=pages.chart(partial(_draw_coverage, results)),

@@ -6,13 +6,24 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from motionpiece.datasets import Skipped
+from motionpiece.evaluation.formatting import counted
 from motionpiece.probe import ProbeResult
 from motionpiece.tokenizer.signals import Curve as Curve
 
 
 @dataclass(frozen=True)
+class Novelty:
+    """How many of the scored episodes the tokenizer's fit saw."""
+
+    unseen: int
+    seen: int
+    unknown: int  # Formats 1 and 2 keep no record, and that of a very large fit is partial.
+    left_out: int  # good episodes that are not scored, because some fit saw them or may have
+
+
+@dataclass(frozen=True)
 class Lengths:
-    """Tokens per chunk, without an end token."""
+    """Tokens per chunk, as `encode` writes them: with the end token, if the format has one."""
 
     mean: float
     median: int
@@ -65,6 +76,7 @@ class DatasetResult:
     ids_used: int
     by_column: list[ColumnResult]
     beyond_reach: BeyondReach | None
+    outside_envelope: int
 
 
 @dataclass(frozen=True)
@@ -82,6 +94,7 @@ class WrongToken:
 
     trials: int
     rejected_share: float  # the decoder noticed, and dropped the rest of the row
+    held_share: float  # too little of the row was left, so the robot holds its pose
     within_tolerance_share: float
     median_error: float
     p90_error: float
@@ -118,7 +131,9 @@ class TokenizerResult:
     largest_error_in_tolerances: float
     rms_error_in_tolerances: float
     columns: list[ColumnResult]  # those that the datasets use
-    timing_tokens_per_chunk: float  # tokens that only end frames, and belong to no column
+    timing_tokens_per_chunk: (
+        float  # tokens that only end a tier or the row, and belong to no column
+    )
     vocabulary: VocabularyUse
     neighbour_overlap: float | None  # None if no episode has two chunks with tokens
     wrong_token: WrongToken | None  # None if no chunk has a token
@@ -129,6 +144,8 @@ class TokenizerResult:
     skipped: list[Skipped]
     fps: float | None  # that the datasets were resampled to
     beyond_reach: BeyondReach | None
+    outside_envelope: int  # chunks that can be encoded, but that a policy is not allowed to write
+    episodes: Novelty
 
     @property
     def within_tolerance(self) -> bool:
@@ -141,5 +158,33 @@ class Evaluation:
     budget: int | None
     tokenizers: list[TokenizerResult]
 
+    @property
+    def held_out(self) -> bool:
+        """Whether it is known that no fit saw any of the scored episodes."""
+        return not any(one.episodes.seen or one.episodes.unknown for one in self.tokenizers)
+
+    @property
+    def headline(self) -> str:
+        """One line that says which episodes were scored, and whether a fit saw them."""
+        first, several = self.tokenizers[0].episodes, len(self.tokenizers) > 1
+        total = counted(first.unseen + first.seen + first.unknown, "episode")
+        others = f"; {first.left_out:,} others are left out" * bool(first.left_out)
+        if self.held_out:
+            unseen = "no fit saw" if several else "the fit did not see"
+            return f"Scored on {total} that {unseen}{others}."
+        doubts = []
+        for result in self.tokenizers:
+            own, fit = result.episodes, f"the fit of {result.name}" if several else "the fit"
+            if own.seen:
+                doubts.append(
+                    f"{fit} saw {f'{own.seen:,}' if own.unseen or own.unknown else 'all'} of them"
+                )
+            elif own.unknown:
+                doubts.append(f"there is no record of whether {fit} saw them")
+        return (
+            f"Not held out, so the token counts may be optimistic: scored on {total}, and "
+            f"{', and '.join(doubts)}{others}. To keep some out of a fit, give it --episodes."
+        )
+
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {"held_out": self.held_out, "headline": self.headline, **asdict(self)}

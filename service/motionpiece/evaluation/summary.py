@@ -29,6 +29,8 @@ def summary_rows(evaluation: Evaluation, result: TokenizerResult) -> list[tuple[
         rows.insert(2, ("Rate", f"{result.fps:g} Hz; datasets at another are resampled"))
     if result.beyond_reach:
         rows.append(("Beyond reach", beyond_reach_text(result.beyond_reach)))
+    if result.outside_envelope:
+        rows.append(("Outside envelope", envelope_text(result)))
     if len(result.datasets) > 1:
         for number, dataset in enumerate(result.datasets):
             rows.append(("" if number else "By dataset", _dataset_text(dataset)))
@@ -53,7 +55,7 @@ def summary_rows(evaluation: Evaluation, result: TokenizerResult) -> list[tuple[
             (
                 "One wrong token",
                 f"median error {amount(wrong.median_error)} tolerances, "
-                f"{percent(wrong.rejected_share)} rejected",
+                f"{percent(wrong.rejected_share)} rejected, {percent(wrong.held_share)} hold still",
             )
         )
     if probe := result.probe:
@@ -66,6 +68,14 @@ def summary_rows(evaluation: Evaluation, result: TokenizerResult) -> list[tuple[
         what = entry.file if entry.episode is None else f"{entry.dataset}, episode {entry.episode}"
         rows.append(("Left out", f"{what}: {entry.reason}"))
     return rows
+
+
+def envelope_text(result: TokenizerResult) -> str:
+    share = percent(result.outside_envelope / result.chunks)
+    return (
+        f"{counted(result.outside_envelope, 'chunk')} ({share}) leave the range that the fit saw. "
+        "They can be encoded, but a policy under the mask cannot write them"
+    )
 
 
 def beyond_reach_text(far: BeyondReach) -> str:
@@ -90,5 +100,7 @@ def _dataset_text(dataset: DatasetResult) -> str:
         facts.append(f"{percent(dataset.share_over_budget)} over budget")
     if dataset.beyond_reach:
         facts.append(f"{dataset.beyond_reach.chunks:,} beyond reach")
+    if dataset.outside_envelope:
+        facts.append(f"{dataset.outside_envelope:,} outside the envelope")
     robot = f" (robot {dataset.robot})" if dataset.robot else ""
     return f"{dataset.name}{robot}: {', '.join(facts)}"

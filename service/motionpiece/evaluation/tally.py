@@ -47,13 +47,14 @@ class WrongTokenTrial(NamedTuple):
 
     largest_error: float  # in tolerances
     rejected: bool
+    held: bool  # whether it fell back on the robot's pose
 
 
 class EpisodeTokens(NamedTuple):
     """The chunks of an episode that were sampled for the probe, in order."""
 
     dataset: str
-    position: int  # in the dataset. An id would not do: several episodes may have one.
+    position: int  # among its scored episodes. Several episodes may have one id.
     tokens: NDArray[np.int32]
     lengths: NDArray[np.int64]
     waypoints: NDArray[np.float64]  # (chunks, WAYPOINTS, the dataset's columns)
@@ -76,6 +77,7 @@ class Tally:
     far_by_column: Counter[int] = field(default_factory=Counter)
     first_far: FarValue | None = None
     unencodable: int = 0  # the far chunks that have no tokens, and so are in no other count
+    outside_envelope: int = 0
     neighbour_tokens: int = 0  # all tokens of all pairs of consecutive chunks
     shared_tokens: int = 0  # those of them that the other chunk of the pair has too
     by_length: dict[int, ExampleCandidate] = field(default_factory=dict)
@@ -110,6 +112,7 @@ class Tally:
         self.far_by_column.update(other.far_by_column)
         self.offer_far(other.first_far)
         self.unencodable += other.unencodable
+        self.outside_envelope += other.outside_envelope
         self.neighbour_tokens += other.neighbour_tokens
         self.shared_tokens += other.shared_tokens
         for length, candidate in other.by_length.items():
