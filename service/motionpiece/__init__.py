@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from motionpiece.encoded.decode import decode
     from motionpiece.encoded.encode import encode
     from motionpiece.encoded.verify import verify
-    from motionpiece.inspecting import inspect
     from motionpiece.evaluation.evaluating import evaluate
+    from motionpiece.inspecting import inspect
 else:
 
     def __getattr__(name):

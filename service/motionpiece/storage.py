@@ -215,7 +215,8 @@ class Location:
         """The file as a random-access `pyarrow.NativeFile`."""
         with self._failing_to("read"):
             filesystem, path = self._filesystem()
-            return insisting(lambda: filesystem.open_input_file(path))
+            opening = functools.partial(filesystem.open_input_file, path)
+            return opening() if self.is_local else insisting(opening)
 
     def _check_size(self, size: int, limit: int | None) -> None:
         if limit is not None and size > limit:

@@ -89,6 +89,16 @@ def test_a_wrap_and_a_change_of_sign_are_no_jumps():
     assert not {"jump", "glitch", "units"} & {one.kind for one in audit(episodes).findings}
 
 
+def test_a_rotation_vector_that_passes_half_a_turn_is_no_jump():
+    episodes = []
+    for number, joints in enumerate(task()):
+        axis = joints[:, 1:] / np.linalg.norm(joints[:, 1:], axis=1, keepdims=True)
+        angle = 3 + joints[:, :1] / 300 + 0.1 * (number == 3)
+        episodes.append(axis * np.where(angle > np.pi, angle - 2 * np.pi, angle))
+    assert np.abs(np.diff(episodes[3], axis=0)).max() > 5
+    assert not {"jump", "glitch"} & {one.kind for one in audit(episodes).findings}
+
+
 @pytest.mark.parametrize("clock", ["frame_index", "timestamp"])
 def test_dropped_frames_show_in_either_clock(tmp_path, clock):
     ticks = np.tile(2 * np.arange(FRAMES), (6, 1))  # a regular step is no gap

@@ -16,6 +16,7 @@ from tests.evaluation.making import strict_json
 
 LINES = {
     "inspect": "data",
+    "audit": "data",
     "sweep": "data --horizon 4 --vocab-size 150 --scales 1,2 --no-fast",
     "fit": f"data -o new.json {' '.join(SMALL_FIT)}",
     "encode": "data -t t.json -o tokens",

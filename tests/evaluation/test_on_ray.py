@@ -3,7 +3,9 @@ from dataclasses import replace
 from motionpiece import Tokenizer
 from motionpiece.datasets import Segment
 from motionpiece.evaluation import batching, score_logits
+from motionpiece.evaluation.sweeping import sweep
 from motionpiece.execution import open_executor
+from motionpiece.fitting import FitRequest
 from tests.evaluation.making import evaluated, waves, write_dataset
 from tests.evaluation.test_scoring import TABLE, scored, write
 
@@ -16,6 +18,13 @@ def test_an_evaluation_is_the_same_as_in_this_process(ray_address, tmp_path, mon
     monkeypatch.setattr(Segment, "read", None)  # Only the workers can still read.
     there = evaluated(tokenizer, folder, address=ray_address, probe_steps=2, device="cpu")
     assert replace(there, probe=replace(there.probe, seconds=here.probe.seconds)) == here
+
+
+def test_a_sweep_is_the_same_as_in_this_process(ray_address, tmp_path, monkeypatch):
+    given = write_dataset(tmp_path, waves([40] * 5)), FitRequest(horizon=6, vocab_size=150)
+    here = sweep(*given, scales=(1, 2), with_fast=False)
+    monkeypatch.setattr(Segment, "read", None)
+    assert sweep(*given, scales=(1, 2), with_fast=False, address=ray_address) == here
 
 
 def test_a_score_is_the_same_as_in_this_process(ray_address, tmp_path):

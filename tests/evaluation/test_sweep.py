@@ -48,7 +48,6 @@ def test_the_transform_is_fasts():
 
 
 def test_the_plot_replaces_only_a_plot_of_ours(call, tmp_path):
-    pytest.importorskip("matplotlib")
     folder = write_dataset(tmp_path / "d", waves([50], 2), [r"$\bad{$", "<y>"])
     words = (sweep, folder, *SMALL, "--scales", 1, "--no-fast", "-o", plot := tmp_path / "p.png")
     plot.write_bytes(b"\x89PNG a photograph")

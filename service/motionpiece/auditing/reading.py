@@ -14,7 +14,7 @@ from motionpiece.datasets.arrays import to_seconds
 from motionpiece.datasets.names import TIMESTAMP
 from motionpiece.evaluation.batching import Batch
 from motionpiece.quantize.arrays import Floats, Indices
-from motionpiece.sources.rotations import find_rotations
+from motionpiece.sources.evidence import Evidence
 
 _LATE, _WAVERING = 2.5, 20  # in usual intervals, and in how much longer the long ones are
 _LARGEST = 1e100  # Sums of larger values could overflow.
@@ -35,44 +35,37 @@ class Seams:
 
     # By column: an angle's period and its usual value.
     angles: dict[int, tuple[float, float]]
-    # By a quaternion's columns: its usual value. The opposite one is the same rotation.
-    quaternions: dict[tuple[int, ...], Floats]
+    # By the columns of a quaternion or a rotation vector: a usual one, or its opposite.
+    rotations: dict[tuple[int, ...], Floats]
 
     @classmethod
     def of(cls, dataset: Dataset) -> Seams:
-        sample, angles, quaternions = dataset.profile.sample.astype(float), {}, {}
-        for place, period in periods(dataset).items():
+        evidence, sample = Evidence.of(dataset), dataset.profile.sample.astype(float)
+        angles, rotations = {}, {}
+        for place, (period, _) in evidence.wraps.items():
             mean = np.exp(2j * np.pi * sample[:, place] / period).mean()
             angles[place] = period, float(np.angle(mean) * period / (2 * np.pi))
-        for group in find_rotations(sample, dataset.own_columns):
-            if group.kind in ("wxyz", "xyzw"):
-                values = np.clip(sample[:, group.columns], -1, 1)
-                quaternions[group.columns] = np.linalg.eigh(values.T @ values)[1][:, -1]
-        return cls(angles, quaternions)
+        for group in evidence.rotations:
+            vector = group.kind == "rotvec" and group.known and not (group.degrees or group.delta)
+            if vector or len(group.columns) == 4:
+                values = np.clip(sample[:, group.columns], -np.pi, np.pi)
+                rotations[group.columns] = np.linalg.eigh(values.T @ values)[1][:, -1]
+        return cls(angles, rotations)
 
     def closed(self, actions: Floats) -> Floats:
         values = np.clip(actions.astype(float), -_LARGEST, _LARGEST)
         for place, (period, usual) in self.angles.items():
             path = np.unwrap(values[:, place], period=period)
             values[:, place] = path - period * np.round((np.median(path) - usual) / period)
-        for columns, pose in self.quaternions.items():
+        for columns, usual_one in self.rotations.items():
             own = values[:, columns]
-            flips = (own * np.vstack([pose, own[:-1]])).sum(axis=1) < 0
-            values[:, columns] = np.where(flips.cumsum()[:, None] % 2, -own, own)
+            lengths = np.linalg.norm(own, axis=1, keepdims=True)
+            flips = (own * np.vstack([usual_one, own[:-1]])).sum(axis=1, keepdims=True) < 0
+            if len(columns) == 3:  # It flips at half a turn, and may pass through zero smoothly.
+                flips &= lengths > np.pi / 2
+            same = -own if len(columns) == 4 else own * (1 - 2 * np.pi / np.maximum(lengths, 1))
+            values[:, columns] = np.where(flips.cumsum(axis=0) % 2, same, own)
         return values
-
-
-def periods(dataset: Dataset) -> dict[int, float]:
-    found = {}
-    for place in range(len(dataset.columns)):
-        for period in (2 * np.pi, 360.0):
-            profile = dataset.profile
-            if (
-                0.9 * period < profile.largest_step[place]
-                and profile.maximum[place] - profile.minimum[place] <= 1.001 * period
-            ):
-                found[place] = period
-    return found
 
 
 def with_timestamps(dataset: Dataset) -> Dataset:

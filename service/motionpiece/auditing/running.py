@@ -24,8 +24,7 @@ from motionpiece.evaluation.batching import Batch, batches
 from motionpiece.execution import Executor, open_executor
 from motionpiece.progress import Observer, ignore
 from motionpiece.quantize.arrays import Floats, Indices
-from motionpiece.sources.scanned import files_of
-from motionpiece.sources.source import listed
+from motionpiece.sources.source import address_for, listed
 from motionpiece.tokenizer.tokenizer import Where
 
 _SAMPLED_EPISODES, _PIECES = 1000, 8
@@ -67,7 +66,7 @@ def audit(
     given, selection = listed(source), Selection.of(options)
     guard = outputs.Guard(datasets=given, overwrite=overwrite)
     target = None if report is None else guard.file(report, outputs.REPORT)
-    with open_executor(address, threads, given) as executor:
+    with open_executor(address_for(given, address), threads) as executor:
         observe("scanning", 0, 0)
         datasets = scan(given, executor, replace(selection, skip_bad=True))
         for dataset in datasets:

@@ -45,7 +45,7 @@ def _scales(context: Any, option: Any, text: str) -> list[float]:
 @fit.request_options
 @fit.weight_option
 @options.selection_options
-@click.option("--threads", type=click.IntRange(min=1), default=1, show_default=True)
+@options.executor_options
 @options.overwrite_option
 @options.json_option
 def sweep(
@@ -55,6 +55,7 @@ def sweep(
     fast: bool,
     weights: tuple[str, ...],
     selection: Selection,
+    address: str | None,
     threads: int,
     overwrite: bool,
     as_json: bool,
@@ -76,9 +77,10 @@ def sweep(
         found = sweeping.sweep(
             datasets,
             FitRequest(**request),
-            replace(selection, weights=weights),
+            selection=replace(selection, weights=weights),
             scales=scales,
             with_fast=fast,
+            address=address,
             threads=threads,
             observe=observe,
         )
@@ -94,11 +96,9 @@ def _show(found: Sweep) -> None:
         return (label, "", *("-" if value is None else f"{value:{form}}" for value in values))
 
     chunks = f"{found.training_chunks:,} to fit on and {found.held_out_chunks:,} held out"
-    far = f"{found.beyond_reach:,} held-out chunks are left out; --basis cosine takes any value"
     console.show(
         [
             ("chunks", f"{chunks}, of {found.horizon} frames, at stride {found.stride}"),
-            *([("beyond reach", far)] if found.beyond_reach else []),
             *summary.skipped_rows(found.skipped),
             (),
         ]

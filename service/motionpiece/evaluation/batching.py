@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from motionpiece.datasets import Dataset, Segment
-from motionpiece.sources.scanned import files_of
 from motionpiece.quantize.arrays import Indices
+from motionpiece.sources.scanned import files_of
 
 _TASKS_PER_WORKER, _FEWEST_FRAMES, _MOST_FRAMES = 4, 4096, 200_000
 

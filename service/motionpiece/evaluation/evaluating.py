@@ -29,10 +29,10 @@ from motionpiece.evaluation.unseen import Choice, choose_episodes
 from motionpiece.execution import Executor, open_executor
 from motionpiece.loss.device import resolve_device
 from motionpiece.progress import Observer, ignore
+from motionpiece.quantize.arrays import Indices
 from motionpiece.sources.robots import columns_of
 from motionpiece.sources.scanned import stride_for
-from motionpiece.quantize.arrays import Indices
-from motionpiece.sources.source import is_path, listed
+from motionpiece.sources.source import address_for, is_path, listed
 from motionpiece.storage import Location
 from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
@@ -57,6 +57,7 @@ def evaluate(
     overwrite: bool = False,
     address: str | None = None,
     threads: int = 1,
+    selection: Selection | None = None,
     observe: Observer = ignore,
     **options: Any,
 ) -> Report:
@@ -77,12 +78,13 @@ def evaluate(
         report: where to write the HTML page. It replaces another kind of file only with
             `overwrite`, and never an input.
         address: the Ray cluster to run on, or "local". Without one, `threads` of this process.
+        selection: what to read of all datasets, in place of the `options`.
         observe: called with a stage, and the work done and in all.
         options: the command's `column`, `relative_to`, `episode_column`, `episode_ids` (its
             --episodes), `skip_bad`, `robot` and `source_fps`.
     """
     named, given = _named(tokenizer), listed(dataset)
-    selection = options.pop("selection", None) or Selection.of(options)
+    selection = selection or Selection.of(options)
     if not named or not given:
         raise MotionPieceError("evaluate needs at least one tokenizer and one dataset")
     stride = whole("stride", stride, 1)
@@ -94,7 +96,7 @@ def evaluate(
         guard.file(report, outputs.REPORT)
     tokenizers = {**named, **{name: Tokenizer.load(file) for name, file in files.items()}}
 
-    with open_executor(address, threads, given) as executor:
+    with open_executor(address_for(given, address), threads) as executor:
         job = _Job(executor, stride, budget, probe, probe_steps, device, observe)
         if not job.probes_on_worker:
             resolve_device(device)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motionpiece.datasets import Dataset, Skipped
+from motionpiece.datasets import Dataset, Segment, Skipped
 from motionpiece.errors import DatasetError
 from motionpiece.execution import InProcess
 from motionpiece.fit.job import run_fit
@@ -40,6 +40,19 @@ class Episode(NamedTuple):
         return self._replace(actions=self.actions[frames], state=state)
 
 
+class Drawn(NamedTuple):
+    """Where the sample of one dataset lies. Workers read it."""
+
+    segments: list[Segment]
+    used: Used
+    weight: float
+
+    @classmethod
+    def of(cls, dataset: Dataset, used: Used, weight: float) -> Drawn:
+        whole = dataset.frame_count <= _PLACES * _FRAMES_PER_PLACE
+        return cls(dataset.segments(_FRAMES_PER_PLACE, None if whole else _PLACES), used, weight)
+
+
 @dataclass(frozen=True)
 class Sample:
     plan: FitPlan  # with the stride that keeps the work bounded
@@ -48,14 +61,17 @@ class Sample:
     skipped: list[Skipped]
 
     @classmethod
-    def of(cls, planned: Planned[Dataset]) -> Sample:
-        plan = planned.plan
+    def read(cls, plan: FitPlan, drawn: Sequence[Drawn]) -> Sample:
         training: list[Episode] = []
         held_out: list[Episode] = []
         skipped: list[Skipped] = []
-        for dataset, used, weight in planned.inputs:
-            episodes = _read(dataset, used, weight, skipped)
-            own, held = _split(episodes, dataset)
+        for segments, used, weight in drawn:
+            episodes = []
+            for read in map(Segment.read, segments):
+                skipped += read.skipped
+                together = Episode(read.actions, read.state, used, weight)
+                episodes += [together.part(slice(*ends)) for ends in pairwise(read.starts.tolist())]
+            own, held = _split(episodes, segments[0])
             training += own
             held_out += held
         frames = sum(len(one.actions) for one in training)
@@ -63,8 +79,8 @@ class Sample:
         stride = max(plan.request.stride, -(-frames // _MOST_CHUNKS), -(-values // _MOST_VALUES))
         return cls(plan.at_stride(stride), training, held_out, skipped)
 
-    def fit(self, scale: float, threads: int) -> Tokenizer:
-        """With every tolerance multiplied by `scale`."""
+    def fit(self, scale: float) -> Tokenizer:
+        """Fits the training episodes, with every tolerance multiplied by `scale`."""
         names, episodes = self.plan.names.names, self.training
         states = [np.zeros_like(e.actions) if e.state is None else e.state for e in episodes]
         given = scan_arrays(
@@ -76,7 +92,7 @@ class Sample:
         rules = [replace(rule, tolerance=rule.tolerance * scale) for rule in self.plan.rules]
         used = list(map(self.plan.names.match, layouts_of(given)))
         planned = Planned(replace(self.plan, rules=rules), given, used, [1.0] * len(given))
-        return Tokenizer(run_fit(planned, InProcess(threads)).fitted.model)
+        return Tokenizer(run_fit(planned, InProcess()).fitted.model)
 
     def chunks(self, episodes: Sequence[Episode]) -> Chunks:
         windowing, parts = self.plan.windowing, dict[Used, list[Floats]]()
@@ -86,29 +102,17 @@ class Sample:
         return {used: np.concatenate(own) for used, own in parts.items()}
 
 
-def _read(dataset: Dataset, used: Used, weight: float, skipped: list[Skipped]) -> list[Episode]:
-    whole = dataset.frame_count <= _PLACES * _FRAMES_PER_PLACE
-    skipped += dataset.skipped
-    episodes = []
-    for segment in dataset.segments(_FRAMES_PER_PLACE, None if whole else _PLACES):
-        read = segment.read()
-        skipped += read.skipped
-        together = Episode(read.actions, read.state, used, weight)
-        episodes += [together.part(slice(*ends)) for ends in pairwise(read.starts.tolist())]
-    return episodes
-
-
-def _split(episodes: list[Episode], dataset: Dataset) -> tuple[list[Episode], list[Episode]]:
+def _split(episodes: list[Episode], segment: Segment) -> tuple[list[Episode], list[Episode]]:
     """Every fifth episode is held out, or the last of a few, or the end of the only one.
 
     Neighbours among stored chunks overlap, so of those it is the last fifth.
     """
     if sum(len(episode.actions) for episode in episodes) < 2:
-        raise DatasetError(f"{dataset.name} has too few good frames to hold some out")
+        raise DatasetError(f"{segment.dataset} has too few good frames to hold some out")
     if len(episodes) == 1:
         cut = -max(1, len(episodes[0].actions) // _HELD_ONE_IN)
         return [episodes[0].part(slice(cut))], [episodes[0].part(slice(cut, None))]
-    if dataset.chunk_frames or len(episodes) < _HELD_ONE_IN:
+    if segment.recipe.frames > 1 or len(episodes) < _HELD_ONE_IN:
         cut = -max(1, len(episodes) // _HELD_ONE_IN)
         return episodes[:cut], episodes[cut:]
     training = [episode for number, episode in enumerate(episodes, 1) if number % _HELD_ONE_IN]

@@ -5,23 +5,26 @@ from __future__ import annotations
 import importlib.util
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from motionpiece.datasets import Selection, Skipped, scan
-from motionpiece.errors import DatasetError, MotionPieceError, MotionPieceWarning
+from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.evaluation import fast
 from motionpiece.evaluation.costs import shares_atoms, tokens_alone, tokens_by_column
-from motionpiece.evaluation.sweep_sample import Chunks, Sample
+from motionpiece.evaluation.sweep_sample import Chunks, Drawn, Sample
 from motionpiece.evaluation.tally import Tally
+from motionpiece.execution import open_executor
 from motionpiece.fit.options import FitRequest
 from motionpiece.fit.planning import plan_fit
 from motionpiece.progress import Observer, ignore
 from motionpiece.quantize.alphabet import TooFineError
 from motionpiece.quantize.arrays import Floats, Used
+from motionpiece.sources.source import address_for, listed
 from motionpiece.tokenizer.signals import recombined, separated
 from motionpiece.tokenizer.tokenizer import Tokenizer
 from motionpiece.tokenizer.vocabularies import FILES
@@ -57,7 +60,6 @@ class Sweep:
     stride: int
     training_chunks: int
     held_out_chunks: int
-    beyond_reach: int  # held-out chunks that the time basis cannot encode, and that are left out
     tolerances: dict[str, float]  # at scale 1, in each column's units
     points: list[SweepPoint]
     fast: list[Point]
@@ -65,12 +67,13 @@ class Sweep:
 
 
 def sweep(
-    wheres: Any,
+    source: Any,
     request: FitRequest,
-    selection: Selection,
     *,
     scales: Sequence[float] = SCALES,
     with_fast: bool = True,
+    selection: Selection | None = None,
+    address: str | None = None,
     threads: int = 1,
     observe: Observer = ignore,
 ) -> Sweep:
@@ -85,67 +88,89 @@ def sweep(
         message = "FAST is left out, since it needs: pip install 'motionpiece[sweep]'"
         warnings.warn(message, MotionPieceWarning, stacklevel=2)
 
-    observe("reading", 0, 0)
-    planned = plan_fit(scan(wheres, None, selection), request)
-    sample = Sample.of(planned)
-    fitted = _fit_all(sample, sorted(set(scales)), threads, observe)
-    scale, tokenizer = next(iter(fitted.items()))
-    training, everything = sample.chunks(sample.training), sample.chunks(sample.held_out)
-    held = _Held(_within_reach(tokenizer, everything), tokenizer, tokenizer.tolerance / scale)
-
-    points = [held.measure(*one) for one in fitted.items()]
-    rivals = _Fast(training, held).curve(points, request.vocab_size, observe) if with_fast else []
+    given, scales = listed(source), sorted(set(scales))
+    with open_executor(address_for(given, address), threads) as executor:
+        observe("scanning", 0, 0)
+        planned = plan_fit(scan(given, executor, selection), request)
+        read = partial(Sample.read, planned.plan, [Drawn.of(*one) for one in planned.inputs])
+        fits: dict[float, _Fit | TooFineError] = {}
+        for scale, fit in executor.map(partial(_fit, read), scales, "scale {:g}".format):
+            fits[scale] = fit
+            observe("fitting", len(fits), len(scales))
+        finest, *others = _succeeded([(scale, fits[scale]) for scale in scales])
+        points, rivals = [fit.point for fit in (finest, *others)], []
+        if with_fast:
+            observe("fitting FAST", 0, 0)
+            task = partial(_fast_curve, read, finest.tokenizer, request.vocab_size)
+            (rivals,) = executor.map(task, [points], lambda _: "FAST")
+    tokenizer = finest.tokenizer
+    unit = tokenizer.tolerance / finest.point.scale
     return Sweep(
         datasets=[dataset.name for dataset in planned.datasets],
         horizon=tokenizer.horizon,
         basis=tokenizer.basis,
-        stride=sample.plan.request.stride,
-        training_chunks=_count(training),
-        held_out_chunks=_count(held.chunks),
-        beyond_reach=_count(everything) - _count(held.chunks),
-        tolerances=dict(zip(tokenizer.column_names, held.unit.tolist(), strict=True)),
+        stride=finest.stride,
+        training_chunks=finest.training_chunks,
+        held_out_chunks=finest.held_out_chunks,
+        tolerances=dict(zip(tokenizer.column_names, unit.tolist(), strict=True)),
         points=[_beside(point, rivals) for point in points],
         fast=rivals,
-        skipped=sample.skipped,
+        skipped=[one for dataset in planned.datasets for one in dataset.skipped] + finest.skipped,
     )
 
 
-def _fit_all(
-    sample: Sample, scales: Sequence[float], threads: int, observe: Observer
-) -> dict[float, Tokenizer]:
-    fitted = {}
-    for done, scale in enumerate(scales):
-        observe("fitting", done, len(scales))
-        try:
-            fitted[scale] = sample.fit(scale, threads)
-        except TooFineError as error:
-            if scale == scales[-1]:
-                raise
-            warnings.warn(f"scale {scale:g} is left out: {error}", MotionPieceWarning, stacklevel=3)
-    return fitted
+class _Fit(NamedTuple):
+    tokenizer: Tokenizer
+    point: SweepPoint
+    stride: int
+    training_chunks: int
+    held_out_chunks: int
+    skipped: list[Skipped]
+
+
+def _fit(read: Callable[[], Sample], scale: float) -> tuple[float, _Fit | TooFineError]:
+    """Runs on a worker, which reads the sample for itself."""
+    sample = read()
+    try:
+        tokenizer = sample.fit(scale)
+    except TooFineError as error:
+        return scale, error
+    held, plan = (
+        _Held(sample.chunks(sample.held_out), tokenizer, tokenizer.tolerance / scale),
+        sample.plan,
+    )
+    counts = (
+        plan.windowing.count([len(one.actions) for one in sample.training]),
+        _count(held.chunks),
+    )
+    return scale, _Fit(tokenizer, held.measure(scale), plan.request.stride, *counts, sample.skipped)
+
+
+def _succeeded(fits: Sequence[tuple[float, _Fit | TooFineError]]) -> list[_Fit]:
+    if isinstance(coarsest := fits[-1][1], TooFineError):
+        raise coarsest
+    for scale, fit in fits:
+        if isinstance(fit, TooFineError):
+            warnings.warn(f"scale {scale:g} is left out: {fit}", MotionPieceWarning, stacklevel=3)
+    return [fit for _, fit in fits if isinstance(fit, _Fit)]
+
+
+def _fast_curve(
+    read: Callable[[], Sample], finest: Tokenizer, vocab_size: int, ours: Sequence[Point]
+) -> list[Point]:
+    sample = read()
+    held = _Held(sample.chunks(sample.held_out), finest, finest.tolerance / ours[0].scale)
+    return _Fast(sample.chunks(sample.training), held).curve(ours, vocab_size)
 
 
 def _count(chunks: Chunks) -> int:
     return sum(map(len, chunks.values()))
 
 
-def _within_reach(tokenizer: Tokenizer, chunks: Chunks) -> Chunks:
-    if tokenizer.basis != "time":
-        return chunks
-    kept = {}
-    for used, own in chunks.items():
-        lowest, highest, _ = np.array([tokenizer.columns[index].reach for index in used]).T
-        if (within := ((own >= lowest) & (own <= highest)).all(axis=(1, 2))).any():
-            kept[used] = own[within]
-    if not kept:
-        raise DatasetError("every held-out chunk is beyond reach; pass --basis cosine")
-    return kept
-
-
 @dataclass(frozen=True)
 class _Held:
     chunks: Chunks
-    judge: Tokenizer  # any of them: it says how each column's error is taken
+    judge: Tokenizer  # It says how each column's error is taken.
     unit: Floats  # each column's tolerance at scale 1
 
     def errors(self, decoded: Mapping[Used, Floats]) -> tuple[float, float]:
@@ -158,7 +183,8 @@ class _Held:
         )
         return float(errors.max()), math.sqrt(np.square(errors).mean())
 
-    def measure(self, scale: float, tokenizer: Tokenizer) -> SweepPoint:
+    def measure(self, scale: float) -> SweepPoint:
+        tokenizer = self.judge
         decoded, spent = {}, np.zeros(tokenizer.action_dim + 1)
         for used, own in self.chunks.items():
             tokens, offsets = tokenizer.encode_flat(own, columns=used)
@@ -192,15 +218,14 @@ class _Fast:
             for part in (training, measured)
         )
 
-    def curve(self, ours: Sequence[Point], vocab_size: int, observe: Observer) -> list[Point]:
+    def curve(self, ours: Sequence[Point], vocab_size: int) -> list[Point]:
         """From a step that meets our smallest error to one that reaches our largest."""
         fine, coarse = ours[0].scale, ours[-1].scale
         for _ in range(16):
             fine /= 2**0.5 if self._errors(fine)[0] > ours[0].largest_error > 0 else 1
             coarse *= 2**0.5 if self._errors(coarse)[1] < ours[-1].rms_error else 1
         steps, points = np.unique(np.geomspace(fine, coarse, len(ours) + 1)).tolist(), []
-        for done, step in enumerate(steps):
-            observe("fitting FAST", done, len(steps))
+        for step in steps:
             training, measured = (
                 [fast.coefficients(own / step) for own in part.values()]
                 for part in (self._training, self._measured)

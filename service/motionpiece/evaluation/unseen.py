@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.datasets import Dataset
-from motionpiece.sources.robots import columns_of
 from motionpiece.evaluation.batching import Batch, batches
 from motionpiece.evaluation.results import Novelty
 from motionpiece.execution import Executor
 from motionpiece.quantize.arrays import Indices, Used
+from motionpiece.sources.robots import columns_of
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
 # An episode may be read in several pieces, and has the highest verdict of any.
