@@ -19,7 +19,8 @@ ARG RAY_VERSION=2.61.0
 RUN apt-get update && apt-get install -y --no-install-recommends wget \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=wheel /wheels /wheels
-RUN pip install --no-cache-dir /wheels/*.whl "ray==${RAY_VERSION}"
+RUN pip install --no-cache-dir "$(echo /wheels/*.whl)[azure,hdf5,hub,lance,rlds,zarr]" \
+    "ray==${RAY_VERSION}"
 COPY jobs /opt/motionpiece/jobs
 # Without the bootstrap file, a Ray head asks the cloud providers' metadata addresses where it runs.
 RUN useradd --create-home --uid 1000 ray && echo '{}' > /home/ray/ray_bootstrap_config.yaml

@@ -5,6 +5,7 @@ metadata:
   name: motionpiece
 spec:
   rayVersion: "2.61.0"
+  enableInTreeAutoscaling: true
   authOptions:
     mode: token
   headGroupSpec:
@@ -44,7 +45,7 @@ spec:
           volumes:
             - name: data
               persistentVolumeClaim: {claimName: motionpiece-data}
-    # Optional: with one replica, evaluate trains its probe on the GPU.
+    # Optional: with minReplicas 1, evaluate trains its probe on the GPU.
     - groupName: gpu
       replicas: 0
       minReplicas: 0

@@ -14,6 +14,7 @@ spec:
   ttlSecondsAfterFinished: 600
   rayClusterSpec:
     rayVersion: "2.61.0"
+    enableInTreeAutoscaling: true
     authOptions:
       mode: token
     headGroupSpec:
@@ -53,7 +54,7 @@ spec:
             volumes:
               - name: data
                 persistentVolumeClaim: {claimName: motionpiece-data}
-      # Optional: with one replica, evaluate trains its probe on the GPU.
+      # Optional: with minReplicas 1, evaluate trains its probe on the GPU.
       - groupName: gpu
         replicas: 0
         minReplicas: 0

@@ -29,7 +29,9 @@ def write_files(folder: Path, numbers: range, frames: int) -> None:
     seconds = np.arange(frames)[:, None] / 30
     for number in numbers:
         draw = np.random.default_rng(number).uniform
-        waves = (np.sin(seconds * draw(n, 2 * n, COLUMNS) + draw(0, 7, COLUMNS)) / n for n in (1, 2))
+        waves = (
+            np.sin(seconds * draw(n, 2 * n, COLUMNS) + draw(0, 7, COLUMNS)) / n for n in (1, 2)
+        )
         values = np.sum(list(waves), axis=0).astype(np.float32).ravel()
         columns = {
             "action": pa.FixedSizeListArray.from_arrays(values, COLUMNS),
@@ -53,7 +55,10 @@ def bench_update(files: int, frames: int) -> None:
             started = time.process_time()
             result = encode(data, tokenizer, out)
             seconds[name] = round(time.process_time() - started, 3)
-    written = {"parts": len(result.parts), "written by the update": len(result.parts) - result.reused}
+    written = {
+        "parts": len(result.parts),
+        "written by the update": len(result.parts) - result.reused,
+    }
     share = round(seconds["update"] / seconds["full"], 4)
     click.echo(json.dumps({"chunks": result.chunks, **written, **seconds, "update / full": share}))
 

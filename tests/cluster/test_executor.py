@@ -1,8 +1,13 @@
 """Undisturbed work on a cluster, and clusters that cannot do it."""
 
 import os
+import re
 import shutil
+import signal
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,8 +16,11 @@ import ray
 import motionpiece
 from motionpiece.errors import ClusterError, MotionPieceWarning
 from motionpiece.execution import open_executor
+from motionpiece.execution.actors import worker_nodes
+from motionpiece.execution.metrics import record_progress
 from motionpiece.execution.on_ray import OnRay
 from motionpiece.storage import Location
+from tests.cluster import faults
 from tests.local_cluster import free_port, wait_until
 from tests.s3 import s3_url  # noqa: F401
 
@@ -99,3 +107,43 @@ def test_only_gpus_that_work_are_counted_and_their_worker_lives_on(cluster, exec
     finally:
         for node in nodes:
             cluster.remove(node)
+
+
+def test_a_job_waits_for_a_first_worker_and_takes_on_a_second(
+    cluster, executor, jobs, tmp_path, monkeypatch
+):
+    """The first worker stalls in its first part, so all further parts are the second's."""
+    for node in cluster.workers:
+        cluster.remove(node)
+    wait_until(lambda: not worker_nodes(), what="the workers to be missed")
+    marker, out = tmp_path / "stalled", tmp_path / "out"
+    writer = partial(faults.FaultyWriter, number=0, fault=partial(faults.stall_once, marker))
+    monkeypatch.setattr("motionpiece.encoded.folder.PartWriter", writer)
+
+    def scale_up():
+        wait_until(lambda: "PENDING" in str(ray.util.placement_group_table()), what="the demand")
+        cluster.add_worker()
+        (stalled,) = wait_until(lambda: faults.noted(marker), what="the first part")
+        cluster.add_worker()
+        wait_until((out / max(part.name for part in jobs.encoded.glob("part-*"))).exists)
+        os.kill(stalled, signal.SIGKILL)
+
+    with (
+        ThreadPoolExecutor(1) as pool,
+        pytest.warns(MotionPieceWarning, match="no node with a CPU"),
+    ):
+        scaling = pool.submit(scale_up)
+        jobs.encode(cluster.address, out, observe=record_progress)
+        scaling.result()
+    jobs.check_encoded(out)
+
+    def exported():
+        ports = [node["MetricsExportPort"] for node in ray.nodes() if node["Alive"]]
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        text = "".join(direct.open(f"http://127.0.0.1:{port}").read().decode() for port in ports)
+        done = re.findall(
+            r'^ray_motionpiece_stage_done.*"writing parts".* (\S+)$', text, re.MULTILINE
+        )
+        return "ray_motionpiece_chunks_encoded_total{" in text and list(map(float, done))
+
+    wait_until(lambda: exported() == [len([*out.glob("part-*")])], 60, "the metrics")

@@ -8,10 +8,11 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from ray.job_submission import JobStatus, JobSubmissionClient
 
+from motionpiece.cli import main
 from tests.cluster.conftest import FIT_FLAGS
 from tests.conftest import COMMAND
+from tests.formats.cases import GOLDEN
 from tests.local_cluster import RAY, free_port, kill, kill_family, title, wait_until
 from tests.shared_data import ROOT
 
@@ -28,7 +29,7 @@ def endless_job(cluster, submit, folder):
     os.mkfifo(pipe)
     with (folder / "log").open("w") as log:
         client = subprocess.Popen(
-            [COMMAND, *submit, "--", "encode", "data", "-t", pipe, "-o", folder / "out"],
+            [COMMAND, *submit, "--", "encode", "/data", "-t", pipe, "-o", folder / "out"],
             stdout=log,
             stderr=log,
             # A background job inherits "ignore".
@@ -60,7 +61,7 @@ def test_fit_with_awkward_arguments_and_too_many_shards(submit, jobs, run_cli, t
 
 def test_failed_job_shows_its_error(submit, run_cli, tmp_path):
     absent = tmp_path / "absent.json"
-    result = run_cli(*submit, "--", "evaluate", "data", "-t", absent, ok=False)
+    result = run_cli(*submit, "--", "evaluate", "/data", "-t", absent, ok=False)
     assert result.returncode == 1 and "failed with exit status 1" in result.stderr
     assert f"error: cannot read {absent}" in result.stdout
 
@@ -78,13 +79,30 @@ def test_ctrl_c_stops_the_job(cluster, submit, tmp_path):
         wait_until(lambda: not title(driver), what="the driver to end")
 
 
-def test_no_wait_prints_the_id_of_a_job_that_goes_on(cluster, submit, run_cli, tmp_path):
-    os.mkfifo(tmp_path / "pipe")
-    encode = ["encode", "data", "-t", tmp_path / "pipe", "-o", tmp_path / "out"]
-    (job,) = run_cli(*submit, "--no-wait", "--", *encode).stdout.split()
-    api = JobSubmissionClient(cluster.jobs_address)
-    wait_until(lambda: api.get_job_status(job) == JobStatus.RUNNING, what="the job to run")
-    assert api.stop_job(job)
+@pytest.mark.usefixtures("executor")
+def test_a_named_job_is_listed_stopped_and_followed(cluster, submit, tmp_path, capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ending:
+            main(list(map(str, arguments)))
+        return ending.value.code or 0, *capsys.readouterr()
+
+    def listed():
+        return json.loads(run(*jobs, "--json")[1])[-1]
+
+    (tmp_path / "out").mkdir()
+    os.mkfifo(tmp_path / "out" / "_scan.json")
+    jobs = ["jobs", "--address", cluster.jobs_address]
+    encode = ["encode", GOLDEN / "arm.parquet", "-t", GOLDEN / "arm.json", "-o", tmp_path / "out"]
+    line = [*submit, "--name", "nightly", "--no-wait", "--", *encode]
+    (job,) = run(*line)[1].split()
+    wait_until(lambda: listed()["progress"], what="the job to reach the pipe")
+    facts = {"job": job, "name": "nightly", "command": "encode", "output": str(tmp_path / "out")}
+    assert listed() == {**facts, "state": "running", "progress": "finding episodes"}
+    assert "named nightly has not ended" in run(*line)[2]
+    assert "stopped" in run(*jobs, "stop", "nightly")[1]
+    status, log, error = run(*jobs, "follow", job)
+    assert status == 1 and "finding episodes" in log and "was stopped" in error
+    assert "no job named daily" in run(*jobs, "stop", "daily")[2]
 
 
 @pytest.mark.parametrize("token", [None, "0" * 64], ids=["missing", "wrong"])
@@ -102,7 +120,28 @@ def test_mistakes_are_refused_before_submitting(run_cli):
     submit = ["submit", "--address", f"127.0.0.1:{free_port()}", "--"]
     assert "--horizn" in run_cli(*submit, "fit", "d", "-o", "t", "--horizn=3", ok=False).stderr
     assert "'inspect' is not one of" in run_cli(*submit, "inspect", "d", ok=False).stderr
-    assert "cannot reach the Jobs API" in run_cli(*submit, "fit", "d", "-o", "t", ok=False).stderr
+    assert "cannot reach the Jobs API" in run_cli(*submit, "fit", "/d", "-o", "/t", ok=False).stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fit /d -o here",
+        "fit /d here -o s3://b/t",
+        "fit /d -o /t --checkpoint=here",
+        "fit /d -o /t --vocabulary here",
+        "encode /d -t here -o /out",
+        "decode here -o /out",
+        "verify /out here",
+        "evaluate /d -t /t -t here",
+        "audit /d --report here",
+        "loss here",
+    ],
+)
+def test_a_relative_path_is_refused(line, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["submit", "--address", "127.0.0.1:9", "--", *line.split()])
+    assert "error: here would be looked up on the cluster's head" in capsys.readouterr().err
 
 
 @pytest.mark.usefixtures("executor")

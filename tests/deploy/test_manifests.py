@@ -97,6 +97,6 @@ def test_commands_of_the_manual_parse():
     assert submissions and scripts
     for line in submissions:
         given = command_line.commands["submit"].make_context("submit", shlex.split(line)).params
-        command_line.commands[given["name"]].make_context("job", list(given["arguments"]))
+        command_line.commands[given["command"]].make_context("job", list(given["arguments"]))
     for script, arguments in scripts:
         parse_script(script, shlex.split(arguments))

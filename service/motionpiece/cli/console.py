@@ -15,6 +15,7 @@ from typing import Any
 import click
 import numpy as np
 
+from motionpiece.execution.metrics import record_progress
 from motionpiece.progress import Observer
 from motionpiece.shell import printable
 
@@ -70,6 +71,7 @@ def progress() -> Iterator[Observer]:
         tasks: dict[str, bars.TaskID] = {}
 
         def observe(stage: str, done: int, total: int) -> None:
+            record_progress(stage, done, total)
             if stage not in tasks:
                 while tasks:
                     display.remove_task(tasks.popitem()[1])
@@ -85,6 +87,7 @@ class _LogLines:
         self._stage = ""
 
     def __call__(self, stage: str, done: int, total: int) -> None:
+        record_progress(stage, done, total)
         now = time.monotonic()
         if stage != self._stage or done == total > 0 or now - self._last >= _SECONDS_BETWEEN_LINES:
             self._stage, self._last = stage, now

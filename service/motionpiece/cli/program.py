@@ -14,6 +14,7 @@ from motionpiece.cli import (
     export,
     fit,
     inspect,
+    jobs,
     loss,
     submit,
     sweep,
@@ -40,6 +41,7 @@ for _command in (
     loss.loss,
     export.export,
     submit.submit,
+    jobs.jobs,
     doctor.doctor,
 ):
     command_line.add_command(_command)

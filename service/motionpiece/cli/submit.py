@@ -3,61 +3,108 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from motionpiece.cli import console, encode, evaluate, fit, loss, options, verify
+from motionpiece.cli import audit, console, encode, evaluate, fit, loss, options, verify
+from motionpiece.storage import Location
+from motionpiece.tokenizer import vocabularies
+
+if TYPE_CHECKING:
+    from motionpiece.execution.submission import JobsApi
 
 _JOBS = {
     job.name: job
-    for job in (fit.fit, encode.encode, encode.decode, verify.verify, evaluate.evaluate, loss.loss)
+    for job in (
+        *(fit.fit, encode.encode, encode.decode, verify.verify),
+        *(evaluate.evaluate, audit.audit, loss.loss),
+    )
 }
+_PATHS = (
+    *("datasets", "files", "folder", "encoded", "tokenizer_path", "tokenizers"),
+    *("vocabulary", "output", "checkpoint", "report"),
+)
+
+jobs_address_option = click.option(
+    "--address", required=True, metavar="URL", help="As in http://HEAD:8265."
+)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--address", required=True, metavar="URL", help="As in http://HEAD:8265.")
+@jobs_address_option
+@click.option("--name", help="What `motionpiece jobs` calls the job. [default: its id]")
 @click.option("--no-wait", is_flag=True, help="Print the job's id and leave it running.")
 @options.json_option
-@click.argument("name", type=click.Choice(list(_JOBS)), metavar="-- COMMAND")
+@click.argument("command", type=click.Choice(list(_JOBS)), metavar="-- COMMAND")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def submit(
-    address: str, no_wait: bool, as_json: bool, name: str, arguments: tuple[str, ...]
+    address: str,
+    name: str | None,
+    no_wait: bool,
+    as_json: bool,
+    command: str,
+    arguments: tuple[str, ...],
 ) -> None:
-    """Run fit, encode, decode, verify, evaluate or loss as a job on a Ray cluster.
+    """Run fit, encode, decode, verify, evaluate, audit or loss as a job on a Ray cluster.
 
     It follows the job's log and exits with its status; Ctrl-C stops the job. Paths are those of
-    the cluster, so give absolute paths or URIs.
+    the cluster, so they must be absolute, or URIs.
     """
     arguments = ("--json", *arguments) if as_json else arguments
-    _JOBS[name].make_context(name, list(arguments))  # a mistyped option is refused here and now
+    output = _checked_output(command, arguments)
 
     from motionpiece.execution.submission import JobsApi
 
     api = JobsApi(address)
-    job = api.submit([name, *arguments])
+    job = api.submit([command, *arguments], name, output)
     if no_wait:
         console.print_json({"job": job}) if as_json else click.echo(job)
         return
+    try:
+        click.echo(f"submitted job {job}", err=True)
+        follow(api, job, as_json)
+    except KeyboardInterrupt:
+        api.stop(job)
+        raise
+
+
+def follow(api: JobsApi, job: str, as_json: bool) -> None:
+    """Passes on a job's log, and fails if the job does."""
     log: list[str] = []
 
     def pass_on(text: str) -> None:
         log.append(text)
         click.echo(text, nl=False, err=as_json)
 
-    try:
-        click.echo(f"submitted job {job}", err=True)
-        outcome = api.follow(job, pass_on)
-    except KeyboardInterrupt:
-        api.stop(job)
-        raise
+    outcome = api.follow(job, pass_on)
     if as_json:
         console.print_json({"job": job, "status": outcome.status, "result": _result("".join(log))})
     if outcome.status:
         failure = click.ClickException(f"job {job} {outcome.description}")
         failure.exit_code = outcome.status  # type: ignore[misc]
         raise failure
+
+
+def _checked_output(command: str, arguments: Sequence[str]) -> str:
+    """Refuses mistyped options and relative paths, and returns what the job will write."""
+    context = _JOBS[command].make_context(command, list(arguments))
+    typed = _JOBS[command].make_parser(context).parse_args(list(arguments))[0]
+    if typed.get("vocabulary") in vocabularies.FILES:
+        del typed["vocabulary"]
+    given = map(typed.get, _PATHS)
+    for path in (
+        one for own in given for one in (own if isinstance(own, (list, tuple)) else [own])
+    ):
+        if isinstance(path, str) and not path.startswith("/") and "://" not in path:
+            raise click.UsageError(
+                f"{path} would be looked up on the cluster's head, where workers cannot see it and "
+                "a result would be lost; give an absolute path on shared storage, or a URI"
+            )
+    output = context.params.get("output") or context.params.get("report")
+    return str(Location.of(output)) if output else ""
 
 
 def _result(log: str) -> Any:

@@ -27,6 +27,7 @@ from motionpiece.encoded.records import WITH_ROBOT, WITH_SOURCE
 from motionpiece.encoded.stage import Encoder
 from motionpiece.errors import FormatError, StorageError
 from motionpiece.execution import Executor, Pipeline, open_executor
+from motionpiece.execution.metrics import record_chunks
 from motionpiece.outputs import Guard
 from motionpiece.progress import Observer, ignore
 from motionpiece.sources.robots import columns_of
@@ -227,6 +228,7 @@ def _write_parts(writer: PartWriter, schema: Any, table: Any) -> list[Receipt]:
             draft, rows=len(rows), tokens=int(lengths.sum()), longest=int(lengths.max())
         )
         receipts.append(writer.write(draft, serialized(draft.name.split(".")[1], schema, [rows])))
+        record_chunks(len(rows))
     return receipts
 
 

@@ -21,18 +21,14 @@ from motionpiece.execution.tasks import map_tasks
 from motionpiece.loss.device import why_no_gpu
 
 Node = dict[str, Any]
-_WAIT_FOR_WORKERS, _WAIT_FOR_ANSWERS = 30, 120  # seconds
+_WAIT_FOR_WORKERS, _WAIT_FOR_ANSWERS = 600, 120  # seconds
 
 
 class OnRay:
     def __init__(self, check_nodes: bool = True) -> None:
         if not ray.is_initialized():  # A user's pipeline may leave that to its first call.
             ray.init()
-        deadline = time.monotonic() + _WAIT_FOR_WORKERS
-        while not (nodes := worker_nodes()):
-            if time.monotonic() > deadline:
-                raise ClusterError("the cluster has no node with a CPU; start a worker")
-            time.sleep(0.5)
+        nodes = worker_nodes() or _first_workers()
         self.workers, self.memory = _total(nodes, "CPU"), _total(nodes, "memory")
         self._gpu_nodes = [node for node in nodes if _total([node], "GPU")]
         if check_nodes:
@@ -88,6 +84,25 @@ class OnRay:
         self, specs: Sequence[ShardSpec[Shard]], to_repeat: ToRepeat
     ) -> AbstractContextManager[Shards[Shard]]:
         return closing(ActorShards(specs, to_repeat))
+
+
+def _first_workers() -> list[Node]:
+    """Waits for a cluster that is scaled to zero.
+
+    The demand is a placement group, which ends with the job however that does. Ray's
+    `request_resources` would outlive a killed driver, and replace other jobs' requests.
+    """
+    message = "the cluster has no node with a CPU; waiting for its autoscaler, or you, to start one"
+    warnings.warn(message, MotionPieceWarning, stacklevel=2)
+    demand, deadline = ray.util.placement_group([{"CPU": 1}]), time.monotonic() + _WAIT_FOR_WORKERS
+    try:
+        while not (nodes := worker_nodes()):
+            if time.monotonic() > deadline:
+                raise ClusterError(f"the cluster got no node with a CPU in {_WAIT_FOR_WORKERS} s")
+            time.sleep(0.5)
+    finally:
+        ray.util.remove_placement_group(demand)
+    return nodes
 
 
 def _check_builds(nodes: Sequence[Node]) -> None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aiohttp import ClientError
 from ray.exceptions import AuthenticationError
@@ -18,6 +19,8 @@ from motionpiece.errors import ClusterError
 from motionpiece.execution.session import TOKEN_ADVICE, restoring_environment
 from motionpiece.storage import one_line
 
+_OURS, _ACTIVE = "motionpiece", ("pending", "running")
+_PROGRESS = re.compile(r"^\[ *[\d.]+ s\] (.*)", re.MULTILINE)
 _OVERRIDES = ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS")  # Ray prefers these to a given address
 
 
@@ -25,6 +28,18 @@ _OVERRIDES = ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS")  # Ray prefers these to a
 class Outcome:
     status: int  # as a shell would report it
     description: str
+
+
+@dataclass(frozen=True)
+class Job:
+    """A job that `submit` started."""
+
+    job: str  # Its id in Ray.
+    name: str
+    command: str
+    state: str
+    output: str
+    progress: str = ""  # The last line of progress in its log.
 
 
 class JobsApi:
@@ -37,14 +52,41 @@ class JobsApi:
                 os.environ.pop(name, None)
             self._client = JobSubmissionClient(self._address)
 
-    def submit(self, arguments: Sequence[str]) -> str:
+    def submit(self, arguments: Sequence[str], name: str | None, output: str) -> str:
         """Starts `motionpiece ARGUMENTS` on the head, and returns the job's id."""
+        if name and any(job.name == name and job.state in _ACTIVE for job in self.jobs()):
+            raise ClusterError(f"a job named {name} has not ended; stop it, or use another name")
+        facts = {_OURS: arguments[0], "name": name or "", "output": output}
         # The head runs the line in a shell. With `exec` the driver takes the shell's place, so that
         # a request to stop the job reaches the driver itself.
         line = shlex.join(["exec", "python", "-m", "motionpiece", *arguments])
         with self._failing_to("submit"):
             line.encode()  # Ray passes on only UTF-8, and would fail the job with a traceback.
-            return self._client.submit_job(entrypoint=line)
+            return self._client.submit_job(entrypoint=line, metadata=facts)
+
+    def jobs(self) -> list[Job]:
+        """Returns our jobs, oldest first."""
+        with self._failing_to("list the jobs"):
+            found = sorted(self._client.list_jobs(), key=lambda job: job.start_time or 0)
+        return [
+            Job(key, facts["name"] or key, facts[_OURS], job.status.value.lower(), facts["output"])
+            for job in found
+            if (key := job.submission_id) and _OURS in (facts := job.metadata or {})
+        ]
+
+    def find(self, name: str) -> Job:
+        """Returns the job with this id, or the latest with this name."""
+        for job in reversed(self.jobs()):
+            if name in (job.job, job.name):
+                return job
+        raise ClusterError(f"{self._address} has no job named {name}")
+
+    def with_progress(self, job: Job) -> Job:
+        if job.state == "succeeded":
+            return job
+        with self._failing_to(f"read the log of job {job.job}"):
+            lines = _PROGRESS.findall(self._client.get_job_logs(job.job))
+        return replace(job, progress=lines[-1] if lines else "")
 
     def follow(self, job: str, write: Callable[[str], None]) -> Outcome:
         """Passes on the job's log until it ends."""
