@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from motionpiece.cli import audit, console, encode, evaluate, fit, loss, options, verify
+from motionpiece.cli import audit, console, encode, evaluate, fit, loss, options, sweep, verify
 from motionpiece.storage import Location
 from motionpiece.tokenizer import vocabularies
 
@@ -20,7 +20,7 @@ _JOBS = {
     job.name: job
     for job in (
         *(fit.fit, encode.encode, encode.decode, verify.verify),
-        *(evaluate.evaluate, audit.audit, loss.loss),
+        *(evaluate.evaluate, audit.audit, sweep.sweep, loss.loss),
     )
 }
 _PATHS = (
@@ -48,7 +48,7 @@ def submit(
     command: str,
     arguments: tuple[str, ...],
 ) -> None:
-    """Run fit, encode, decode, verify, evaluate, audit or loss as a job on a Ray cluster.
+    """Run a command that takes --address as a job on a Ray cluster.
 
     It follows the job's log and exits with its status; Ctrl-C stops the job. Paths are those of
     the cluster, so they must be absolute, or URIs.
