@@ -11,7 +11,7 @@ PYTEST = pytest -q --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 # first use, and has to keep the result, or every Ray process would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test pytest test-floors lint sanitize fuzz gpu-check clean
+.PHONY: demo test pytest test-floors lint sanitize fuzz gpu-check json clean
 
 demo: .venv/installed
 	$(BIN)/motionpiece demo
@@ -20,10 +20,10 @@ demo: .venv/installed
 test:
 	$(MAKE) --no-print-directory -j2 pytest lint sanitize
 
-pytest: .venv/installed-for-tests
+pytest: .venv/installed-for-tests json
 	$(BIN)/$(PYTEST)
 
-test-floors: $(FLOORS)/installed
+test-floors: $(FLOORS)/installed json
 	$(FLOORS)/bin/$(PYTEST)
 
 lint: .venv/installed-for-tests
@@ -32,14 +32,24 @@ lint: .venv/installed-for-tests
 	$(BIN)/mypy
 
 # One job at a time, or it would take the core that pip needs.
-sanitize:
+sanitize: json
 	MAKEFLAGS= $(MAKE) -s -C native/fuzz check
 
-fuzz:
+fuzz: json
 	$(MAKE) -s -j3 -C native/fuzz fuzz
 
 gpu-check:
 	PYTHON=$(PYTHON) jobs/gpu_check.sh
+
+# The C library needs nlohmann/json. Where that is not installed, Debian's package is unpacked here,
+# with package lists of its own, which needs no root and changes nothing outside build/.
+JSON = $(CURDIR)/build/json
+APT = apt-get -qq -o Dir::State::Lists=$(JSON)/lists -o Dir::Cache=$(JSON)/cache
+json:
+	@$(CXX) -E -x c++ -I$(JSON)/usr/include -include nlohmann/json_fwd.hpp /dev/null >/dev/null 2>&1 \
+		|| { mkdir -p $(JSON)/lists/partial $(JSON)/cache && cd $(JSON) && $(APT) update \
+			&& $(APT) download nlohmann-json3-dev && dpkg -x nlohmann*.deb .; } \
+		|| { echo 'Install nlohmann/json 3.10 or later, such as nlohmann-json3-dev.' >&2; exit 1; }
 
 # A new pip works out what to install in half the time of the one that comes with Python.
 $(BIN)/pip:

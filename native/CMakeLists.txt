@@ -23,8 +23,12 @@ target_link_libraries(core PUBLIC Threads::Threads)
 # pip builds the Python extension. CMake by itself builds the C library, and needs no Python.
 if(NOT SKBUILD)
   include(GNUInstallDirs)
+  find_package(nlohmann_json 3.10 CONFIG QUIET)
+  if(NOT nlohmann_json_FOUND)
+    message(FATAL_ERROR "The C library needs nlohmann/json 3.10 or later: apt install nlohmann-json3-dev")
+  endif()
   add_library(motionpiece SHARED c/motionpiece.cpp c/json.cpp c/tokenizer_file.cpp)
-  target_link_libraries(motionpiece PRIVATE core)
+  target_link_libraries(motionpiece PRIVATE core nlohmann_json::nlohmann_json)
   target_include_directories(motionpiece PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/c/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   set_target_properties(motionpiece PROPERTIES SOVERSION 1 PUBLIC_HEADER c/include/motionpiece.h)

@@ -6,7 +6,9 @@ MADE_UP = cells stream vocabulary
 STORED = loader decoder c
 TARGETS = $(MADE_UP) $(STORED)
 export MOTIONPIECE_FUZZ_FILES = ../../tests/formats
-FLAGS = -std=c++17 -O1 -g1 -I.. -I../c/include -ffp-contract=off -pthread \
+# Where nlohmann/json is not installed, the root Makefile unpacks it.
+JSON = -idirafter ../../build/json/usr/include
+FLAGS = -std=c++17 -O1 -g1 -I.. -I../c/include $(JSON) -ffp-contract=off -pthread \
 	-D_GLIBCXX_ASSERTIONS -Wall -Wextra -Wshadow -Werror
 MEMORY = -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 CORE = $(wildcard ../codec/*.cpp ../train/*.cpp ../quantize/*.cpp ../kinds/*.cpp ../*_basis/*.cpp)

@@ -24,6 +24,7 @@ def built(tmp_path_factory):
     folder, cmake = tmp_path_factory.mktemp("c"), Path(sys.executable).with_name("cmake")
     options = [
         "-DMOTIONPIECE_WERROR=ON",
+        f"-DCMAKE_PREFIX_PATH={ROOT}/build/json/usr",  # See the Makefile.
         "-DCMAKE_UNITY_BUILD=ON",
         "-DCMAKE_UNITY_BUILD_BATCH_SIZE=0",
     ]
@@ -107,6 +108,10 @@ def test_names_in_any_script_and_a_file_that_another_tool_rewrote(built, tmp_pat
         (lambda text: text[: len(text) // 2], "is cut off"),
         (lambda text: "[" * 10**5, "not JSON"),
         (lambda text: text.replace('"format_version": 2', '"format_version": 4'), "upgrade"),
+        (lambda text: "[" * 10**5 + "]" * 10**5, "not an object"),
+        (lambda text: '{"format":' * 10**5 + "0" + "}" * 10**5, "not text"),
+        (lambda text: text + "}", "not JSON"),
+        (lambda text: text.replace('"horizon": 12', '"horizon": 1e300'), "not a whole number"),
         (lambda text: text.replace('"horizon": 12', '"horizon": 13'), "other tokens"),
         (lambda text: text.replace('"merges"', '"other"'), "merges is missing"),
     ],
