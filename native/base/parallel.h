@@ -13,7 +13,7 @@
 
 namespace motionpiece {
 
-constexpr size_t kRowsPerBlock = 128;
+constexpr size_t kRowsPerBlock = 256;
 
 inline size_t blocks_for(size_t rows) { return (rows + kRowsPerBlock - 1) / kRowsPerBlock; }
 

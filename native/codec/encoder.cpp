@@ -35,12 +35,13 @@ void Encoder::make_room() {
   grow(sites_, 2 * atoms + 1), grow(holders_, 2 * atoms + 1);
   grow(reaching_, atoms), grow(meetings_, frames_);
   grow(sorted_, 2 * atoms + 1), grow(half_sorted_, 2 * atoms + 1), grow(written_, atoms);
-  open_.assign(frames_ * planes_, 0);
+  open_.assign(frames_ * planes_, Chunks{});
   first_reaching_.assign(frames_, kNone);
 }
 
 // Adds one to the count of each of these chunks, or takes one away.
-void Encoder::count_open(size_t frame, Chunks chunks, bool down) {
+void Encoder::count_open(size_t frame, const Chunks& counted, bool down) {
+  Chunks chunks = counted;
   Chunks* planes = &open_[frame * planes_];
   for (int plane = 0; plane < planes_; ++plane) {
     planes[plane] ^= chunks;
@@ -66,10 +67,10 @@ void Encoder::place_atoms() {
         count += count_bits(roots.frames);
       }
     }
-  std::fill_n(holders_.begin(), count, 0);
+  std::fill_n(holders_.begin(), count, Chunks{});
   for (const auto [frame, token, chunk] : added) {
     const size_t site = roots_[token * words + frame / 64].site(frame);
-    holders_[site] |= Chunks{1} << chunk;
+    holders_[site].add(chunk);
     sites_[site] = {frame, token, vocabulary_.shape(token).lead};
   }
   for (size_t site = 0; site < count; ++site) count_open(sites_[site].frame, holders_[site], false);
@@ -81,14 +82,14 @@ void Encoder::place_ends() {
   Chunks* holders = &holders_[site_count_];
   const size_t count = frames_ - 1;
   for (size_t frame = 0; frame < count; ++frame) {
-    holders[frame] = 0;
+    holders[frame] = Chunks();
     sites_[site_count_ + frame] = {uint32_t(frame), uint16_t(token), uint16_t(slots_)};
     Roots& roots = roots_[token * words_ + frame / 64];
     roots.frames |= bit(frame), roots.first_site = uint32_t(site_count_ + frame / 64 * 64);
     folded_[token] |= bit(frame);
   }
   for (int chunk = 0; chunk < chunks_; ++chunk)
-    if (ends_[chunk]) holders[ends_[chunk] - 1] |= Chunks{1} << chunk;
+    if (ends_[chunk]) holders[ends_[chunk] - 1].add(chunk);
   for (size_t frame = count; frame > 1; --frame) holders[frame - 2] |= holders[frame - 1];
   site_count_ += count;
   appeared_[appeared_count_++] = uint16_t(token);
@@ -106,15 +107,14 @@ void Encoder::wake_rules(int token) {
 }
 
 // See `Shape` for when a link is valid.
-Encoder::Chunks Encoder::valid_links(Chunks matches, size_t root, int offset, uint32_t closes) {
+void Encoder::keep_valid_links(Chunks& matches, size_t root, int offset, uint32_t closes) {
   const size_t target = root + offset;
   for (int plane = 0; plane < planes_; ++plane) matches &= ~open_[target * planes_ + plane];
   for (size_t frame = root + 1; frame < target && matches; ++frame)
     for (uint32_t i = first_reaching_[frame]; i != kNone; i = reaching_[i].next) {
       const bool crosses = reaching_[i].touches >> (target - frame) & closes;
-      matches &= ~(holders_[reaching_[i].site] & -Chunks{crosses});
+      matches.words &= ~(holders_[reaching_[i].site].words & -uint64_t{crosses});
     }
-  return matches;
 }
 
 template <bool kOneWord>
@@ -135,7 +135,7 @@ void Encoder::apply(size_t rule) {
       const size_t first = lefts.site(root),
                    second = rights[kOneWord ? 0 : target / 64].site(target);
       *end = {uint32_t(word * 64 + root), uint32_t(first), uint32_t(second)};
-      end += (holders[first] & holders[second]) != 0;
+      end += bool(holders[first] & holders[second]);
     }
   }
   if (end == meetings) return;
@@ -149,7 +149,7 @@ void Encoder::apply(size_t rule) {
   for (const auto [root, first, second] : Range<Meeting>{meetings, end}) {
     Chunks matches = holders[first] & holders[second];  // the last join may have taken some
     if (link)
-      matches = valid_links(matches, root, offset, right_shape.closes);
+      keep_valid_links(matches, root, offset, right_shape.closes);
     else
       count_open(root + offset, matches, true);  // the two had one token more without E
     if (!matches) continue;
@@ -174,7 +174,7 @@ void Encoder::apply(size_t rule) {
 void Encoder::sort_sites() {
   const Site* sites = sites_.data();
   size_t count = 0;
-  for (size_t i = 0; i < site_count_; ++i) sorted_[count] = uint32_t(i), count += holders_[i] != 0;
+  for (size_t i = 0; i < site_count_; ++i) sorted_[count] = uint32_t(i), count += bool(holders_[i]);
   by_order_.assign(slots_ + 2, 0), by_frame_.assign(frames_ + 1, 0);
   const Range<uint32_t> sorted{sorted_.data(), sorted_.data() + count},
       half_sorted{half_sorted_.data(), half_sorted_.data() + count};
@@ -191,9 +191,11 @@ void Encoder::write(TokenRows& rows) {
   for (int chunk = 0; chunk < chunks_; ++chunk) next[chunk] = written_.data() + starts_[chunk];
   for (size_t i = 0; i < site_count_; ++i) {
     const uint16_t token = sites_[sorted_[i]].token;
-    for (Chunks rest = holders_[sorted_[i]]; rest; rest &= rest - 1) {
-      const uint64_t low = uint64_t(rest), high = uint64_t(rest >> 64), in_high = !low;
-      *next[in_high * 64 + lowest_bit(low | (high & -in_high))]++ = token;
+    const Chunks& holders = holders_[sorted_[i]];
+    for (uint64_t words = bits_of(holders.words != 0); words; words &= words - 1) {
+      const int word = lowest_bit(words);
+      for (uint64_t rest = holders.words[word]; rest; rest &= rest - 1)
+        *next[word * 64 + lowest_bit(rest)]++ = token;
     }
   }
   for (int chunk = 0; chunk < chunks_; ++chunk) {

@@ -27,7 +27,22 @@ class Encoder {
   void flush(TokenRows& rows);
 
  private:
-  using Chunks = __uint128_t;
+  // A bit for each chunk of a batch.
+  struct alignas(32) Chunks {
+    using Words = Vector<uint64_t, 32>;
+
+    MOTIONPIECE_INLINE Chunks operator&(const Chunks& other) const { return {words & other.words}; }
+    MOTIONPIECE_INLINE Chunks operator~() const { return {~words}; }
+    MOTIONPIECE_INLINE void operator&=(const Chunks& other) { words &= other.words; }
+    MOTIONPIECE_INLINE void operator|=(const Chunks& other) { words |= other.words; }
+    MOTIONPIECE_INLINE void operator^=(const Chunks& other) { words ^= other.words; }
+    MOTIONPIECE_INLINE explicit operator bool() const {
+      return words[0] | words[1] | words[2] | words[3];
+    }
+    MOTIONPIECE_INLINE void add(size_t chunk) { words[chunk / 64] |= bit(chunk); }
+
+    Words words;
+  };
   static constexpr int kBatch = 8 * sizeof(Chunks);
   static constexpr size_t kMostAtoms = 1 << 16;  // a batch of large chunks ends early
   static constexpr uint32_t kNone = ~uint32_t{0};
@@ -68,8 +83,9 @@ class Encoder {
   MOTIONPIECE_INLINE void wake_rules(int token);
   template <bool kOneWord>
   MOTIONPIECE_INLINE void apply(size_t rule);
-  MOTIONPIECE_INLINE void count_open(size_t frame, Chunks chunks, bool down);
-  MOTIONPIECE_INLINE Chunks valid_links(Chunks matches, size_t root, int offset, uint32_t closes);
+  MOTIONPIECE_INLINE void count_open(size_t frame, const Chunks& chunks, bool down);
+  MOTIONPIECE_INLINE void keep_valid_links(Chunks& matches, size_t root, int offset,
+                                           uint32_t closes);
   MOTIONPIECE_INLINE void sort_sites();
   MOTIONPIECE_INLINE void write(TokenRows& rows);
   void clear();

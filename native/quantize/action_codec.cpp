@@ -99,6 +99,7 @@ TokenRows ActionCodec::encode(const Value* values, size_t chunks, int frames,
   const std::vector<PlacedRotation> rotations = place_rotations(uses);
   const int closed = quantizer_->least_closed(uses);
   const size_t width = uses.size();
+  const Envelope::OfChunks envelope(envelope_, frames, uses);
   return collect_rows(
       chunks, threads, workers_, [&] { return std::make_unique<Worker>(*this); },
       [&](Worker& worker, size_t first, size_t end, TokenRows& rows) {
@@ -108,8 +109,7 @@ TokenRows ActionCodec::encode(const Value* values, size_t chunks, int frames,
           poll_interrupt();
           const auto quantize = [&](const auto* seen) {
             quantizer_->quantize(seen, frames, uses, chunk, scratch);
-            worker.outside.push_back(seal_ &&
-                                     (scratch.far || !envelope_.contains(seen, frames, uses)));
+            worker.outside.push_back(seal_ && (scratch.far || !envelope.contains(seen)));
           };
           with_signals(values + chunk * frames * width, frames, width, chunk, rotations,
                        worker.signals, quantize);
@@ -124,12 +124,12 @@ template <typename Value>
 void ActionCodec::within_envelope(const Value* values, size_t chunks, int frames,
                                   const std::vector<ColumnUse>& uses, bool* flags) const {
   const std::vector<PlacedRotation> rotations = place_rotations(uses);
+  const Envelope::OfChunks envelope(envelope_, frames, uses);
   std::vector<double> signals;
   for (size_t chunk = 0; chunk < chunks; ++chunk) {
     poll_interrupt();
     with_signals(values + chunk * frames * uses.size(), frames, uses.size(), chunk, rotations,
-                 signals,
-                 [&](const auto* seen) { flags[chunk] = envelope_.contains(seen, frames, uses); });
+                 signals, [&](const auto* seen) { flags[chunk] = envelope.contains(seen); });
   }
 }
 

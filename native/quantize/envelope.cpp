@@ -63,21 +63,65 @@ Envelope::Span Envelope::estimate(const Column& column, bool moves, bool is_sign
   return {middle - half, middle + half};
 }
 
-bool Envelope::clamp(double* chunk, int frames, const std::vector<ColumnUse>& uses) const {
-  const size_t stride = uses.size();
-  bool far_out = false;
+Envelope::OfChunks::OfChunks(const Envelope& envelope, int frames,
+                             const std::vector<ColumnUse>& uses)
+    : bounds_(uses.size()), lows_(frames * uses.size()), highs_(lows_.size()) {
   for (const ColumnUse& use : uses) {
-    const Bound& bound = bounds_[use.column];
+    const Bound& bound = *(bounds_[use.input] = &envelope.bounds_[use.column]);
+    for (size_t i = use.input; i < lows_.size(); i += uses.size())
+      lows_[i] = bound.low, highs_[i] = bound.high;
+  }
+}
+
+template <typename Value>
+bool Envelope::OfChunks::plainly_inside(const Value* chunk) const {
+  const double *lows = lows_.data(), *highs = highs_.data();
+  return vectorized([=, size = lows_.size()](auto bytes) MOTIONPIECE_KERNEL {
+    using Doubles = Vector<double, bytes>;
+    constexpr size_t kLanes = kLanesOf<Doubles>;
+    Flags<Doubles> inside = ~Flags<Doubles>{};
+    size_t i = 0;
+    for (; i + kLanes <= size; i += kLanes) {
+      const auto values =
+          __builtin_convertvector(load<Vector<Value, kLanes * sizeof(Value)>>(chunk + i), Doubles);
+      inside &= (values >= load<Doubles>(lows + i)) & (values <= load<Doubles>(highs + i));
+    }
+    bool all = bits_of(~inside) == 0;
+    for (; i < size; ++i) all &= (chunk[i] >= lows[i]) & (chunk[i] <= highs[i]);
+    return all;
+  });
+}
+
+template <typename Value>
+bool Envelope::OfChunks::contains(const Value* chunk) const {
+  if (plainly_inside(chunk)) return true;
+  for (size_t place = 0; place < bounds_.size(); ++place) {
+    const Bound& bound = *bounds_[place];
+    for (size_t i = place; i < lows_.size(); i += bounds_.size()) {
+      const double value = bound.nearest_lap(chunk[i]);
+      if (!(value >= bound.low - bound.slack && value <= bound.high + bound.slack)) return false;
+    }
+  }
+  return true;
+}
+
+template bool Envelope::OfChunks::contains(const float*) const;
+template bool Envelope::OfChunks::contains(const double*) const;
+
+bool Envelope::OfChunks::clamp(double* chunk) const {
+  if (plainly_inside(chunk)) return false;
+  bool far_out = false;
+  for (size_t place = 0; place < bounds_.size(); ++place) {
+    const Bound bound = *bounds_[place];
     const bool delta = bound.kind->starts_at_zero();
     double carried = 0;
-    for (double *value = chunk + use.input, *end = value + frames * stride; value < end;
-         value += stride) {
-      const double wanted = bound.period ? bound.nearest_lap(*value) : *value + carried;
-      if (wanted >= bound.low && wanted <= bound.high && !carried) continue;
+    for (size_t i = place; i < lows_.size(); i += bounds_.size()) {
+      const double wanted = bound.nearest_lap(chunk[i]) + carried;
+      if (wanted >= bound.low && wanted <= bound.high && carried == 0) continue;
       const double held = std::clamp(wanted, bound.low, bound.high);
       far_out |= std::abs(wanted - held) > 2 * bound.tolerance;
-      carried = delta ? wanted - held : 0;
-      *value = bound.kind->wrapped(held);
+      if (delta) carried = wanted - held;
+      chunk[i] = bound.period ? bound.kind->wrapped(held) : held;
     }
   }
   return far_out;

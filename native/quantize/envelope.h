@@ -14,6 +14,8 @@ namespace motionpiece {
 // stays between the decoded sum and one that the original moves would have reached.
 class Envelope {
  public:
+  class OfChunks;
+
   struct Span {
     double low, high;
   };
@@ -28,43 +30,41 @@ class Envelope {
   // column's reach. `moves` says that the column is a delta or relative, whose tails are long.
   static Span estimate(const Column& column, bool moves, bool is_signal);
 
-  // Would clamping keep the bound on this (frames, uses) chunk?
-  template <typename Value>
-  bool contains(const Value* chunk, int frames, const std::vector<ColumnUse>& uses) const {
-    bool all = true;
-    for (const ColumnUse& use : uses) {
-      const Bound& bound = bounds_[use.column];
-      const Value* values = chunk + use.input;
-      const size_t stride = uses.size();
-      const double low = bound.low - bound.slack, high = bound.high + bound.slack;
-      for (int t = 0; t < frames; ++t) {
-        const double value =
-            bound.period ? bound.nearest_lap(values[t * stride]) : values[t * stride];
-        all &= (value >= low) & (value <= high);
-      }
-    }
-    return all;
-  }
-
-  // Clamps a (frames, uses) chunk in place. Returns whether a value was further out than rounding
-  // can take one that is inside.
-  bool clamp(double* chunk, int frames, const std::vector<ColumnUse>& uses) const;
-
  private:
   struct Bound : Span {
-    // The same angle, within half a turn of the middle of the arc.
+    // The same angle, within half a turn of the middle of the arc; any other value as it is.
     double nearest_lap(double value) const {
-      return value - period * std::nearbyint((value - (low + high) / 2) / period);
+      return period ? value - period * std::nearbyint((value - (low + high) / 2) / period) : value;
     }
 
     const Kind* kind;
     double period;  // 0 unless the span is an arc
     double tolerance;
-    double
-        slack;  // how far outside an original may lie, and still be within tolerance once clamped
+    double slack;  // an original this far outside is still within tolerance once clamped
   };
 
   std::vector<Bound> bounds_;  // [column]
+};
+
+// The envelope of (frames, uses) chunks.
+class Envelope::OfChunks {
+ public:
+  OfChunks(const Envelope& envelope, int frames, const std::vector<ColumnUse>& uses);
+
+  // Would clamping keep the bound on this chunk?
+  template <typename Value>
+  bool contains(const Value* chunk) const;
+
+  // Clamps in place. Returns whether a value was further out than rounding takes one from inside.
+  bool clamp(double* chunk) const;
+
+ private:
+  // The quick test, which nearly all chunks pass.
+  template <typename Value>
+  bool plainly_inside(const Value* chunk) const;
+
+  std::vector<const Bound*> bounds_;  // [place in a frame]
+  std::vector<double> lows_, highs_;  // [value of a chunk]
 };
 
 }  // namespace motionpiece

@@ -14,7 +14,8 @@ class ActionCodec::Reader {
         rotations_(owner.place_rotations(uses)),
         placer_(owner.codec_->vocabulary(), quantizer_.near_frames(uses),
                 quantizer_.active_slots(uses), owner.grammar(uses)),
-        reading_(quantizer_, uses) {}
+        reading_(quantizer_, uses),
+        envelope_(owner.envelope_, quantizer_.horizon(), uses) {}
 
   Outcome read(RowsView::Row row) {
     poll_interrupt();
@@ -57,7 +58,7 @@ class ActionCodec::Reader {
   bool restore(double* chunk, bool guarded) {
     quantizer_.restore(reading_, uses_, chunk);
     const bool clamps = (guarded || owner_.seal_) && !exempt_;
-    const bool far_out = clamps && owner_.envelope_.clamp(chunk, quantizer_.horizon(), uses_);
+    const bool far_out = clamps && envelope_.clamp(chunk);
     for (const PlacedRotation& rotation : rotations_)
       rotation.group->from_signals(rotation.in(chunk, quantizer_.horizon()));
     return far_out;
@@ -70,6 +71,7 @@ class ActionCodec::Reader {
   std::vector<PlacedRotation> rotations_;
   Placer placer_;
   Quantizer::Reading reading_;
+  const Envelope::OfChunks envelope_;
   bool exempt_ = false;  // from the envelope: the row is sealed or, in format 2, has far values
 };
 
