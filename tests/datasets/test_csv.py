@@ -72,6 +72,7 @@ def test_a_faulty_line_is_named_and_costs_its_episode(saved, text, cause):
     [
         (CLEAN + "Total,2,8,3.6\n", "line 6 sums up others"),
         ("x,y\n1,2\nx,y\n3,4\n", "line 3 repeats the header"),
+        ("0,1\n1.5,2\n0,1\n3.5,4\n", "line 3 repeats the header"),
         (CLEAN.replace("x,y", "x,x"), "two columns are named 'x'"),
         (CLEAN.replace("episode", "z"), "timestamp goes back in row 2"),
         (CLEAN.replace("time,", ""), "line 1 is too short for rows of 4"),
@@ -228,6 +229,10 @@ def test_long_ids_stay_apart(saved, name):
 def test_a_column_that_is_left_out_is_named(saved, text, warning):
     assert_reads(dataset := opened(saved(text)), [[[1.5]]])
     assert warned(dataset, warning)
+
+
+def test_rounded_numbers_are_not_taken_for_split_ones(saved):
+    assert_reads(opened(saved("-0,1,5\n-2,-2,4\n")), [[[0, 1, 5], [-2, -2, 4]]])
 
 
 def test_a_row_without_a_time_is_a_frame(saved):

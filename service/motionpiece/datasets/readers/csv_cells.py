@@ -106,7 +106,7 @@ class _Rows:
             opening = separator.join(f'[ "\ufeff]*\\Q{name}\\E[ "]*' for name in heading[:2])
             for place in starting(opening):
                 cells = [cell.strip('\ufeff "') for cell in self._cells(place)]
-                if cells == heading and not any(map(is_value, heading)):
+                if cells == heading:
                     if not has_episodes:
                         advice = "split the file into one for each run"
                         raise self._refusal(place, f"repeats the header; {advice}")

@@ -181,11 +181,12 @@ def _refuse_a_lost_header(above: _Row | None, width: int) -> None:
 
 
 def _refuse_split_numbers(rows: list[_Row], lines: Sequence[str]) -> None:
-    """Refuses lines such as 0,8415,-0,0312. No program writes a whole number as -0 or 0312."""
-    for line, cells in rows:
-        if any(re.search(r"\d[.,]\d", cell) for cell in cells):
-            return
-        text = lines[line - 1].strip()
+    """Refuses lines such as 0,8415,-0,0312, since whole numbers are rarely -0 or 0312."""
+    texts = {line: lines[line - 1].strip() for line, _ in rows}
+    # A decimal point, a quoted number or a negative number without decimals settles it.
+    if any(re.search(r'\d\.\d|\d"|-\d+(?:, ?-|$)', text) for text in texts.values()):
+        return
+    for line, text in texts.items():
         if re.search(r"(?:^|[ ,])-0,\d|\d,0\d+(?:,|$)|\d,\d+, -?\d+,\d", text):
             raise ValueError(
                 f"line {line} holds {text!r:.40}, where commas seem to mark both decimals and "
