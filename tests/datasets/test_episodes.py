@@ -284,3 +284,17 @@ def test_a_flag_ends_the_episodes_of_a_table_without_ids(tmp_path, monkeypatch, 
     ends = np.isin(np.arange(15), [3, 8, 9])  # It may stay set while the robot stands still.
     table = rows([4, 6, 5]).select(["action"]).append_column(flag, pa.array(ends))
     assert_reads(opened(write(tmp_path / "a.parquet", table)), expected([4, 6, 5]))
+
+
+@pytest.mark.parametrize(("clock", "unit"), [("frame_index", 1), ("timestamp", 0.02)])
+def test_arrays_end_at_dropped_frames_too(tmp_path, clock, unit):
+    h5py, kept = pytest.importorskip("h5py"), np.r_[0:8, 20:25]
+    episodes = [episode[kept] for episode in expected([25, 25])]
+    with h5py.File(tmp_path / "a.hdf5", "w") as file:
+        for number, episode in enumerate(episodes):
+            file[f"data/demo_{number}/actions"] = episode
+            file[f"data/demo_{number}/{clock}"] = kept * unit
+    stored = {"action": np.concatenate(episodes), clock: np.tile(kept * unit, 2)}
+    np.savez(tmp_path / "a.npz", **stored, episode_ends=[13, 26])
+    for name in ("a.hdf5", "a.npz"):
+        assert opened(tmp_path / name).segments(99)[0].read().starts.tolist() == [0, 8, 13, 21, 26]

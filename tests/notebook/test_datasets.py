@@ -60,7 +60,7 @@ def test_a_lerobot_dataset_keeps_its_choice_of_episodes(folder, tmp_path):
     ours = Tokenizer.fit(dataset, **SMALL)
     assert file_bytes(ours, tmp_path) == fitted_by_command(tmp_path, folder, "--episodes", "0,2,4")
     assert motionpiece.evaluate(ours, dataset, probe=False).tokenizers[0].chunks == 125
-    with pytest.raises(MotionPieceError, match="already has its episodes chosen"):
+    with pytest.raises(MotionPieceError, match="its source says 0,2,4; drop one"):
         Tokenizer.fit(dataset, **SMALL, episode_ids="0")
 
 

@@ -21,6 +21,7 @@ _ABOUT_A_PART = {
     *("mask", "valid", "pad"),
 }
 _PREDICTED = {"pred", "predicted", "prediction"}
+_NO_ACTIONS = {*names.BOOKKEEPING, names.RECORDED_FRAME, names.RECORDED_TIME}
 
 Types = Mapping[str, Any]  # Arrow types by column name.
 
@@ -119,7 +120,7 @@ def _matching(name: str, types: Types) -> list[str]:
     return (
         [column for column in types if column == path]
         or [column for column in numeric if column.startswith(f"{path}.")]
-        or [column for column in fitting if column not in names.BOOKKEEPING]
+        or [column for column in fitting if column not in _NO_ACTIONS]
         or [column for column in types if column.casefold() == name.strip().casefold()][:1]
     )
 
@@ -129,7 +130,7 @@ def _numeric(types: Types) -> list[str]:
 
 
 def _missing(name: str, types: Types, metadata: Metadata, dataset: str) -> DatasetError:
-    candidates = [column for column in _numeric(types) if column not in names.BOOKKEEPING]
+    candidates = [column for column in _numeric(types) if column not in _NO_ACTIONS]
     candidates += [key for key in metadata.slices if not key.startswith("observation.")]
     candidates.sort(
         key=lambda one: (not one.startswith("action"), not names.looks_like_action(one))

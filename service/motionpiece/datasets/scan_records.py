@@ -6,12 +6,11 @@ A record only saves work. One that is damaged, or was made with other options, i
 from __future__ import annotations
 
 import base64
-import json
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from copy import deepcopy
-from dataclasses import fields
 from functools import cache
 from typing import Any
 
@@ -31,6 +30,7 @@ from motionpiece.storage import Location
 
 _VERSION = 1  # Raise it when a reader comes to see the same bytes differently.
 _REMOTE_THREADS = 16
+_PLAIN_NOTES = Notes(one_episode=False), Notes(one_episode=True)
 _AS_THEY_ARE = (
     *("format_name", "hashed_whole", "episode_column", "has_episodes", "order_column"),
     *("problem", "shape_fault", "interval"),
@@ -47,15 +47,24 @@ def to_record(scans: Sequence[Scan], listing: Listing, source: Source) -> dict[s
     files = {
         listing.relative(scan.location): {
             **{name: getattr(scan, name) for name in _AS_THEY_ARE},
-            "version": [getattr(scan.version, field.name) for field in fields(Version)],
+            "version": [
+                version.signature,
+                _plain(version.stamp),
+                list(version.columns),
+                version.digest,
+            ],
             "schema": schemas.setdefault(tuple(scan.types.items()), len(schemas)),
             "one_episode": scan.notes.one_episode,
             "stretches": _text(scan.stretches.tobytes()),
-            "shapes": {name: list(votes.items()) for name, votes in scan.shapes.items()},
+            "shapes": {
+                name: [[*shape, count] for shape, count in votes.items()]
+                for name, votes in scan.shapes.items()
+            },
         }
         for scan in scans
-        if scan.format_name in whole and scan.notes == Notes(scan.notes.one_episode)
-        if isinstance(stamp := scan.version.stamp, tuple) and None not in stamp
+        if scan.format_name in whole and scan.notes == _PLAIN_NOTES[scan.notes.one_episode]
+        for version in [scan.version]
+        if isinstance(version.stamp, tuple) and None not in version.stamp
     }
     content = {
         "options": _options(source),
@@ -63,8 +72,7 @@ def to_record(scans: Sequence[Scan], listing: Listing, source: Source) -> dict[s
         "schemas": [_text(pa.schema(deepcopy(list(types))).serialize()) for types in schemas],
         "files": files,
     }
-    plain: dict[str, Any] = json.loads(json.dumps(content, default=bytes.hex))
-    return {**plain, "digest": documents.digest(plain)}
+    return {**content, "digest": documents.digest(content)}
 
 
 def unchanged_scans(record: Any, listing: Listing, source: Source) -> dict[Location, Scan]:
@@ -80,8 +88,7 @@ def unchanged_scans(record: Any, listing: Listing, source: Source) -> dict[Locat
     return {
         file: _scan(file, stamp, entries[file], record["schemas"])
         for file, stamp in zip(files, stamps, strict=True)
-        if [one.hex() if isinstance(one, bytes) else one for one in stamp]
-        == entries[file]["version"][1]
+        if _plain(stamp) == entries[file]["version"][1]
     }
 
 
@@ -89,9 +96,17 @@ def _options(source: Source) -> list[Any]:
     return [_VERSION, list(source.column), list(source.relative_to), source.episode_column]
 
 
+def _plain(stamp: Any) -> list[Any]:
+    return [part.hex() if isinstance(part, bytes) else part for part in stamp]
+
+
 def _stamp(location: Location) -> Any:
-    with suppress(MotionPieceError, OSError), closing(StoredFile(location)) as file:
-        return file.stamp or ()
+    with suppress(MotionPieceError, OSError):
+        if location.is_local:  # The same as `StoredFile.stamp`, without opening the file.
+            status = os.stat(location.path)
+            return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        with closing(StoredFile(location)) as file:
+            return file.stamp or ()
     return ()  # Scanning the file will tell what is wrong with it.
 
 
@@ -100,11 +115,11 @@ def _scan(file: Location, stamp: object, entry: dict[str, Any], schemas: list[st
     return Scan(
         location=file,
         version=Version(signature, stamp, tuple(columns), digest),
-        notes=Notes(entry["one_episode"]),
+        notes=_PLAIN_NOTES[entry["one_episode"]],
         types=_types(schemas[entry["schema"]]),
         stretches=np.frombuffer(base64.b64decode(entry["stretches"]), STRETCH),
         shapes={
-            name: {(outer, size): count for (outer, size), count in votes}
+            name: {(outer, size): count for outer, size, count in votes}
             for name, votes in entry["shapes"].items()
         },
         **{name: entry[name] for name in _AS_THEY_ARE},

@@ -176,7 +176,8 @@ def _windows(width: int, size: int) -> Iterator[tuple[int, ...]]:
 
 def _miss(errors: Floats) -> float:
     """The size of nearly all the errors. A log may hold a few frames of zeros."""
-    return float(np.percentile(np.abs(errors), 95))
+    rank = (errors.size - 1) * 95 // 100
+    return float(np.partition(np.abs(errors).ravel(), rank)[rank])
 
 
 def _varied(values: Floats) -> bool:
@@ -193,7 +194,10 @@ def _matrices(values: Floats, words: Sequence[list[str]]) -> Iterator[LikelyRota
     for group in _windows(values.shape[1], 6):
         candidates += [group, group[::2] + group[1::2]]
     ranked = []
+    squares = np.square(values[:: -(-len(values) // 64)]).T
     for group in candidates:
+        if np.mean(abs(squares[list(group[:3])].sum(axis=0) - 1) > _SLACK_IF_NAMED) > 0.5:
+            continue  # A few frames rule out most groups.
         first, second = values[:, group[:3]], values[:, group[3:6]]
         products = ((first, first, 1), (second, second, 1), (first, second, 0))
         miss = max(_miss((a * b).sum(axis=1) - wanted) for a, b, wanted in products)

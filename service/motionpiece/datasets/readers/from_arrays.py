@@ -117,6 +117,18 @@ class ArrayReader(ABC):
         single = [name for name, path in self._paths.items() if len(headers[path].shape) == 1]
         for ours, theirs in names.stand_ins([*made_up, *single]).items():
             self._paths.setdefault(ours, self._paths[theirs])
+        if FRAME in made_up:  # What the recorder stored still shows where it dropped frames.
+            shape = (count_rows(headers),)
+            clocks = {
+                column_name(p): p
+                for p, h in headers.items()
+                if h.shape == shape and h.dtype.kind in "iuf"
+            }
+            stamps = self._paths.get(names.TIMESTAMP)
+            if FRAME in clocks:
+                self._paths[names.RECORDED_FRAME] = clocks[FRAME]
+            elif stamps and stamps in clocks.values():
+                self._paths[names.RECORDED_TIME] = stamps
         self._empty = {
             name: np.empty((0, *headers[path].shape[1:]), headers[path].dtype)
             for name, path in self._paths.items()
