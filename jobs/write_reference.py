@@ -16,7 +16,17 @@ from pathlib import Path
 from typing import Any
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
-MODULES = ("", ".adapters", ".datasets", ".ray", ".evaluation", ".loss", ".probe", ".cells")
+MODULES = (
+    "",
+    ".adapters",
+    ".datasets",
+    ".fitting",
+    ".ray",
+    ".evaluation",
+    ".loss",
+    ".probe",
+    ".cells",
+)
 _INTRODUCTION = """# Python reference
 
 Generated from the docstrings by `python jobs/write_reference.py`. In shapes, B is a batch, H the

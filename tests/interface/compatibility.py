@@ -1,6 +1,7 @@
 """Decides whether code that was written for one listed interface still works with another."""
 
 import ast
+import re
 from typing import NamedTuple
 
 
@@ -23,6 +24,23 @@ def breaks(released, current):
         command = " ".join(name.split()[:2])
         if required and name not in released and command in released:
             yield f"{name} is new and required"
+
+
+def unannounced(released, current, changes):
+    """The breaks whose name, or that of a module or class that is gone, is not in `changes`."""
+    named = set(re.findall(r"`([^`]+)`", changes))
+
+    def announced(name):
+        return any(name == one or name.endswith((f".{one}", f" {one}")) for one in named)
+
+    def is_gone(name):
+        return not any(other == name or other.startswith(f"{name}.") for other in current)
+
+    for message in breaks(released, current):
+        parts = re.split(" is gone| had `| is new", message)[0].split(".")
+        name, *owners = (".".join(parts[:count]) for count in range(len(parts), 0, -1))
+        if not (announced(name) or any(is_gone(one) and announced(one) for one in owners)):
+            yield message
 
 
 def _covers(offered, promised):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.interface.compatibility import breaks
+from tests.interface.compatibility import breaks, unannounced
 from tests.interface.listing import current_interface, from_text
 from tests.shared_data import ROOT
 
@@ -17,10 +17,11 @@ def current():
 
 
 @pytest.mark.parametrize("release", ["0.1.0"])
-def test_nothing_that_was_released_has_gone_or_changed(release, current):
+def test_nothing_that_was_released_has_gone_or_changed_unannounced(release, current):
     released = from_text(Path(__file__).with_name(f"released-{release}.txt").read_text())
     assert "motionpiece.Tokenizer.fit" in released
-    broken = list(breaks(released, current))
+    changes = (ROOT / "CHANGELOG.md").read_text().partition("### Python names")[2]
+    broken = list(unannounced(released, current, changes))
     assert not broken, "\n".join(broken)
 
 
@@ -70,3 +71,10 @@ def test_additions_pass_and_breaking_changes_do_not(before, after, compatible):
     assert before in OLD
     found = list(breaks(from_text(OLD), from_text(OLD.replace(before, after))))
     assert len(found) == (0 if compatible else 1)
+
+
+def test_only_what_the_changelog_names_may_break():
+    old = from_text("m.A\nm.A.x\nm.B\nm.B.x\nm.B.y\nm.f: (a)\n")
+    new = from_text("m.B\nm.f: (b)\n")
+    assert len(list(unannounced(old, new, ""))) == 5
+    assert list(unannounced(old, new, "`A`, `B`, `B.x` and `m.f` changed")) == ["m.B.y is gone"]
