@@ -102,8 +102,8 @@ def test_a_host_that_cannot_match_is_refused(tok, tmp_path, options, message):
     assert not contents(tmp_path)
 
 
-def test_warns_of_statistics_in_other_units(tok, tmp_path):
-    with pytest.warns(MotionPieceWarning, match="statistics of wrist lie far"):
+def test_a_normalization_of_other_data_is_refused(tok, tmp_path):
+    with pytest.raises(MotionPieceError, match="wrist"):
         export(tok, tmp_path, Normalization((400, 90, 0.5, 0.7, 0), (1,) * 5))
 
 

@@ -72,12 +72,23 @@ def test_robots_that_share_their_tokens_must_be_told_apart(chunks, tmp_path):
 
 
 @pytest.mark.parametrize("host", ["lerobot", "openpi"])
-@pytest.mark.parametrize("factor", [180 / np.pi, np.pi / 180, 1000, 0.001, 10, 0.1])
-def test_statistics_in_other_units_are_named(tok, tmp_path, host, factor):
-    stats = {name: row * [1, factor, 1, 1, 1] for name, row in statistics().items()}
-    size = "times as large" if factor > 1 else "about 1/"
-    with pytest.warns(MotionPieceWarning, match=rf"other units.*says: wrist \([^)]*{size}[^)]*\);"):
+@pytest.mark.parametrize("factor", [180 / np.pi, np.pi / 180, 1000, 0.001, 10])
+def test_statistics_in_other_units_are_refused(tok, tmp_path, host, factor):
+    stats = {name: row * factor for name, row in statistics().items()}
+    with pytest.raises(MotionPieceError, match=r"other units|far outside"):
         export(tok, tmp_path / "out", read(tmp_path, stats, host=host))
+    assert not (tmp_path / "out").exists()
+
+
+def test_one_column_that_is_far_larger_is_refused_and_one_far_smaller_may_be_idle(tok, tmp_path):
+    def with_wrist(factor):
+        stats = {name: row * [1, factor, 1, 1, 1] for name, row in statistics().items()}
+        return export(tok, tmp_path / "out", read(tmp_path, stats))
+
+    with pytest.raises(MotionPieceError, match="wrist"):
+        with_wrist(10)
+    with pytest.warns(MotionPieceWarning, match="other units.*wrist"):
+        with_wrist(0.001)
 
 
 @pytest.mark.parametrize("host", ["lerobot", "openpi"])
@@ -96,7 +107,7 @@ def test_degrees_for_radians_are_found_in_every_kind(tmp_path, options):
     tok = Tokenizer.fit(episodes(), HORIZON, columns=NAMES, vocabulary="universal", **options)
     export(tok, tmp_path / "out", read(tmp_path, statistics()))
     stats = {name: row * [1, 180 / np.pi, 1, 1, 1] for name, row in statistics().items()}
-    with pytest.warns(MotionPieceWarning, match=r"other units.*wrist"):
+    with pytest.raises(MotionPieceError, match="wrist"):
         export(tok, tmp_path / "out", read(tmp_path, stats))
 
 
@@ -105,14 +116,14 @@ def test_absolute_statistics_do_not_pass_for_relative_ones(tmp_path):
     shifted = [episode + np.array([1000, 0, 0, 0, 0]) for episode in episodes()]
     tok = Tokenizer.fit(episodes(), HORIZON, columns=NAMES, states=states, vocabulary="universal")
     values = np.concatenate(shifted)
-    with pytest.warns(MotionPieceWarning, match=r"x_mm.*relative or absolute"):
+    with pytest.raises(MotionPieceError, match=r"x_mm.*relative or absolute"):
         export(
             tok, tmp_path / "out", read(tmp_path, {"mean": values.mean(0), "std": values.std(0)})
         )
 
 
 def test_a_pretrained_tokenizer_is_told_to_do_without_statistics(tmp_path):
-    with pytest.warns(MotionPieceWarning, match="needs no --stats"):
+    with pytest.raises(MotionPieceError, match="needs no --stats"):
         export(Tokenizer.pretrained(HORIZON, 5), tmp_path / "out", read(tmp_path, statistics()))
 
 

@@ -24,7 +24,7 @@ LINES = {
     "verify": "encoded data",
     "evaluate": "data -t t.json --no-probe --report report.html",
     "loss": "logits.parquet --device cpu",
-    "export": "t.json model",
+    "export": "t.json model --normalization none",
     "doctor": "",
 }
 ON_RAY = {"demo", "submit"}  # test_first_run.py and tests/cluster/test_submit.py run these

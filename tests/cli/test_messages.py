@@ -104,7 +104,7 @@ def test_any_name_goes_through_every_command(on_terminal, here, encoding, name):
             "--report",
             folder / "r",
         ],
-        ["export", tokenizer, folder / "model"],
+        ["export", tokenizer, folder / "model", "--normalization=none"],
     ):
         assert on_terminal(encoding, *words)
 
@@ -173,7 +173,7 @@ def test_a_tolerance_that_lacks_its_percent_sign_gets_a_warning(call, tolerance,
 def test_export_has_the_flag_that_a_dataset_asks_for(call, here):
     table = pq.read_table("data/d.parquet")
     pq.write_table(table.rename_columns(["pose", "episode_index"]), "poses.parquet")
-    line = "export t.json model --limits-from poses.parquet"
+    line = "export t.json model --normalization none --limits-from poses.parquet"
     assert "--column" in call(line).err
     assert call(line + " --column pose").status == 0
     limits = json.loads((here / "model/processor_config.json").read_text())["limits"]

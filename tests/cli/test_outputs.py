@@ -84,7 +84,7 @@ def test_a_dataset_keeps_all_its_files_and_gains_no_data(call, here, writer, dat
     ],
 )
 def test_other_inputs_are_kept_too(call, here, line):
-    call("export t.json model")
+    call("export --normalization none t.json model")
     assert "input" in refused(call, here, line + " --overwrite")
 
 
@@ -140,8 +140,8 @@ def test_export_leaves_a_models_own_files(call, here, name):
     assert name in refused(call, here, "export t.json model")
     with pytest.raises(MotionPieceError, match=name):
         export(Tokenizer.load("t.json"), "model")
-    assert call("export t.json model --overwrite").status == 0
-    assert call("export t.json model --pad-to 8").status == 0
+    assert call("export --normalization none t.json model --overwrite").status == 0
+    assert call("export --normalization none t.json model --pad-to 8").status == 0
 
 
 @pytest.mark.parametrize(

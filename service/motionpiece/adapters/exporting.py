@@ -15,7 +15,7 @@ from motionpiece.adapters.bounds import FLOAT32_ERROR
 from motionpiece.adapters.normalization import Normalization
 from motionpiece.adapters.openpi import TEXT_SAFE_IDS, adapted_to_pi
 from motionpiece.adapters.processor import FILES, FORMAT, MAX_WIDTH, MotionPieceProcessor
-from motionpiece.adapters.units import unit_doubts
+from motionpiece.adapters.units import check_units
 from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.fit.pretrained import takes_normalized
@@ -84,7 +84,8 @@ def export(
     normalization = adapted_to_pi(given, specs) if adapt_to_pi else given
     doubts: list[str] = []
     if given.statistics or given != Normalization.identity(given.width):
-        doubts += unit_doubts(specs, normalization, given)
+        envelope = tokenizer.envelope[:, tokenizer.match_columns(columns)]
+        doubts += check_units(specs, envelope, normalization, given)
     if pad_to is not None:
         normalization = normalization.resized(whole("pad_to", pad_to, width, MAX_WIDTH))
 

@@ -1,105 +1,94 @@
-"""Tells whether a host's statistics describe the data that a tokenizer was fitted on.
-
-A tokenizer keeps only each column's median and reach, so the comparison is coarse. It finds
-radians against degrees, metres against millimetres, and absolute against relative values.
-"""
+"""Checks that a host's statistics describe the data that a tokenizer was fitted on."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from motionpiece.adapters.normalization import Normalization
+from motionpiece.errors import MotionPieceError
+from motionpiece.fit.pretrained import takes_normalized
 from motionpiece.fit.tolerances import REACH
 from motionpiece.quantize.column import Column
+from motionpiece.sources.units import Difference, Pair, Spread, other_units
+from motionpiece.tokenizer.tokenizer import Actions
 
-_FACTOR = 5  # a few episodes can well differ from their whole dataset by less
-
-
-class _Seen(NamedTuple):
-    """A column as the host's statistics have it. Its size is from `least` to `most`."""
-
-    mean: float
-    least: float
-    most: float
+_NAMES = "the tokenizer", "the statistics"
 
 
-def unit_doubts(
-    columns: Sequence[Column], normalization: Normalization, given: Normalization
+def check_units(
+    columns: Sequence[Column], envelope: Actions, normalization: Normalization, given: Normalization
 ) -> Iterator[str]:
-    """`given` holds the host's statistics, and `normalization` is it in the tokenizer's units."""
-    scaled, shifted = [], []
-    for column, seen in zip(columns, _seen(normalization, given), strict=False):
-        if ratio := _ratio(column, seen):
-            scaled.append(f"{column.name} ({ratio})")
-        elif _is_shifted(column, seen.mean, coarsely=given.statistics is None):
-            shifted.append(column.name)
+    """Raises if the statistics are clearly of other data, and yields any lesser doubts.
+
+    `given` holds the host's statistics, and `normalization` is it in the tokenizer's units.
+    """
     advice = "check that both have the same columns and units, and are both relative or absolute"
-    if all(column.median == 0 and column.lowest == -column.highest for column in columns):
-        advice += "; a tokenizer for normalized chunks, such as a pretrained one, needs no --stats"
-    if scaled:
-        yield (
-            "the statistics seem to be in other units than the tokenizer's training data, so its "
-            f"tolerance would not mean what it says: {', '.join(scaled)}; {advice}"
-        )
-    if shifted:
-        yield (
-            f"the statistics of {', '.join(shifted)} lie far from the tokenizer's training data; "
-            + advice
+    if all(map(takes_normalized, columns)):
+        advice += "; a pretrained tokenizer takes normalized chunks, and needs no --stats"
+    mean, usual, extremes = _hosts_values(normalization, given)
+    names, (low, high) = [column.name for column in columns], envelope
+    medians = np.array([column.median for column in columns])
+    ranges = np.abs([column.highest for column in columns] - high) / REACH
+    bulk = np.clip([medians - ranges, medians + ranges], low, high)
+
+    # Outliers are no other unit, so one side's usual values are set against all of the other's.
+    measurable = [not (column.kind.grouped or column.period) for column in columns]
+    larger = _grown(names, envelope, usual, [True] * len(columns))
+    smaller = _grown(names, extremes, bulk, measurable)
+    for found, certain, sides in (
+        (larger, larger and larger.certain, _NAMES),
+        (smaller, smaller and smaller.in_nearly_all, _NAMES[::-1]),
+    ):
+        if found:
+            seen = f"the statistics are in other units than the fit: {found.described(*sides)}"
+            if certain:
+                raise MotionPieceError(f"{seen}; {advice}")
+            yield f"it may be that {seen}; {advice}"
+
+    least, most = usual[:, : len(low)] if given.statistics else (mean[: len(low)],) * 2
+    room = np.where([column.kind.grouped for column in columns], 0.5, 2) * (
+        high - low + [column.tolerance for column in columns]
+    )
+    apart = np.maximum(low - least, most - high) > room
+    if apart.any():
+        raise MotionPieceError(
+            f"the statistics of {', '.join(np.compress(apart, names))} lie far outside the "
+            f"tokenizer's envelope, so a policy could not follow them; {advice}"
         )
 
 
-def _seen(normalization: Normalization, given: Normalization) -> Iterator[_Seen]:
-    if given.statistics is None:  # a spread may be a host's epsilon, so nothing bounds the size
-        for centre, spread in zip(normalization.centre, normalization.spread, strict=True):
-            yield _Seen(centre, spread, math.inf)
-        return
+def _hosts_values(
+    normalization: Normalization, given: Normalization
+) -> tuple[Actions, Actions, Actions]:
+    """Returns each column's mean, and (2, D) ranges of its usual values and of all of them."""
+    statistics, centre, spread = given.statistics, np.array(given.centre), np.array(given.spread)
     mean, std, low, high, q01, q99 = (
-        given.statistics.get(name, given.width)
+        statistics.get(name, given.width) if statistics else np.full(given.width, np.nan)
         for name in ("mean", "std", "min", "max", "q01", "q99")
     )
-    # LeRobot's percentiles are those of its widest episodes, so extremes serve better.
-    span = np.where(np.isnan(high - low), q99 - q01, (high - low) / (2 * REACH + 1))
-    least = np.fmax(2 * std, np.fmax(span, 0))
-    # Percentiles say nothing of the size of a column that moves only rarely.
-    most = np.fmin(high - low, np.where(np.isnan(high - low) & (q99 - q01 > std), least, np.inf))
-    mean = np.where(np.isnan(mean), given.centre, mean)
-    gain = np.divide(normalization.spread, given.spread)
-    mean = normalization.restore(given.normalize(mean))
-    yield from map(_Seen, mean, least * gain, most * gain)
+    mean, std = np.where(np.isnan(mean), centre, mean), np.where(np.isnan(std), spread, std)
+    usual = np.where(np.isnan(q99 - q01), [mean - std, mean + std], [q01, q99])
+    wide = np.fmin(usual[0], mean - 3 * std), np.fmax(usual[1], mean + 3 * std)
+    # Nothing tells the size of a column that moves only rarely, or whose spread may be an epsilon.
+    told = (q99 != q01) & bool(statistics)
+    extremes = np.where(np.isnan(high - low), np.where(told, wide, mean), [low, high])
+    mean, usual, extremes = (
+        normalization.restore(given.normalize(values)) for values in (mean, usual, extremes)
+    )
+    return mean, np.sort(usual, axis=0), np.sort(extremes, axis=0)
 
 
-def _size(column: Column) -> float:
-    """About the column's range in training; more, if it had outliers."""
-    return (column.highest - column.lowest) / (2 * REACH + 1)
-
-
-def _ratio(column: Column, seen: _Seen) -> str | None:
-    if column.kind.grouped:  # its reach is not in its unit
-        low, high = column.kind.decoded_range(column.reach, column.tolerance)
-        return "far larger" if max(seen.least, abs(seen.mean)) > 2 * (high - low) else None
-    size = _size(column)
-    if seen.least > _FACTOR * size:
-        return f"about {_typical(seen) / size:.3g} times as large"
-    # These have a reach that does not come from their own motion.
-    constant = column.kind.exact and len(column.levels) == 1
-    still = (column.delta or column.period) and seen.most == 0
-    widened = column.period in (-column.lowest, column.highest)
-    if seen.most * _FACTOR < size and not (constant or still or widened):
-        return f"about 1/{size / seen.most:.3g} as large" if seen.most else "constant"
-    return None
-
-
-def _typical(seen: _Seen) -> float:
-    return min(seen.most, 2 * seen.least) if math.isfinite(seen.most) else seen.least
-
-
-def _is_shifted(column: Column, mean: float, coarsely: bool) -> bool:
-    if column.kind.grouped:
-        return False
-    if coarsely or column.period:
-        return not column.lowest <= mean <= column.highest
-    return abs(mean - column.median) > 2 * _size(column)
+def _grown(
+    names: Sequence[str], before: Actions, after: Actions, counted: Sequence[bool]
+) -> Difference | None:
+    """Finds other units among the columns whose range is the larger in `after`."""
+    pairs = []
+    for name, first, second, counts in zip(names, before.T, after.T, counted, strict=False):
+        if counts:
+            grew = np.abs(second).max() > np.abs(first).max()
+            pairs.append(
+                Pair(name, Spread.between(*first), Spread.between(*(second if grew else first)))
+            )
+    return other_units(pairs)
