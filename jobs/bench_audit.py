@@ -1,7 +1,7 @@
 """Plants faults in real datasets, and counts how many of them `motionpiece.audit` finds.
 
-The audit's thresholds were chosen on the TUNING datasets alone. The figures to quote are those of
-the REPORTED ones. Each trial spoils a fifth of a dataset's episodes, each with one fault.
+The audit's thresholds are chosen on the TUNING datasets. The figures to quote are those of the
+REPORTED ones. Each trial spoils a fifth of a dataset's episodes, each with one fault.
 """
 
 from __future__ import annotations
@@ -63,14 +63,17 @@ def _share(hits: Sequence[bool]) -> str:
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(exists=True, path_type=Path))
 @click.option("--tuning", is_flag=True, help="Measure on the datasets that chose the thresholds.")
+@click.option("--dataset", "names", multiple=True, help="Measure on this one instead.")
 @click.option("--repeats", default=4, show_default=True, help="Of each fault in each dataset.")
 @click.option("--alike", is_flag=True, help="Give the whole fifth the same kind and size of fault.")
 @click.option("--seed", default=0, show_default=True)
-def bench(folder: Path, tuning: bool, repeats: int, alike: bool, seed: int) -> None:
+def bench(
+    folder: Path, tuning: bool, names: Sequence[str], repeats: int, alike: bool, seed: int
+) -> None:
     warnings.simplefilter("ignore", motionpiece.MotionPieceWarning)
     found, named, untouched = defaultdict[Fault, list[bool]](list), list[bool](), list[bool]()
     print("| Dataset | Episodes | Planted: found | Untouched: flagged |\n|---|---|---|---|")
-    for name in TUNING if tuning else REPORTED:
+    for name in names or (TUNING if tuning else REPORTED):
         clean = read_recordings(folder / name)[:_MOST_EPISODES]
         seen = list(outcomes(clean, repeats, alike, seed))
         for fault, kinds in seen:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motionpiece.auditing.measures import CHUNK_FRAMES, measure
-from motionpiece.auditing.norms import FEWEST_EPISODES, OFFSET, Norms
+from motionpiece.auditing.norms import FEWEST_EPISODES, Norms, offset_scores
 from motionpiece.auditing.reading import Episode
 from motionpiece.auditing.results import Finding
 from motionpiece.evaluation.formatting import amount, counted
@@ -138,7 +138,7 @@ class _Checks:
         def misfit(values: Floats, columns: int | slice) -> Floats:
             """Returns how many standard deviations levels lie from those usual in some columns."""
             distances = np.abs(values - usual[:, columns].reshape(5, -1))
-            return np.mean(distances / spreads[:, columns].reshape(5, -1), axis=0)
+            return np.asarray(np.mean(distances / spreads[:, columns].reshape(5, -1), axis=0))
 
         here = misfit(own, slice(None))
         for column in self._over(here / _SWAP):
@@ -166,7 +166,7 @@ class _Checks:
 
     def _offset(self) -> Iterator[_Fault]:
         shifts = self.own.levels - self.norms.levels
-        scores = np.abs(np.median(shifts / self.norms.spreads, axis=0)) / OFFSET
+        scores = offset_scores(shifts / self.norms.spreads)
         if columns := self._over(scores):
             shift = np.median(shifts[:, columns[0]])
             side = f"{self._units(abs(shift), columns[0])} {'above' if shift > 0 else 'below'}"
@@ -206,8 +206,10 @@ class _Checks:
         )
 
     def _saturated(self) -> Iterator[_Fault]:
-        for column in self._over(scores := self._scores("pinned")):
-            row, count = int(self.own.rows["pinned"][column]), self.own.sizes["pinned"][column]
+        scores = np.maximum(self._scores("pinned"), cut := self._scores("cut"))
+        for column in self._over(scores):
+            trait = "cut" if cut[column] > 1 else "pinned"
+            row, count = int(self.own.rows[trait][column]), self.own.sizes[trait][column]
             where = f"{self.names[column]} stays at a limit of {self._value(row, column)}"
             reason = f"{where} for {count:,.0f} frames while the robot moves"
             yield _Fault("saturated", scores[column], [column], reason, self._held(row, [column]))
@@ -215,7 +217,9 @@ class _Checks:
     def _glitches(self) -> Iterator[_Fault]:
         if columns := self._over(scores := self._scores("spike")):
             column, row = columns[0], int(self.own.rows["spike"][columns[0]])
-            size = self._units(np.ptp(self.values[max(row - 2, 0) : row + 3, column]), column)
+            size = self._units(
+                float(np.ptp(self.values[max(row - 2, 0) : row + 3, column])), column
+            )
             reason = f"{self.names[column]} leaps by {size} to {self._value(row, column)} and back"
             yield _Fault("glitch", scores[column], columns, reason, (row, row))
 

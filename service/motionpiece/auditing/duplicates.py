@@ -55,7 +55,7 @@ def signature(actions: Floats, scale: Scale) -> Signature:
     means = np.diff(at_edges).ravel() / edges[1]
     outline = np.einsum("i,ij->j", means, _directions(len(means), _OUTLINE_SIZE))
     return Signature(
-        hashlib.sha256(bits).digest()[:16],
+        hashlib.sha256(bits.data).digest()[:16],
         tuple(np.unique(runs)[:_KEPT_RUNS].tolist()),
         outline / np.sqrt(len(means) * _OUTLINE_SIZE),
     )

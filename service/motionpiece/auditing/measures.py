@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from motionpiece.quantize.arrays import Floats, Indices
 from motionpiece.tokenizer.tokenizer import Tokenizer
@@ -72,6 +71,9 @@ def measure(values: Floats) -> Measures:
     steps = np.diff(values, axis=0, prepend=values[:1])
     still = steps == 0
     at_end = (values == values.min(axis=0)) | (values == values.max(axis=0))
+    # A column may wait for its turn, and stay where it is once its work is done.
+    moves = (~still).cumsum(axis=0)
+    in_use = (moves > 0) & (moves < moves[-1])
     # A hold counts only while the robot goes on, so that a pause is no frozen sensor.
     held = still & ~still.all(axis=1, keepdims=True)
     jolts = np.abs(steps - _running_median(steps, "reflect"))
@@ -88,6 +90,10 @@ def measure(values: Floats) -> Measures:
         "hold": _longest_run(still, held & ~at_end),
         "stall": _longest_run(still.all(axis=1, keepdims=True), under_way[:, None]),
         "pinned": ((held & at_end).sum(axis=0), _longest_run(still, held & at_end)[1]),
+        "cut": (
+            (held & at_end & in_use).sum(axis=0),
+            _longest_run(still, held & at_end & in_use)[1],
+        ),
         "tokens": _tokens(values),
     }
     sizes = {name: size.astype(float) for name, (size, _) in peaks.items()}
@@ -102,8 +108,13 @@ def measure(values: Floats) -> Measures:
 
 def _running_median(values: Floats, ends: Any) -> Floats:
     """Returns the median of five frames around each. It follows a step and ignores a spike."""
-    windows = sliding_window_view(np.pad(values, ((2, 2), (0, 0)), ends), 5, axis=0)
-    return np.sort(windows, axis=-1)[..., 2]
+    padded = np.pad(values, ((2, 2), (0, 0)), ends)
+    a, b, c, d, e = (padded[ahead : ahead + len(values)] for ahead in range(5))
+    # Neither the lowest nor the highest of the first four is the median. A sort is slower.
+    low = np.maximum(np.minimum(a, b), np.minimum(c, d))
+    high = np.minimum(np.maximum(a, b), np.maximum(c, d))
+    median: Floats = np.clip(e, np.minimum(low, high), np.maximum(low, high))
+    return median
 
 
 def _mean_around(sizes: Floats) -> Floats:

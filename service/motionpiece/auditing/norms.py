@@ -36,14 +36,16 @@ FENCES = {
 FENCES_IN_FRAMES = {
     "hold": Fence(1.5, 0.1),
     "stall": Fence(1.5, 0.1),
-    "pinned": Fence(1.5, 0.12),
+    "pinned": Fence(2.0, 0.15),
+    "cut": Fence(2.0, 0.06),
     "idle start": Fence(1.25, 0.15),
     "idle end": Fence(1.25, 0.15),
 }
 _FEWEST_FRAMES = 4
 _LEAST_SPREAD = 0.04  # of a level, as a share of the span; a start pose can be all but exact
 _COMMON, _HEADROOM, _MOST_ALLOWANCE = 0.85, 2.0, 3.0
-OFFSET = 2.5  # standard deviations
+_RESTING = 0.2  # of a usual episode's frames
+_OFFSET = 2.5  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -72,11 +74,23 @@ class Norms:
         spreads = np.quantile(np.abs(levels - middle), 0.75, axis=0, method="lower") / 1.15
         ranges = [one.sizes["range"] for one in sample]
         least, rarely = np.quantile(ranges, [0.25, 0.08], axis=0, method="higher")
-        # A gripper that switches has every reason to stay as it is in some episodes.
-        least = np.where(usual["jolt"] > usual["range"] / 2, rarely, least)
+        # A gripper or a finger, which switches or rests at a limit, may go unused in an episode.
+        rests = (usual["jolt"] > usual["range"] / 2) | (usual["pinned"] > _RESTING * frames)
+        least = np.where(rests, rarely, least)
         spreads += _LEAST_SPREAD
-        spreads *= _allowance(np.abs(np.median((levels - middle) / spreads, axis=1)) / OFFSET)
+        spreads *= _allowance(offset_scores((levels - middle) / spreads))
         return cls(scale, episodes, usual, limits, least, middle, spreads)
+
+
+def offset_scores(shifts: Floats) -> Floats:
+    """Scores how far the (..., 5, columns) levels, in standard deviations, are shifted together.
+
+    Two levels that are usually exact, such as the first and the last, show it if a third agrees.
+    """
+    ranked = np.sort(shifts * np.sign(np.median(shifts, axis=-2, keepdims=True)), axis=-2)
+    middle, second = ranked[..., 2, :], ranked[..., 3, :]
+    scores: Floats = np.minimum(second, 2 * middle) / _OFFSET
+    return scores
 
 
 def _allowance(scores: Floats) -> float:

@@ -15,7 +15,7 @@ from motionpiece.auditing.reading import Episode
 from motionpiece.auditing.results import DatasetAudit, Finding
 from motionpiece.datasets import Skipped
 from motionpiece.evaluation import pages
-from motionpiece.evaluation.formatting import counted
+from motionpiece.evaluation.formatting import amount, counted
 from motionpiece.shell import printable
 
 MOST_PLOTS = 200
@@ -70,27 +70,28 @@ class Audit:
 
     def rows(self, most: int = 40) -> list[tuple[str, ...]]:
         """Returns a table of the worst findings, and then each dataset's totals."""
-        rows = [("dataset", "episode", "frames", "score", "finding", "reason")] + [
-            (one.dataset, str(one.episode), one.frames, f"{one.score:.1f}", one.kind, one.reason)
-            for one in self.findings[:most]
-        ]
-        rows = [row[len(self.datasets) == 1 :] for row in rows] if self.findings else []
+        rows: list[tuple[str, ...]] = []
+        if self.findings:
+            rows.append(("dataset", "episode", "frames", "score", "finding", "reason"))
+        for one in self.findings[:most]:
+            score = amount(one.score)
+            rows.append((one.dataset, str(one.episode), one.frames, score, one.kind, one.reason))
+        if len(self.datasets) == 1:
+            rows = [row[1:] for row in rows]
         if rest := self.findings[most:]:
             rows += [(), (f"and {len(rest):,} more, which the report and the JSON list",)]
         for dataset in self.datasets:
             kinds = Counter(one.kind for one in self.findings if one.dataset == dataset.name)
             total = f"{len(dataset.episodes):,} of {counted(dataset.episode_count, 'episode')}"
-            rows += [()] * bool(rows) + [(dataset.name, f"{total} worth a look")]
-            rows += [
-                ("findings", ", ".join(f"{n:,} {kind}" for kind, n in kinds.most_common()))
-            ] * bool(kinds)
-            rows += [("note", dataset.note)] if dataset.note else []
-            rows += (
-                [("the others", f"--episodes {dataset.keep_text}")]
-                if kinds and dataset.keep
-                else []
-            )
-        return rows + [("unreadable", f"{entry.file}: {entry.reason}") for entry in self.skipped]
+            facts = {
+                "findings": ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common()),
+                "note": dataset.note,
+                "the others": f"--episodes {dataset.keep_text}" if kinds and dataset.keep else None,
+            }
+            rows += [(), (dataset.name, f"{total} worth a look")]
+            rows += [(label, text) for label, text in facts.items() if text]
+        rows += [("unreadable", f"{entry.file}: {entry.reason}") for entry in self.skipped]
+        return rows if self.findings else rows[1:]
 
     def __repr__(self) -> str:
         return "\n".join(printable("  ".join(row)) for row in self.rows())

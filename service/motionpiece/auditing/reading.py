@@ -53,7 +53,7 @@ class Seams:
         return cls(angles, rotations)
 
     def closed(self, actions: Floats) -> Floats:
-        values = np.clip(actions.astype(float), -_LARGEST, _LARGEST)
+        values: Floats = np.clip(actions.astype(float), -_LARGEST, _LARGEST)
         for place, (period, usual) in self.angles.items():
             path = np.unwrap(values[:, place], period=period)
             values[:, place] = path - period * np.round((np.median(path) - usual) / period)

@@ -122,7 +122,9 @@ class _Job:
         """Learns what is usual in each dataset from a bounded sample of its good episodes."""
         samples = []
         for dataset in self.datasets:
-            bad = np.isin(dataset.index.ids, [one.episode for one in dataset.bad_episodes])
+            bad = np.isin(
+                dataset.index.ids, np.array([one.episode for one in dataset.bad_episodes])
+            )
             good = np.argsort(bad, kind="stable") if bad.all() else np.flatnonzero(~bad)
             samples.append(np.sort(np.random.default_rng(0).permutation(good)[:_SAMPLED_EPISODES]))
         extremes = self._each("finding ranges", [_extremes] * len(samples), samples)
