@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise, zip_longest
+from itertools import pairwise, zip_longest
 
 # Patterns for a whole cell or line. Python and Arrow both understand them.
 VALUE = "[-+(\u2212]?[\\d.,'\\s]*\\d[\\d.,]*(?:[eE][-+]?\\d+)?[-)%]?|(?i:true|false|nan|-?inf)"
@@ -157,13 +157,11 @@ def _joined(headings: list[list[str]]) -> list[str]:
     """Joins "left,,right," over "x,y,x,y". A merged cell is saved as its text and empty cells."""
     if len(headings) == 1:
         return headings[0]
-    pairs = list(zip_longest(*headings, fillvalue=""))
-    upper: list[str] = [group for group, _ in pairs]
-    groups = accumulate(upper, lambda before, group: group or before)
-    return [
-        f"{group}.{name}".lstrip(".") if name else own
-        for group, (own, name) in zip(groups, pairs, strict=True)
-    ]
+    joined, group = [], ""
+    for upper, lower in zip_longest(*headings, fillvalue=""):
+        group = upper or group
+        joined.append(f"{group}.{lower}".lstrip(".") if lower else upper)
+    return joined
 
 
 def _names_in(cells: Sequence[str]) -> int:
