@@ -1,8 +1,8 @@
-"""Disturbs fit, encode, decode and evaluate at random, and compares each result with a calm run's.
+"""Disturbs the jobs at random, and compares each result with a calm run's.
 
     python -m jobs.chaos --faults 300 --kills 24 --seed 0      # from the repository's root
 
-It works on simulated data, in both tokenizer formats, with its own Ray cluster and S3 server on
+It works on simulated data, in both bases, with its own Ray cluster and S3 server on
 loopback, and kills only processes of its own. The seed fixes the data and the random draws; what a
 fault then hits also depends on the machine's speed. It needs the test extra.
 """

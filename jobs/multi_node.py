@@ -22,8 +22,8 @@ from tests.chaos.on_ray import Job, head_and_two_workers
 @click.option("--episodes", default=40, show_default=True, help="Of simulated data.")
 def multi_node(episodes: int) -> None:
     with tempfile.TemporaryDirectory() as temporary, head_and_two_workers() as cluster:
-        cases = {case.command: case for case in calm_cases(Path(temporary), episodes, seed=0)}
-        for case in (cases["fit"], cases["encode"]):
+        cases = {case.calm: case for case in calm_cases(Path(temporary), episodes, seed=0)}
+        for case in (cases["fit-cosine"], cases["encode-cosine"]):
             if len(cluster.workers) < 2:
                 cluster.add_worker()
             output = case.root / f"{case.command}-on-ray"

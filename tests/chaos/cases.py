@@ -14,9 +14,10 @@ import click
 
 from motionpiece.cli import main
 from motionpiece.datasets.simulate import write_pick_and_place
+from motionpiece.encoded.encode import SCAN
 from motionpiece.storage import Location
 
-_BASES = {"time": 1, "cosine": 2}  # and the format that each writes
+_BASES = ("time", "cosine")
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,15 @@ class Case:
     words: tuple[str, ...]  # "{}" stands for the root, and the output comes last
     calm: str  # the name of its calm result
     cpu_seconds: float = 0.0  # of the calm run
+    start: str = ""  # the name of the result that it updates
 
     @property
     def command(self) -> str:
         return self.words[0]
+
+    def prepare(self, output: Location) -> None:
+        for name, data in contents(self.root / self.start).items() if self.start else ():
+            (output / name).write_bytes(data)
 
     def line(self, output: Location, root: Location | None = None) -> list[str]:
         return [*(word.replace("{}", str(root or self.root)) for word in self.words), str(output)]
@@ -44,7 +50,7 @@ class Tally:
 
     def note(self, fault: str, case: Case, count: int = 1) -> None:
         self.faults[fault] += count
-        self.by_job[case.command] += count
+        self.by_job[case.calm.partition("-")[0]] += count
         click.echo(f"fault {self.faults.total()}: {fault}, in {case.name}", err=True)
 
     def compare(self, case: Case, output: Location, root: Location | None = None) -> None:
@@ -61,7 +67,8 @@ class Tally:
 def contents(location: Location) -> dict[str, bytes]:
     if not location.is_dir():
         return {"": location.read_bytes()}
-    return {entry.name: (location / entry.name).read_bytes() for entry in location.list()}
+    names = {entry.name for entry in location.list()} - {SCAN}  # which has the inputs' times
+    return {name: (location / name).read_bytes() for name in names}
 
 
 def run_here(line: Sequence[str]) -> tuple[int, str]:
@@ -77,15 +84,21 @@ def run_here(line: Sequence[str]) -> tuple[int, str]:
 def calm_cases(folder: Path, episodes: int, seed: int) -> list[Case]:
     write_pick_and_place(folder / "data", episodes, seed)
     root, cases = Location.of(folder), []
-    for basis, number in _BASES.items():
+    for basis in _BASES:
         tokenizer = f"--tokenizer={{}}/fit-{basis}"
-        for words in (
-            ("fit", "{}/data", f"--basis={basis}", "--vocab-size=500", "--stride=3", "-o"),
-            ("encode", "{}/data", tokenizer, "--part-rows=600", "-o"),
-            ("decode", f"{{}}/encode-{basis}", tokenizer, "-o"),
-            ("evaluate", "{}/data", tokenizer, "--stride=3", "--no-probe", "--report"),
+        encode = ("encode", "{}/data", tokenizer, "--part-rows=600")
+        for name, *words in (
+            ("fit", "fit", "{}/data", f"--basis={basis}", "--vocab-size=500", "--stride=3", "-o"),
+            ("encode", *encode, f"--episodes=0-{episodes * 2 // 3}", "-o"),
+            ("update", *encode, f"--episodes=0,2-4,7-{episodes - 1}", "-o"),
+            ("decode", "decode", f"{{}}/encode-{basis}", tokenizer, "-o"),
+            ("evaluate", "evaluate", "{}/data", tokenizer, "--stride=3", "--no-probe", "--report"),
         ):
-            case = Case(f"{words[0]}, format {number}", root, words, f"{words[0]}-{basis}")
+            start = f"encode-{basis}" if name == "update" else ""
+            case = Case(
+                f"{name}, {basis} basis", root, tuple(words), f"{name}-{basis}", start=start
+            )
+            case.prepare(root / case.calm)
             started = time.process_time()
             status, log = run_here(case.line(root / case.calm))
             if status:

@@ -82,6 +82,7 @@ def _run_to_its_end(
     tally: Tally,
 ) -> None:
     """The same command again and again. A fault that comes too late to strike is not counted."""
+    case.prepare(output)
     for fault in (*faults, None):
         after = draws.uniform(0.001, case.cpu_seconds * 0.7)
         status, log = _run(case.line(output, root), fault, after, draws.randrange(1, 2000))

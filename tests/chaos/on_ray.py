@@ -45,6 +45,7 @@ class Job:
         self._cluster, self._case, self._log = cluster, case, Path(f"{output}.log")
         self._line = [*case.line(output), "--address", cluster.address]
         self.gave_up = 0
+        case.prepare(output)
         self.start()
 
     def start(self) -> None:

@@ -1,5 +1,7 @@
 """The encoding stage, in this process and between a user's own stages on Ray."""
 
+import shutil
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -102,14 +104,24 @@ def test_on_ray_the_driver_reads_nothing_and_the_bytes_are_the_same(
             out = tmp_path / "there" / name
             encode(sources, tokenizer, out, 50, keep=KEEP, file_format=name, address=ray_address)
         assert motionpiece.verify(out, sources, address=ray_address).ok
-    assert snapshot(tmp_path / "there") == snapshot(tmp_path / "here")
+        assert snapshot(tmp_path / "there") == snapshot(tmp_path / "here")
+
+        import ray.data
+
+        # The parts of an update that is under way must not be read with those of the folder.
+        shutil.copytree(tmp_path / "here/parquet", tmp_path / "there/parquet/_replacement")
+        count = len(read_folder(tmp_path / "there/parquet"))
+        assert ray.data.read_parquet(str(tmp_path / "there/parquet")).count() == count == 632
 
 
-def test_between_a_users_stages_and_as_the_input_of_a_fit(robots, ray_address, tmp_path):
+def test_between_a_users_stages_and_as_the_input_of_a_job(
+    robots, ray_address, tmp_path, no_reads_here
+):
     sources, tokenizer = robots
     encode(sources, tokenizer, tmp_path / "out", keep=KEEP, stride=2)
     wanted = [row for row in read_folder(tmp_path / "out").to_pylist() if row["episode_index"] != 3]
     relative = Tokenizer.fit(sources[0], 8, vocab_size=300, relative_to="state")
+    no_reads_here()
 
     def order(row):
         return row["dataset"], row["episode_index"], row["frame_index"]
@@ -123,6 +135,8 @@ def test_between_a_users_stages_and_as_the_input_of_a_fit(robots, ray_address, t
         batches = rows.iter_batches(batch_size=None, batch_format="pyarrow")
         assert sorted((row for batch in batches for row in batch.to_pylist()), key=order) == wanted
 
+        motionpiece.encode(chosen, tokenizer, tmp_path / "chosen", keep=KEEP, stride=2)
+        assert read_folder(tmp_path / "chosen").to_pylist() == wanted
         assert Tokenizer.fit(stored, 8, vocab_size=500).fingerprint == tokenizer.fingerprint
         with_state = read_episodes(sources[0], tokenizer=relative)
         assert Tokenizer.fit(with_state, 8, vocab_size=300).fingerprint == relative.fingerprint

@@ -11,6 +11,7 @@ import pytest
 
 import motionpiece
 from motionpiece import MotionPieceError, Source, Tokenizer
+from motionpiece.datasets import Segment
 from motionpiece.datasets.tables import TableFile
 from motionpiece.encoded.stage import Encoder
 from motionpiece.storage import Location
@@ -182,6 +183,14 @@ def test_another_dataset_of_the_same_name_is_refused(eight, tokenizer, tmp_path,
         motionpiece.decode(tmp_path / "other/out", None, tmp_path / "back")
 
 
+def test_arrays_may_grow_but_other_arrays_are_refused(eight, tokenizer, tmp_path):
+    arrays = list(eight.values())
+    encode(arrays[:6], tokenizer, tmp_path / "out")
+    assert encode(arrays, tokenizer, tmp_path / "out").reused == 3
+    with pytest.raises(MotionPieceError, match="its episodes are not those of"):
+        encode([episode[::-1] for episode in arrays], tokenizer, tmp_path / "out")
+
+
 def test_a_dataset_may_move_and_change_and_be_joined_by_another(eight, tokenizer, tmp_path):
     moved, more, out = tmp_path / "moved/data", tmp_path / "more", tmp_path / "out"
     in_files(tmp_path / "data", eight)
@@ -229,16 +238,25 @@ def test_a_released_folder_is_brought_up_to_date(tmp_path, monkeypatch, release,
 
 
 @pytest.mark.parametrize("stride", [1, 3, 50])
-def test_a_long_episode_is_cut_into_parts_with_the_same_rows(episodes, tokenizer, tmp_path, stride):
+@pytest.mark.parametrize("numbers", ["none", "from 7", "with gaps"])
+def test_a_long_episode_is_cut_into_parts_with_the_same_rows(
+    episodes, tokenizer, tmp_path, monkeypatch, stride, numbers
+):
     frames = np.delete(np.arange(316), [*range(39, 44), 81, 200])
-    table = {"action": np.concatenate(episodes)[frames].tolist(), "frame_index": frames}
-    log = pa.table({**table, "episode_index": [0] * len(frames)})
+    log = pa.table(
+        {"action": np.concatenate(episodes)[frames].tolist(), "episode_index": [0] * 309}
+    )
+    if numbers != "none":
+        log = log.append_column("frame_index", [frames if "gaps" in numbers else range(7, 316)])
+    sizes, read = [], Segment.read
+    monkeypatch.setattr(Segment, "read", lambda own: sizes.append(own.frames) or read(own))
     file, out = tmp_path / "log.parquet", tmp_path / "out"
     pq.write_table(log[:250], file)
     encode(file, tokenizer, out, 40, stride=stride)
     pq.write_table(log, file)
     result = encode(file, tokenizer, out, 40, stride=stride)
     assert result.reused >= 6 and len(result.parts) == 8
+    assert max(sizes) < 40 + 8 + stride or numbers == "with gaps"
     encode(file, tokenizer, tmp_path / "whole", None, stride=stride)
     assert read_folder(out) == read_folder(tmp_path / "whole")
     assert motionpiece.verify(out, file).ok

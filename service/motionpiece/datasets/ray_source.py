@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from motionpiece.datasets.arrays import is_list
 from motionpiece.datasets.memory import TableSet
 from motionpiece.datasets.names import (
     EPISODE,
@@ -24,6 +25,7 @@ from motionpiece.datasets.names import (
 from motionpiece.errors import DatasetError
 from motionpiece.execution import open_executor
 from motionpiece.execution.tensors import without_tensors
+from motionpiece.quantize.arrays import Indices
 from motionpiece.shell import some
 from motionpiece.sources.source import Source
 
@@ -94,6 +96,11 @@ def _of_episodes(source: Source, columns: Sequence[str]) -> list[Source]:
     return sources
 
 
+def has_an_entry_for_each(column: Any, frames: Indices) -> bool:
+    """Whether a column of episodes holds lists that are as long as they are."""
+    return is_list(column.type) and np.array_equal(pc.list_value_length(column), frames)
+
+
 def _blocks(dataset: Any) -> list[Block]:
     from motionpiece.execution.ray_data import blocks_of  # Only this kind of source needs Ray.
 
@@ -131,12 +138,16 @@ def _frames(block: Block, owner: str, columns: Sequence[str]) -> Any:
     ids = table[EPISODE].to_numpy() if EPISODE in table.schema.names else np.arange(len(table))
     if layout["chunk_frames"]:
         return pa.table({EPISODE: ids} | {n: own for n, own in lists.items() if n != FRAME})
-    frames = {name: pc.list_flatten(own) for name, own in lists.items()}
+    episode = np.arange(len(table)).repeat(lengths)
+    frames = {
+        name: pc.list_flatten(own) if has_an_entry_for_each(own, lengths) else own.take(episode)
+        for name, own in lists.items()
+    }
     if (
         "frame_offset" in table.schema.names or FRAME not in frames
     ):  # Resampled frames share numbers.
         frames[FRAME] = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
-    return pa.table({EPISODE: ids.repeat(lengths), **frames})
+    return pa.table({EPISODE: ids[episode], **frames})
 
 
 def _plain_table(block: Block) -> Any:

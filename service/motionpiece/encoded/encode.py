@@ -32,7 +32,7 @@ from motionpiece.outputs import Guard
 from motionpiece.progress import Observer, ignore
 from motionpiece.sources.robots import columns_of
 from motionpiece.sources.scanned import files_of
-from motionpiece.sources.source import address_for, listed, texts
+from motionpiece.sources.source import address_for, is_path, listed, texts
 from motionpiece.storage import Location
 from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
@@ -120,7 +120,8 @@ def encode(
                 d.name: {**d.identity(), "tokenizer_columns": used[d.name]} for d in datasets
             },
             "order": list(used),
-            "inputs": {dataset.name: dataset.location for dataset in datasets},
+            # Arrays and Ray datasets have no place by which to know them again.
+            "inputs": {d.name: d.location if is_path(d.source.place) else "" for d in datasets},
             **settings,
             **_optional_columns(datasets, None if overwrite else records.recorded_job(target)),
         }

@@ -86,7 +86,7 @@ class Folder:
             places = found.manifest.stored.get("inputs") if found.manifest else None
             self.doubts = records.doubts({"inputs": places, **found.job}, self._job)
         if self.doubts and not (found.manifest and self._job["command"] == "encode"):
-            conflict = f"it was not made from {self._job['inputs'][self.doubts[0]]}"
+            conflict = f"it was not made from {self._job['inputs'][self.doubts[0]] or 'this data'}"
         if conflict and found.parts and not overwrite:
             raise self.refusal(conflict)
         self.previous = None if overwrite or conflict else found.manifest

@@ -21,6 +21,7 @@ import pyarrow as pa
 
 from motionpiece import documents
 from motionpiece.datasets import Dataset, Episodes, Segment
+from motionpiece.datasets.names import FRAME
 from motionpiece.datasets.ray_source import LAYOUT
 from motionpiece.documents import Document
 from motionpiece.encoded import parts
@@ -57,12 +58,11 @@ class Part:
     horizon: int
     salt: str  # Stands for the settings that the part's bytes depend on.
     stored: Stored = ()  # What the folder has under its name.
+    is_tidy: bool = False  # Whether any stretch of its one episode can be read by itself.
 
     def read(self) -> tuple[Receipt, Any]:
         """Returns the draft with what reading adds to it, and the table of episodes."""
-        episodes, overlap = self.segment.read(), 0
-        if self.draft.frames:
-            episodes, overlap = self._window(episodes)
+        episodes, overlap = self._window() if self.draft.frames else (self.segment.read(), 0)
         table = self.rows.table(self.segment, episodes)
         table = table.append_column(OVERLAP, pa.repeat(overlap, len(table)))
         content = table.drop_columns([FILE, LAYOUT])
@@ -71,10 +71,21 @@ class Part:
         skipped = [] if any(self.draft.frames[:1]) else list(episodes.skipped)
         return replace(self.draft, skipped=skipped, values=digest.hexdigest()[:32]), table
 
-    def _window(self, episodes: Episodes) -> tuple[Episodes, int]:
+    def _window(self) -> tuple[Episodes, int]:
         """Returns the frames of the chunks that begin in the range, and how many lie past it."""
+        (start, stop), segment = self.draft.frames, self.segment
+        if self.is_tidy:
+            (rows,), before = segment.episode_rows, start - start % self.stride
+            end = min(rows.stop, rows.start + stop + self.horizon - 1)
+            rows = rows._replace(start=rows.start + before, stop=end)
+            lengths = (rows.stop - rows.start,)
+            episodes = replace(segment, episode_rows=(rows,), episode_lengths=lengths).read()
+            if segment.data_files[0].sort_column != FRAME:
+                episodes = replace(episodes, frame_index=episodes.frame_index + before)
+        else:
+            episodes, before = segment.read(), 0
         starts = episodes.starts
-        start, stop = (min(frame, int(starts[-1])) for frame in self.draft.frames)
+        start, stop = (min(frame - before, int(starts[-1])) for frame in (start, stop))
         first, last = np.searchsorted(starts, start, "right") - 1, np.searchsorted(starts, stop)
         start -= (start - starts[first]) % -self.stride  # A chunk begins here.
         if first < last and start >= min(stop, starts[first + 1]):
@@ -166,7 +177,9 @@ class _Planner:
         stored = dataset.index.lengths * dataset.recipe.frames
         self.frames = np.maximum(stored, dataset.recipe.resampled(stored))
         self.is_new, self.removed = np.ones(len(stored), bool), 0
-        self._same_files = False  # Whether parts of an earlier format are known to be up to date.
+        self._trusted: set[str] = (
+            set()
+        )  # Parts of an earlier format that are known to be up to date.
 
     def keep(
         self, stored: Sequence[Stored], contents: dict[str, Counter[Any]], before: Document
@@ -203,6 +216,7 @@ class _Planner:
             segment, runs = self._dataset.segment(own), _runs(self._keys[n] for n in own.tolist())
             length, files = int(segment.lengths.sum()), self._describe(segment)
             windows = [(start, start + most) for start in range(0, length, most)]
+            is_tidy = length > most and self._is_tidy(segment)
             for frames in windows if length > most else [()]:
                 was = stored[len(planned)] if len(planned) < len(stored) else ()
                 draft = Receipt(
@@ -212,11 +226,21 @@ class _Planner:
                     frames=frames,
                     files=documents.digest({"": [self._salt, runs, frames, files]})[:32],
                 )
-                if was and self._same_files and (was[0].episodes, frames) == (runs, ()):
+                if draft.name in self._trusted and (was[0].episodes, frames) == (runs, ()):
                     was = [replace(piece, files=draft.files) for piece in was]
                 settings = self._stride, self._horizon, self._salt
-                planned.append(Part(draft, segment, self._rows, *settings, was))
+                planned.append(Part(draft, segment, self._rows, *settings, was, is_tidy))
         return planned
+
+    def _is_tidy(self, segment: Segment) -> bool:
+        """Whether its frames are stored in order, and what is read of one depends on no other."""
+        recipe, (file, *others), rows = segment.recipe, segment.data_files, segment.episode_rows[0]
+        if others or file.clock or recipe.skip_bad or recipe.resampling or recipe.frames > 1:
+            return False
+        found = next(one.stretches for one in self._dataset.scans if one.location == file.location)
+        found = found[(found["start"] == rows.start) & (found["stop"] == rows.stop)]
+        unbroken = found["last"] - found["first"] + 1 == rows.stop - rows.start
+        return len(found) == 1 and (file.sort_column != FRAME or bool(unbroken.all()))
 
     def _describe(self, segment: Segment) -> list[Any]:
         """Returns all that decides what the segment reads, but not where the dataset is."""
@@ -256,13 +280,15 @@ class _Planner:
         taken: set[int] = set()
         listed: list[Stored] = []
         for pieces in stored:
-            places, gone = [], []
+            places, gone, unexplained = [], [], pieces[0].name not in contents
             for (file, number), rows in contents.get(pieces[0].name, {}).items():
                 gone += [] if (file, number) in waiting else [(file, 0, number)]
                 while rows > 0 and waiting.get((file, number)):
                     places.append(waiting[file, number].popleft())
                     frames = dataset.recipe.lengths([dataset.index.lengths[places[-1]]])
                     rows -= int((-(-frames // self._stride)).sum())
+                unexplained |= rows != 0
+            self._trusted |= set() if unexplained else {pieces[0].name}
             taken.update(places)
             for skipped in pieces[0].skipped:
                 for place in [n for n in by_id[skipped.episode or 0] if n not in taken][:1]:
@@ -275,10 +301,11 @@ class _Planner:
         used = np.isin(dataset.index.episode_rows["episode"], list(taken))
         files = [dataset.data_files[n] for n in np.unique(dataset.index.episode_rows["file"][used])]
         facts = before["dataset"].get(dataset.name, {})
-        self._same_files = (WITH_SOURCE in before) == (WITH_SOURCE in self._job) and any(
+        if (WITH_SOURCE in before) != (WITH_SOURCE in self._job) or not any(
             all(facts.get(key) == now.get(key) for key in ("data", "values"))
             for now in (dataset.identity(), replace(dataset, data_files=tuple(files)).identity())
-        )
+        ):
+            self._trusted.clear()
         return listed
 
 

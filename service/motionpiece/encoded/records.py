@@ -186,7 +186,7 @@ def doubts(old: Document, new: Document) -> list[str]:
                 k for k in _DATA if k in facts and facts[k] != new["dataset"][name].get(k)
             ]
         )
-        and ("--episodes" in differing or places.get(name) != new["inputs"][name])
+        and ("--episodes" in differing or (places.get(name) or None) != new["inputs"][name])
     ]
 
 

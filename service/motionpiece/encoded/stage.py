@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from motionpiece.cells.arguments import whole
-from motionpiece.datasets.ray_source import LAYOUT, STATE
+from motionpiece.datasets.ray_source import LAYOUT, STATE, has_an_entry_for_each
 from motionpiece.encoded.episodes import ACTION, FILE, OVERLAP, OWN_COLUMNS
 from motionpiece.encoded.parts import as_lists, flat
 from motionpiece.errors import DatasetError, MotionPieceError, OutOfReachError
@@ -158,11 +158,10 @@ class Chunks:
         for name in self._episodes.schema.names:
             if name in wanted - {ACTION, STATE, LAYOUT, FILE, OVERLAP}:
                 column = without_tensors(self._episodes[name])
-                values, starts = (
-                    flat(column) if hasattr(column.type, "value_field") else (column, ())
+                by_frame = has_an_entry_for_each(column, np.diff(self._starts))
+                columns[name] = (
+                    flat(column)[0].take(self._first) if by_frame else column.take(episode)
                 )
-                by_frame = np.array_equal(starts, self._starts)
-                columns[name] = values.take(self._first) if by_frame else column.take(episode)
         if self._robot:
             columns["robot"] = pa.repeat(self._robot, len(episode))
         return columns
