@@ -136,3 +136,26 @@ def test_local_ray_is_quiet_and_equals_this_process(jobs, tmp_path):
 
     jobs.check_tokenizer(tmp_path / "t.json")
     jobs.check_encoded(tmp_path / "out")
+
+
+KILLED = """
+from motionpiece.execution import open_executor
+
+with open_executor("local"):
+    print("started", flush=True)
+    input()
+"""
+
+
+def test_nothing_outlives_a_killed_command():
+    """Left to themselves, Ray's two agents stay for a minute."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", KILLED], **pipes) as driver:
+        assert driver.stdout.readline() == b"started\n"
+        processes = family(driver.pid)
+        try:
+            assert sum("agent" in title(process).lower()[:200] for process in processes) >= 2
+            driver.kill()
+            wait_until(lambda: not any(map(title, processes)), 30, "Ray's processes to end")
+        finally:
+            kill(processes)

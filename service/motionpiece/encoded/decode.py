@@ -90,6 +90,8 @@ def decode(
     ):
         stored = {part.name: part for part in folder.previous.parts} if folder.previous else {}
         done = folder.reusable(planned, stored, _up_to_date, executor, observe)
+        if folder.doubts and 2 * len(folder.kept) < len(stored):
+            raise folder.refusal(f"it was not made from {source}")
         waiting, reused = [piece for name, piece in planned.items() if name not in done], len(done)
         task = partial(_write, tokenizer, used, source, folder.begin(done, bool(waiting)))
         observe("writing parts", reused, len(planned))
@@ -130,8 +132,10 @@ def _pieces(part: Receipt, values_in_a_row: int, file_format: str) -> Iterator[_
 
 
 def _up_to_date(piece: _Piece, folder: Location, found: Receipt) -> Receipt | None:
-    wanted = replace(piece.draft, bytes=found.bytes, crc32=found.crc32)
-    return wanted if replace(found, files=wanted.files, skipped=wanted.skipped) == wanted else None
+    """Before format 3 there is no hash of the values, and the counts and errors must tell."""
+    fields = ("dataset", "rows", "tokens", "longest", "largest_errors", "values")
+    same = all(getattr(found, name) == getattr(piece.draft, name) for name in fields)
+    return replace(piece.draft, bytes=found.bytes, crc32=found.crc32) if same else None
 
 
 def _write(

@@ -67,7 +67,7 @@ class Folder:
 
     Attributes:
         previous: the manifest of the result that the job updates, if there is one.
-        doubts: the datasets of that result that the job's own may be unrelated to.
+        doubts: the inputs of that result that the job's own may be unrelated to.
         kept: the names of its parts that stay as they are.
     """
 
@@ -85,7 +85,7 @@ class Folder:
         if found.job and not (conflict := records.conflict(found.job, self._job)):
             places = found.manifest.stored.get("inputs") if found.manifest else None
             self.doubts = records.doubts({"inputs": places, **found.job}, self._job)
-        if self.doubts and not (found.manifest and self._job["command"] == "encode"):
+        if self.doubts and not found.manifest:
             conflict = f"it was not made from {self._job['inputs'][self.doubts[0]] or 'this data'}"
         if conflict and found.parts and not overwrite:
             raise self.refusal(conflict)

@@ -6,11 +6,15 @@ made where it is used, so that one that has moved does not break the others.
 
 from __future__ import annotations
 
+import re
+import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from motionpiece.shell import printable
+
+_AGENT = re.compile(r"^ray::(Dashboard|RuntimeEnv)Agent|/ray/.*/agent(/main)?\.py")
 
 
 def binds_loopback_only() -> bool:
@@ -36,6 +40,31 @@ def printable_job_name() -> Iterator[None]:
         yield
     finally:
         utils.get_entrypoint_name = original
+
+
+@contextmanager
+def agents_ending_with_us() -> Iterator[None]:
+    """Ends the agents of a Ray that this process started, if it is killed inside the block.
+
+    Ray ends its other processes then. The agents would spend a minute trying to tell the dead head.
+    """
+    import ray  # noqa: F401 - it brings psutil
+
+    # isort: split
+    import psutil  # type: ignore[import-untyped]
+
+    agents = []
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if _AGENT.search(" ".join(process.cmdline()[:3])):
+                agents.append(str(process.pid))
+    # The pipe closes without a line only if this process dies.
+    line = ["sh", "-c", 'read -r _ || kill -9 "$@" 2>/dev/null', "watchdog", *agents]
+    watchdog = subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+    try:
+        yield
+    finally:
+        watchdog.communicate(b"\n")
 
 
 class HeadCounters:

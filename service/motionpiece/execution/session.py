@@ -13,7 +13,11 @@ from pathlib import Path
 
 from motionpiece.errors import ClusterError
 from motionpiece.execution.quiet import LOCAL, head_environment
-from motionpiece.execution.ray_internals import binds_loopback_only, printable_job_name
+from motionpiece.execution.ray_internals import (
+    agents_ending_with_us,
+    binds_loopback_only,
+    printable_job_name,
+)
 from motionpiece.storage import one_line
 
 TOKEN_ADVICE = "set RAY_AUTH_TOKEN or RAY_AUTH_TOKEN_PATH to the cluster's token"
@@ -47,6 +51,8 @@ def connected(address: str) -> Iterator[None]:
             stack.callback(ray.shutdown)
             with printable_job_name():
                 _start(real_home) if address == LOCAL else _join(address)
+            if address == LOCAL:
+                stack.enter_context(agents_ending_with_us())
         # The private home was only for starting the head. Storage credentials are in the real one.
         os.environ["HOME"] = real_home
         yield
