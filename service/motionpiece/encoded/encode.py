@@ -191,7 +191,7 @@ def _write(
         _read_part,
         _EncodeParts(encoder),
         partial(_write_parts, writer, plan.schema),
-        lambda parts: files_of(part.segment for part in parts),
+        lambda parts: files_of([part.segment for part in parts]),
     )
     observe("writing parts", reused, len(planned))
     written = executor.run(
