@@ -6,6 +6,7 @@ import pytest
 
 import motionpiece
 from motionpiece import Tokenizer
+from motionpiece.storage import Location
 
 
 def write_episodes(file, episodes, first_id=0, **options):
@@ -51,3 +52,26 @@ def tokenizer(episodes):
 @pytest.fixture
 def dataset(episodes, tmp_path):
     return write_episodes(tmp_path / "robot" / "actions.parquet", episodes, row_group_size=37)
+
+
+class Stop(BaseException):
+    pass
+
+
+@pytest.fixture
+def left(monkeypatch):
+    """`Stop` is raised in place of the change to a file that brings `left[0]` to zero."""
+    left = [0]
+
+    def counted(change):
+        def stop_or_change(*arguments):
+            left[0] -= 1
+            if left[0] == 0:
+                raise Stop
+            change(*arguments)
+
+        return stop_or_change
+
+    for name in ("write_bytes", "delete", "move_to", "delete_if_empty"):
+        monkeypatch.setattr(Location, name, counted(getattr(Location, name)))
+    return left

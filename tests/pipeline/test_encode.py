@@ -11,7 +11,14 @@ from motionpiece.errors import FormatError, StorageError
 from motionpiece.execution import InProcess
 from motionpiece.fitting import FitRequest, fit_datasets
 from motionpiece.storage import Location
-from tests.pipeline.conftest import encode, expected_chunks, read_folder, snapshot, write_episodes
+from tests.pipeline.conftest import (
+    Stop,
+    encode,
+    expected_chunks,
+    read_folder,
+    snapshot,
+    write_episodes,
+)
 from tests.s3 import s3_url  # noqa: F401
 
 
@@ -37,28 +44,11 @@ def test_each_chunk_has_one_row_that_decodes(
     assert max(part.rows for part in result.parts) <= 70 < result.chunks
 
 
-class Stop(BaseException):
-    pass
-
-
 @pytest.mark.parametrize("replacing", [False, True])
 def test_stopping_before_any_change_to_the_folder_loses_nothing(
-    dataset, tokenizer, tmp_path, monkeypatch, replacing
+    dataset, tokenizer, tmp_path, left, replacing
 ):
     encode(dataset, tokenizer, tmp_path / "whole", 150)
-    left = [0]
-
-    def counted(change):
-        def stop_or_change(*arguments):
-            left[0] -= 1
-            if left[0] == 0:
-                raise Stop
-            change(*arguments)
-
-        return stop_or_change
-
-    for name in ("write_bytes", "delete", "move_to", "delete_if_empty"):
-        monkeypatch.setattr(Location, name, counted(getattr(Location, name)))
 
     for step in range(1, 100):
         out = tmp_path / str(step)

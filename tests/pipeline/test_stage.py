@@ -65,6 +65,25 @@ def test_rows_have_their_robot_and_the_kept_columns(robots, episodes, tmp_path, 
         encode(sources, tokenizer, tmp_path / "refused", keep="action")
 
 
+@pytest.mark.parametrize(
+    "values",
+    [[1.5, None], [True, False], ["a", "b"], [b"a", None], [[1], []], [{"x": 1}, {"x": 2}]],
+    ids=str,
+)
+def test_a_change_to_a_kept_column_alone_is_noticed(episodes, tokenizer, tmp_path, values):
+    file, reused = tmp_path / "data.parquet", []
+    for order, compression in ((1, "snappy"), (1, "gzip"), (-1, "gzip")):
+        columns = {
+            "action": episodes[0][:2].tolist(),
+            "episode_index": [0, 0],
+            "x": values[::order],
+        }
+        pq.write_table(pa.table(columns), file, compression=compression)
+        reused.append(encode(file, tokenizer, tmp_path / "out", keep="x").reused)
+        assert read_folder(tmp_path / "out")["x"].to_pylist() == values[::order]
+    assert reused == [0, 1, 0]
+
+
 def test_the_stage_takes_any_table_of_episodes(episodes, tokenizer):
     table = pa.table(
         {

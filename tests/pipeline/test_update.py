@@ -14,8 +14,7 @@ from motionpiece import MotionPieceError, Source, Tokenizer
 from motionpiece.datasets import Segment
 from motionpiece.datasets.tables import TableFile
 from motionpiece.encoded.stage import Encoder
-from motionpiece.storage import Location
-from tests.pipeline.conftest import encode, read_folder, snapshot, write_episodes
+from tests.pipeline.conftest import Stop, encode, read_folder, snapshot, write_episodes
 
 FORMATS = Path(__file__).parents[1] / "formats"
 pytestmark = pytest.mark.filterwarnings("ignore:.*ids start again")
@@ -114,12 +113,8 @@ def test_unchanged_files_are_not_opened(eight, tokenizer, tmp_path, monkeypatch)
     assert opened == {"episode_099.parquet"}
 
 
-class Stop(BaseException):
-    pass
-
-
 def test_a_stop_at_any_step_leaves_the_old_folder_or_one_that_resumes(
-    eight, tokenizer, tmp_path, monkeypatch
+    eight, tokenizer, tmp_path, left
 ):
     data, old, new = (tmp_path / name for name in ("data", "old", "new"))
     in_files(data, eight)
@@ -128,19 +123,7 @@ def test_a_stop_at_any_step_leaves_the_old_folder_or_one_that_resumes(
         data, {n: eight[n] for n in eight if n > 2} | {4: np.tile(eight[4], (2, 1)), 99: eight[0]}
     )
     encode(data, tokenizer, shutil.copytree(old, new))
-    left, seen = [0], []
-
-    def counted(change):
-        def stop_or_change(*arguments):
-            left[0] -= 1
-            if left[0] == 0:
-                raise Stop
-            change(*arguments)
-
-        return stop_or_change
-
-    for name in ("write_bytes", "delete", "move_to", "delete_if_empty"):
-        monkeypatch.setattr(Location, name, counted(getattr(Location, name)))
+    seen = []
     for step in range(1, 100):
         out, left[0] = shutil.copytree(old, tmp_path / str(step)), step
         try:

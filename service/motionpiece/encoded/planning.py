@@ -65,9 +65,10 @@ class Part:
         episodes, overlap = self._window() if self.draft.frames else (self.segment.read(), 0)
         table = self.rows.table(self.segment, episodes)
         table = table.append_column(OVERLAP, pa.repeat(overlap, len(table)))
-        content = table.drop_columns([FILE, LAYOUT])
         digest = hashlib.sha256(self.salt.encode())
-        digest.update(parts.serialized("arrow", content.schema, [content]))
+        for name in sorted({*table.schema.names} - {FILE, LAYOUT}):
+            for piece in _as_bytes(table[name]):
+                digest.update(piece)
         skipped = [] if any(self.draft.frames[:1]) else list(episodes.skipped)
         return replace(self.draft, skipped=skipped, values=digest.hexdigest()[:32]), table
 
@@ -94,6 +95,24 @@ class Part:
         names, ids = episodes.episode_names[first:last], episodes.episode_index[first:last]
         window = replace(episodes, starts=bounds, episode_index=ids, episode_names=names)
         return window, max(0, int(bounds[-1]) - stop)
+
+
+def _as_bytes(column: Any) -> Iterator[Any]:
+    """Yields a column's values in a form that no release of Arrow, and no slicing, changes."""
+    if column.null_count:
+        yield column.is_valid().to_numpy()
+        column = column.drop_null()
+    if pa.types.is_list(column.type):
+        values, starts = parts.flat(column)
+        yield starts
+        yield from _as_bytes(values)
+    elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        yield column.to_numpy()
+    elif pa.types.is_string(column.type):
+        texts = column.combine_chunks().dictionary_encode()
+        yield from (texts.indices.to_numpy(), ascii(texts.dictionary.to_pylist()).encode())
+    else:
+        yield ascii(column.to_pylist()).encode()
 
 
 @dataclass
