@@ -122,6 +122,14 @@ def test_copies_are_found_within_and_between_datasets(tmp_path):
     assert set(found.episodes) == set(copies) and ("train", 2) in found.keep
 
 
+def test_a_robot_in_smaller_units_has_its_own_copies_and_no_others(tmp_path):
+    large, small = task(), [episode / 1000 for episode in task(8, seed=1)]
+    small[5] = small[2] + NOISE / 10_000
+    large[3], large[9] = large[3] / 1000, large[9] / 1000
+    found = audit([write_dataset(tmp_path / n, e) for n, e in (("large", large), ("small", small))])
+    assert [one.copy_of for one in found.findings if one.copy_of] == [("small", 2)]
+
+
 def test_near_copies_are_found_among_thousands():
     random, scale = np.random.default_rng(0), Scale(np.zeros(3), np.ones(3))
     episodes = random.normal(0, 0.05, (3000, 20, 3)).cumsum(axis=1)

@@ -29,6 +29,7 @@ class Signature(NamedTuple):
     digest: bytes  # of all values
     runs: tuple[int, ...]  # the smallest hashes of its runs of moving frames
     outline: Floats  # distances between two of these approximate RMS distances between episodes
+    motion: float  # the RMS distance of its outline from a standstill
 
 
 class Copy(NamedTuple):
@@ -58,6 +59,7 @@ def signature(actions: Floats, scale: Scale) -> Signature:
         hashlib.sha256(bits.data).digest()[:16],
         tuple(np.unique(runs)[:_KEPT_RUNS].tolist()),
         outline / np.sqrt(len(means) * _OUTLINE_SIZE),
+        float(np.sqrt(means.reshape(-1, _OUTLINE_POINTS).var(axis=1).mean())),
     )
 
 
@@ -100,6 +102,8 @@ def _near(signatures: Sequence[Signature]) -> Iterator[Copy]:
         return
     outlines = np.array([one.outline for one in signatures])
     radius, random = _radius(outlines), np.random.default_rng(0)
+    # Two episodes that hardly move are alike, and yet no copies.
+    radii = np.minimum(radius, _NEAR * np.array([one.motion for one in signatures]))
     originals = np.arange(len(outlines))
     for _ in range(_TABLES):
         places = outlines @ random.normal(size=(_OUTLINE_SIZE, _AXES + 1)) / (4 * radius)
@@ -107,7 +111,7 @@ def _near(signatures: Sequence[Signature]) -> Iterator[Copy]:
         order = np.lexsort([places[:, 0], *cells.T])
         for ahead in range(1, _NEIGHBOURS + 1):
             earlier, later = np.sort([order[:-ahead], order[ahead:]], axis=0)
-            close = np.linalg.norm(outlines[earlier] - outlines[later], axis=1) < radius
+            close = np.linalg.norm(outlines[earlier] - outlines[later], axis=1) < radii[earlier]
             np.minimum.at(originals, later[close], earlier[close])
     for number in np.flatnonzero(originals < np.arange(len(outlines))).tolist():
         yield Copy(number, int(originals[number]), "near")

@@ -84,20 +84,19 @@ class _Job:
     def __init__(self, datasets: Sequence[Dataset], executor: Executor, observe: Observer) -> None:
         self.datasets, self.executor, self.observe = datasets, executor, observe
         self.seams = [Seams.of(dataset) for dataset in datasets]
-        # Datasets of one robot are searched for copies together, in the scale of the first.
-        firsts: dict[object, int] = {}
-        self.groups = [firsts.setdefault(len(one.columns), n) for n, one in enumerate(datasets)]
 
     def audit(self) -> Audit:
         norms = self._norms()
+        # Datasets of one robot are searched for copies together, in the scale of the first.
+        groups = [[_alike(one.scale, own.scale) for one in norms].index(True) for own in norms]
         tasks = [
             partial(_inspect, own, dataset.columns, norms[group].scale)
-            for own, dataset, group in zip(norms, self.datasets, self.groups, strict=True)
+            for own, dataset, group in zip(norms, self.datasets, groups, strict=True)
         ]
         everything = [np.arange(dataset.episode_count) for dataset in self.datasets]
         seen = self._each("checking", tasks, everything)
         findings = [finding for own, _ in seen.values() for finding in own]
-        findings += self._copies({place: mark for place, (_, mark) in seen.items()})
+        findings += self._copies({place: mark for place, (_, mark) in seen.items()}, groups)
         findings += [
             Finding(bad.dataset, bad.episode, "unreadable", CERTAIN, bad.reason)
             for dataset in self.datasets
@@ -144,12 +143,14 @@ class _Job:
             lists[number].append(result)
         return lists
 
-    def _copies(self, signatures: dict[Place, Signature]) -> Iterator[Finding]:
+    def _copies(
+        self, signatures: dict[Place, Signature], groups: Sequence[int]
+    ) -> Iterator[Finding]:
         def named(place: Place) -> tuple[str, int]:
             return self.datasets[place[0]].name, int(self.datasets[place[0]].index.ids[place[1]])
 
-        for group in sorted(set(self.groups)):
-            places = [place for place in signatures if self.groups[place[0]] == group]
+        for group in sorted(set(groups)):
+            places = [place for place in signatures if groups[place[0]] == group]
             for copy, original, how in find_copies([signatures[place] for place in places]):
                 own, other = named(places[copy]), named(places[original])
                 where = "" if own[0] == other[0] else f" of {other[0]}"
@@ -201,6 +202,12 @@ class _Work:
 
     def __str__(self) -> str:
         return str(self.batch)
+
+
+def _alike(first: Scale, second: Scale) -> bool:
+    """Tells whether two datasets have as many columns, in about the same units."""
+    same = len(first.span) == len(second.span)
+    return same and bool(abs(np.median(np.log10(first.span / second.span))) < 1)
 
 
 def _extremes(episode: Episode) -> Floats:
