@@ -133,17 +133,21 @@ def test_a_job_waits_for_a_first_worker_and_takes_on_a_second(
         pytest.warns(MotionPieceWarning, match="no node with a CPU"),
     ):
         scaling = pool.submit(scale_up)
-        jobs.encode(cluster.address, out, observe=record_progress)
+        jobs.encode(cluster.address, out)
         scaling.result()
     jobs.check_encoded(out)
 
-    def exported():
-        ports = [node["MetricsExportPort"] for node in ray.nodes() if node["Alive"]]
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        text = "".join(direct.open(f"http://127.0.0.1:{port}").read().decode() for port in ports)
-        done = re.findall(
-            r'^ray_motionpiece_stage_done.*"writing parts".* (\S+)$', text, re.MULTILINE
-        )
-        return "ray_motionpiece_chunks_encoded_total{" in text and list(map(float, done))
 
-    wait_until(lambda: exported() == [len([*out.glob("part-*")])], 60, "the metrics")
+@pytest.mark.usefixtures("executor")
+def test_progress_and_throughput_are_metrics(cluster, jobs, tmp_path):
+    result = jobs.encode(cluster.address, tmp_path / "out", observe=record_progress)
+    client = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    client.addheaders = [("Authorization", f"Bearer {os.environ['RAY_AUTH_TOKEN']}")]
+
+    def exported(pattern):
+        ports = [node["MetricsExportPort"] for node in ray.nodes() if node["Alive"]]
+        text = "".join(client.open(f"http://127.0.0.1:{port}").read().decode() for port in ports)
+        return sum(map(float, re.findall(rf"^ray_motionpiece_{pattern}.* (\S+)$", text, re.M)))
+
+    wait_until(lambda: exported('stage_done.*"writing parts"') == len(result.parts), 60, "progress")
+    wait_until(lambda: exported("chunks_encoded_total") >= result.chunks, 60, "throughput")

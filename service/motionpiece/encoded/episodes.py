@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -92,9 +93,9 @@ class EpisodeRows:
     @classmethod
     def of(cls, dataset: Dataset, schema: Any, fps: float | None) -> EpisodeRows:
         layout = {
-            "columns": dataset.own_columns,
+            "columns": as_text(dataset.own_columns).to_pylist(),
             "named": dataset.named,
-            "relative_to": dataset.source.relative_to,
+            "relative_to": as_text(dataset.source.relative_to).to_pylist(),
             "fps": fps or dataset.fps,
             "chunk_frames": stored_horizon([dataset]),
         }
@@ -134,5 +135,10 @@ class EpisodeRows:
 
 
 def as_text(names: Sequence[str]) -> Any:
-    """Arrow holds only UTF-8, and a file's name need not be."""
+    """Arrow holds only UTF-8, and the name of a file or a column need not be."""
     return pa.array([name.encode(errors="backslashreplace") for name in names], pa.string())
+
+
+def from_text(name: str) -> str:
+    """Undoes `as_text`."""
+    return re.sub(r"\\u(d[89a-f][0-9a-f]{2})", lambda found: chr(int(found[1], 16)), name)

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from motionpiece.cells.arguments import whole
 from motionpiece.datasets.ray_source import LAYOUT, STATE, has_an_entry_for_each
-from motionpiece.encoded.episodes import ACTION, FILE, OVERLAP, OWN_COLUMNS
+from motionpiece.encoded.episodes import ACTION, FILE, OVERLAP, OWN_COLUMNS, from_text
 from motionpiece.encoded.parts import as_lists, flat
 from motionpiece.errors import DatasetError, MotionPieceError, OutOfReachError
 from motionpiece.execution.tensors import without_tensors
@@ -111,7 +111,8 @@ class Chunks:
         self._episodes = episodes
         actions, self._starts = _frames(episodes[ACTION])
         name, said = self._value("dataset") or "the episodes", self._value(LAYOUT) or {}
-        columns = tuple(said.get("columns") or (f"action.{n}" for n in range(actions.shape[1])))
+        numbered = (f"action.{n}" for n in range(actions.shape[1]))
+        columns = tuple(map(from_text, said.get("columns") or numbered))
         if len(columns) != actions.shape[1]:
             raise DatasetError(
                 f"{name}: a frame has {actions.shape[1]} values, and {LAYOUT} names {len(columns)}"
