@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 NATIVE = $(filter-out native/fuzz/%,$(wildcard native/*/*.h native/*/*.cpp)) native/CMakeLists.txt
 FLOORS ?= build/floors
+HOSTS ?= build/hosts
 PIP_INSTALL = -m pip install --quiet --no-compile
 INSTALL = MAKEFLAGS= $(BIN)/python $(PIP_INSTALL) -C build-dir=build/native
 # Most of the cluster tests' time is waiting, so the others run beside them.
@@ -11,7 +12,7 @@ PYTEST = pytest -q --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 # first use, and has to keep the result, or every Ray process would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test pytest test-floors lint sanitize fuzz gpu-check json clean
+.PHONY: demo test pytest test-floors test-hosts lint sanitize fuzz gpu-check json clean
 
 demo: .venv/installed
 	$(BIN)/motionpiece demo
@@ -25,6 +26,16 @@ pytest: .venv/installed-for-tests json
 
 test-floors: $(FLOORS)/installed json
 	$(FLOORS)/bin/$(PYTEST)
+
+# LeRobot needs Python 3.12 and pins its own versions. llama.cpp's server must be on the path.
+test-hosts: $(HOSTS)/installed
+	$(HOSTS)/bin/pytest -q tests/hosts
+
+$(HOSTS)/installed: pyproject.toml $(NATIVE)
+	$(PYTHON) -m venv $(HOSTS)
+	$(HOSTS)/bin/python $(PIP_INSTALL) -C build-dir=$(HOSTS)/native --editable . \
+		'lerobot[pi,peft,training]==0.7.1' gguf pytest pytest-timeout
+	touch $@
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .

@@ -14,6 +14,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import json
+import shutil
 import sys
 import tempfile
 from importlib.metadata import version
@@ -154,7 +155,8 @@ def check_round_trip(
     tokenizer: Tokenizer, batch: dict[str, Any], stats: Path, mode: str, steps: int, scratch: Path
 ) -> bool:
     normalization = Normalization.read(stats, mode)
-    export(tokenizer, scratch / "exported", normalization, action_steps=steps)
+    export(tokenizer, scratch / "exported", normalization, action_steps=steps, overwrite=True)
+    shutil.rmtree(scratch / "checkpoint", ignore_errors=True)
     config = policy_config(tokenizer, mode, steps, scratch)
     pipelines = lerobot("policies.pi0_fast.processor_pi0_fast")
     stored = {ACTION: json.loads(stats.read_text())[ACTION]}

@@ -2,7 +2,7 @@
 
     python jobs/check_lerobot_training.py DATASET [--episodes 0-3] [--steps 60] [--basis time]
 
-Needs `pip install 'lerobot[pi,training]'`. The policy class, pipelines and training script are
+Needs `pip install 'lerobot[pi,peft,training]'`. The policy class, pipelines and training script are
 LeRobot's. What is gated or large has a stand-in: a one-layer random PaliGemma, a word list for its
 text tokenizer, blank images, and a second export of ours for the base checkpoint's FAST.
 """
@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import importlib
 import json
 import shutil
 import sys
@@ -27,10 +28,11 @@ import torch
 from check_lerobot import ACTION, FPS, NAME, STATE, lerobot, read, write_text_tokenizer
 
 from motionpiece import MotionPieceError, MotionPieceWarning, Tokenizer
-from motionpiece.adapters import Normalization, export, training_limits
+from motionpiece.adapters import Normalization, PretrainedProcessor, export, training_limits
 from motionpiece.datasets import Episodes, Selection
 
 IMAGE, SIDE, HORIZON, BUDGET, WIDTH = "observation.images.top", 16, 10, 48, 32
+LORA = ["--peft.method_type=LORA", "--peft.r=2", "--peft.target_modules=[q_proj]"]
 PLUGIN = [
     "--policy.discover_packages_path=motionpiece.adapters.lerobot",
     "--policy.type=pi0_fast_motionpiece",
@@ -110,8 +112,26 @@ def load(checkpoint: Path, *overrides: str) -> tuple[Any, Any, Any]:
     config = lerobot("configs").PreTrainedConfig.from_pretrained(
         checkpoint, trust_remote_code=True, cli_overrides=list(overrides)
     )
-    policy = factory.get_policy_class(config.type).from_pretrained(checkpoint, config=config)
+    policy_class = factory.get_policy_class(config.type)
+    if config.use_peft:
+        peft = importlib.import_module("peft")
+        base = peft.PeftConfig.from_pretrained(str(checkpoint)).base_model_name_or_path
+        policy = peft.PeftModel.from_pretrained(
+            policy_class.from_pretrained(base, config=config), str(checkpoint)
+        )
+    else:
+        policy = policy_class.from_pretrained(checkpoint, config=config)
     return policy, *factory.make_pre_post_processors(config, checkpoint)
+
+
+def in_bfloat16(checkpoint: Path, copy: Path) -> Path:
+    """Copies a checkpoint as LeRobot saves it once its normalizer has seen a batch in bfloat16."""
+    before = load(checkpoint)[1]
+    for step in before.steps:
+        if isinstance(step, lerobot("processor").NormalizerProcessorStep):
+            step.to(dtype=torch.bfloat16)
+    before.save_pretrained(shutil.copytree(checkpoint, copy))
+    return copy
 
 
 def trains_with(checkpoint: Path, exported: Path) -> bool:
@@ -153,7 +173,9 @@ def check(
     stats, limits = scratch / "dataset/meta/stats.json", training_limits(tokenizer, actions)
     export(tokenizer, scratch / "ours", Normalization.read(stats), limits=limits)
     export(tokenizer, scratch / "min-max", Normalization.read(stats, "min-max"))
-    export(tokenizer, scratch / "reversed", columns=names[::-1])
+    export(tokenizer, scratch / "reversed", Normalization.identity(len(names)), columns=names[::-1])
+    PretrainedProcessor(envelope=(-0.5, 0.5)).save_pretrained(scratch / "narrow")
+    PretrainedProcessor(0.2, (-50, 50)).save_pretrained(scratch / "any-shape")
     export(Tokenizer.pretrained(HORIZON, len(names), 0.2), scratch / "foreign")
 
     base = train(scratch, "base", "foreign", 2, "--policy.type=pi0_fast")
@@ -162,6 +184,8 @@ def check(
     print(f"stock pi0_fast fine-tunes on our ids: {trains_with(stock, scratch / 'ours')}")
     early = train(scratch, "early", "ours", 1, *PLUGIN, start, "--policy.optimizer_lr=1e-9")
     tuned = train(scratch, "tuned", "ours", steps, *PLUGIN, start)
+    lora = train(scratch, "lora", "ours", 1, *PLUGIN, start, *LORA)
+    unfitted = train(scratch, "unfitted", "any-shape", 1, *PLUGIN, start)
     config_path = f"--config_path={tuned / 'train_config.json'}"
     lerobot_train(PLUGIN[0], config_path, "--resume=true", f"--steps={steps + 2}")
     resumed = (scratch / "tuned/checkpoints/last/pretrained_model").resolve()
@@ -172,6 +196,7 @@ def check(
     for reason, name, *more in (
         ("normalizes actions otherwise", "min-max"),
         ("the dataset's column", "reversed"),
+        ("outside the export's envelope", "narrow"),
         ("are relative", "ours", "--policy.use_relative_actions=true"),
         ("chunks have the shape", "ours", f"--policy.chunk_size={HORIZON + 1}"),
     ):
@@ -181,7 +206,13 @@ def check(
 
     # A checkpoint must work wherever it is copied to, without the export.
     moved = Path(shutil.move(resumed, scratch / "moved"))
-    shutil.rmtree(scratch / "ours")
+    lora = Path(shutil.move(lora.parent, scratch / "moved-lora")) / lora.name
+    for export_folder in ("ours", "any-shape"):
+        shutil.rmtree(scratch / export_folder)
+    lerobot_train(
+        PLUGIN[0], f"--config_path={lora / 'train_config.json'}", "--resume=true", "--steps=2"
+    )
+    results["a moved LoRA run resumes"] = (scratch / "lora/checkpoints/000002").exists()
     offsets = {ACTION: [frame / FPS for frame in range(HORIZON)]}
     samples = lerobot("datasets").LeRobotDataset(
         NAME, scratch / "dataset", delta_timestamps=offsets
@@ -208,6 +239,16 @@ def check(
         results[f"{name} actions keep the limits"] = bool(
             ((low <= chosen) & (chosen <= high)).all()
         )
+    for name, checkpoint in (("LoRA", lora), ("pretrained", unfitted)):
+        results[f"a {name} checkpoint acts"] = act(checkpoint, batch).shape == greedy.shape
+    # A distributed checkpoint gets only this call, and the weights' shards.
+    load(moved)[0].config.save_pretrained(scratch / "sharded")
+    results["the config alone saves the tokenizer"] = trains_with(
+        scratch / "sharded", moved / "action_tokenizer"
+    )
+    results["statistics in bfloat16 are taken"] = (
+        act(in_bfloat16(moved, scratch / "bf16"), batch).shape == greedy.shape
+    )
     uncached = act(moved, batch, "--use_kv_cache=false")
     results["the loop without a cache agrees"] = np.array_equal(greedy, uncached)
 

@@ -19,6 +19,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 MODULES = (
     "",
     ".adapters",
+    ".torch",
     ".datasets",
     ".fitting",
     ".ray",

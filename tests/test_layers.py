@@ -10,7 +10,7 @@ PACKAGE = ROOT / "service" / "motionpiece"
 # the core in the rest of its folder.
 ORDER = """errors progress _native stores storage shell documents cells quantize tokenizer sources
 loss execution datasets outputs fit tokenizer.tokenizer tokenizer.comparison fitting inspecting
-encoded ray probe evaluation auditing adapters cli __main__"""
+encoded ray probe evaluation auditing adapters torch cli __main__"""
 HOMES = {"ray": "execution", "cupy": "loss"}
 
 

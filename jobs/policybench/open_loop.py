@@ -26,8 +26,8 @@ class OpenLoop:
         split, rng = load_split(f"{where}:{horizon + 2}", stride=1), np.random.default_rng(0)
         held = split.held[:: -(-len(split.held) // _SCORED_CHUNKS)]
         self.observations, self.chunks = _observe(split.train, rng), split.train[:, 2:]
-        self._held_observations, self._held_chunks = _observe(held, rng), held[:, 2:]
+        self.held_observations, self.held_chunks = _observe(held, rng), held[:, 2:]
 
     def score(self, policy: Policy, seed: int) -> dict[str, float]:
         """The mean absolute error, where a column's range is 2."""
-        return {"": float(np.abs(policy(self._held_observations) - self._held_chunks).mean())}
+        return {"": float(np.abs(policy(self.held_observations) - self.held_chunks).mean())}

@@ -36,8 +36,8 @@ class Tokenization(Protocol):
 
 
 class StreamMask:
-    def __init__(self, tokenizer: Tokenizer, rows: int) -> None:
-        first = tokenizer.stream()
+    def __init__(self, tokenizer: Tokenizer, rows: int, robot: str | None = None) -> None:
+        first = tokenizer.stream(robot=robot)
         self._streams, self._size = [first.copy() for _ in range(rows)], tokenizer.vocab_size
         self._end = tokenizer.end_token
 
@@ -72,20 +72,20 @@ class LengthMask:
 class Ours:
     """The network has an id of its own for the end of a row, which stands for our end token."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self.tokenizer, self.vocab_size = tokenizer, tokenizer.vocab_size
+    def __init__(self, tokenizer: Tokenizer, robot: str | None = None) -> None:
+        self.tokenizer, self.vocab_size, self._robot = tokenizer, tokenizer.vocab_size, robot
 
     def encode(self, chunks: Array) -> list[list[int]]:
-        return [row[:-1] for row in self.tokenizer.encode(chunks)]
+        return [row[:-1] for row in self.tokenizer.encode(chunks, robot=self._robot)]
 
     def decode(self, rows: Sequence[Sequence[int]]) -> Array:
         ended = [[*row, self.tokenizer.end_token] for row in rows]
         # Only a row that ran into the network's longest can lack a column.
-        typical = [column.median for column in self.tokenizer.columns]
-        return self.tokenizer.decode(ended, repair=True, fallback=typical)
+        typical = [c.median for c in self.tokenizer.columns if c.name.startswith(self._robot or "")]
+        return self.tokenizer.decode(ended, repair=True, fallback=typical, robot=self._robot)
 
     def mask(self, rows: int) -> Mask:
-        return StreamMask(self.tokenizer, rows)
+        return StreamMask(self.tokenizer, rows, self._robot)
 
 
 class Fast:

@@ -150,6 +150,25 @@ def test_assisted_generation_with_a_given_prompt_length(model, tok, ids):
     assert decodable(tok, ids, output) == decodable(tok, ids, generate(model, [processor], inputs))
 
 
+def test_drafts_that_are_taken_back_need_no_prompt_length(model, tok, ids, chunks):
+    shared = ActionLogitsProcessor(tok, ids, max_tokens=BUDGET)
+    assistant = type(model)(model.config).eval()
+    for seed in range(3):
+        # The prompt holds a row that the model tends to repeat, for the lookup to draft from.
+        inputs = generate(model, [shared], torch.tensor([[2, 3 + seed]]))[:, :-1]
+        inputs = torch.cat([inputs, torch.tensor([[2, 3 + seed]])], dim=1)
+        plain = generate(model, [shared], inputs)
+        for options in ({"prompt_lookup_num_tokens": 4}, {"assistant_model": assistant}):
+            assert generate(model, [shared], inputs, **options).equal(plain)
+
+
+def test_its_options_end_rows_and_stop_paged_generation(model, tok, ids):
+    options = ActionLogitsProcessor(tok, ids, max_tokens=BUDGET).options()
+    decodable(tok, ids, model.generate(prompts(8), pad_token_id=PAD, **options))
+    with pytest.raises(NotImplementedError, match="continuous batching"):
+        model.generate(prompts(1), cache_implementation="paged", **options)
+
+
 def test_keeps_the_scores_of_allowed_ids(tok, ids):
     scores = torch.randn(1, MODEL_IDS, dtype=torch.bfloat16)
     masked = ActionLogitsProcessor(tok, ids)(torch.tensor([[2]]), scores)

@@ -14,7 +14,7 @@ import pytest
 
 from motionpiece import MotionPieceError
 from motionpiece.adapters import IdMap
-from motionpiece.adapters.serving import VARIABLE, served_masks
+from motionpiece.adapters.serving import VARIABLE, served
 
 torch = pytest.importorskip("torch")
 END, WIDTH, BUDGET = 1, 330, 12
@@ -96,12 +96,33 @@ def test_sglang_generates_rows_that_decode(tok, ids, monkeypatch):
         for row, chosen in zip(running, logits.argmax(-1).tolist(), strict=True):
             row.append(chosen)
     assert tok.decode(ids.from_model(rows)[0]).shape[0] == 4
-    with pytest.raises(MotionPieceError, match="custom_params"):
-        processor(torch.zeros(1, WIDTH), [None])
+
+
+def test_sglang_ends_only_the_requests_that_it_cannot_mask(tok, ids, monkeypatch, caplog):
+    good = {"__req__": SimpleNamespace(output_ids=[])}
+    params = [None, good, {**good, "motionpiece": "no robot"}, {**good, "motionpiece": False}]
+    logits = processor_class("sglang", monkeypatch)()(torch.zeros(4, WIDTH), params)
+    assert allowed(logits) == [[END], expected(tok, ids, []), [END], list(range(WIDTH))]
+    assert "custom_params" in caplog.text and "no robot" in caplog.text
+    with pytest.raises(MotionPieceError):
+        tok.decode(ids.from_model([[END]])[0])
+
+
+def test_vllm_refuses_beam_search_and_unknown_robots_at_admission(ids, monkeypatch):
+    def validate(max_tokens, **extra):
+        params = SimpleNamespace(max_tokens=max_tokens, extra_args=extra or None)
+        processor_class("vllm", monkeypatch).validate_params(params)
+
+    validate(BUDGET + 1)
+    validate(1, motionpiece=0)
+    with pytest.raises(MotionPieceError, match="beam search"):
+        validate(1)
+    with pytest.raises(MotionPieceError, match="no robot 'false'"):
+        validate(BUDGET + 1, motionpiece="false")
 
 
 @pytest.mark.parametrize("settings", ["", "t.json", "[]", '{"tokenizer": "t.json"}'])
 def test_missing_settings_are_explained(settings, monkeypatch):
     monkeypatch.setenv(VARIABLE, settings)
     with pytest.raises(MotionPieceError, match=f"set {VARIABLE} to JSON such as"):
-        served_masks()
+        served()

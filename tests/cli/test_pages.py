@@ -1,6 +1,8 @@
 import re
 import shutil
 
+import pytest
+
 from jobs import write_reference
 from motionpiece.cli.program import command_line
 from tests.shared_data import ROOT
@@ -23,4 +25,5 @@ def test_the_move_from_format_1_runs(call, here):
 
 
 def test_the_reference_is_that_of_the_docstrings():
+    pytest.importorskip("torch")
     assert write_reference.PAGE.read_text(encoding="utf-8") == write_reference.page()

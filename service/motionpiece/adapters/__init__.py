@@ -9,7 +9,9 @@ from motionpiece.adapters.exporting import export
 from motionpiece.adapters.generation import ActionLogitsProcessor
 from motionpiece.adapters.ids import IdMap
 from motionpiece.adapters.normalization import Normalization
+from motionpiece.adapters.pretrained import PretrainedProcessor
 from motionpiece.adapters.processor import MotionPieceProcessor
+from motionpiece.adapters.targets import writable_rows
 
 __all__ = [
     "ActionLogitsProcessor",
@@ -17,6 +19,8 @@ __all__ = [
     "IdMap",
     "MotionPieceProcessor",
     "Normalization",
+    "PretrainedProcessor",
     "export",
     "training_limits",
+    "writable_rows",
 ]

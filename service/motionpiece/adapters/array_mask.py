@@ -16,7 +16,10 @@ from numpy.typing import NDArray
 from motionpiece import _native
 from motionpiece.adapters.ids import IdMap
 from motionpiece.cells.arguments import whole
-from motionpiece.tokenizer.tokenizer import Columns, Tokenizer
+from motionpiece.errors import MotionPieceError
+from motionpiece.tokenizer.selection import Columns, Robots, for_rows
+from motionpiece.tokenizer.stream import Rules
+from motionpiece.tokenizer.tokenizer import Tokenizer
 
 _NO_BUDGET = 2**30
 
@@ -30,6 +33,7 @@ class MaskState(NamedTuple):
     lowest_lead: Any  # the lowest slot that is in order
     left: Any  # of the budget
     ended: Any
+    robot: Any  # its place in the tables that differ by robot
 
 
 class ArrayMask:
@@ -41,6 +45,7 @@ class ArrayMask:
             `functools.partial(torch.as_tensor, device="cuda")`.
         max_tokens: every chunk ends within this many tokens. An `end_id` that is not the
             tokenizer's own takes one more step.
+        robot: a robot's name, or one for each row. Or give the `columns` in use.
     """
 
     _end_token = -1  # in formats 1 and 2
@@ -54,18 +59,23 @@ class ArrayMask:
         *,
         max_tokens: int | None = None,
         columns: Columns = None,
+        robot: Robots = None,
     ) -> None:
         ids.require_room(tokenizer.vocab_size)
         ids.require_within(whole("model_ids", model_ids))
-        rules = tokenizer.stream(columns=columns, max_tokens=max_tokens).rules()
+        self._tokenizer, self._robots = tokenizer, tokenizer.columns_of(robot, columns)
+        self._places = {used: place for place, used in enumerate(dict.fromkeys(self._robots))}
+        rules = [tokenizer.stream(columns=c, max_tokens=max_tokens).rules() for c in self._places]
+        if not rules:
+            raise MotionPieceError("robot= has no entries")
         self._convert, self._rules = convert, rules
         self._budget = _NO_BUDGET if max_tokens is None else max_tokens
-        self._window = tokenizer.codec.lookahead, len(rules.active) + 1
-        tables = _tables(tokenizer, rules.active, rules.gate)
+        self._window = tokenizer.codec.lookahead, len(rules[0].active) + 1
+        tables = _tables(tokenizer, rules)
 
         if tokenizer.end_token is not None:
             self._end_token = tokenizer.end_token
-            tables["usable"][: _native.MARKERS] = False
+            tables["usable"][:, : _native.MARKERS] = False
         # Two more tokens without atoms stand for the end id and for every other id.
         size, tokens = tokenizer.vocab_size, np.array(list(map(ids.token, range(model_ids))))
         tables["token_of"] = np.where((tokens >= 0) & (tokens < size), tokens, size + 1)
@@ -75,35 +85,48 @@ class ArrayMask:
         tables["is_end_token"] = np.arange(size + 2) == self._end_token
         self._tables = SimpleNamespace(**{name: self._array(t) for name, t in tables.items()})
 
-    def start(self, batch: int) -> MaskState:
-        """The state of so many empty rows."""
+    def start(self, batch: int, robot: Robots = None) -> MaskState:
+        """The state of so many empty rows. `robot` picks among those that the mask was made for.
+
+        Robots are part of the state, so one compiled step serves any batch of them.
+        """
         rows = whole("batch", batch, 0)
-        values = (0, self._rules.horizon, 0, self._budget, False)
-        arrays = [np.zeros((rows, *self._window), bool), *(np.full(rows, v) for v in values)]
-        return MaskState(*map(self._array, arrays))
+        robots = self._robots if robot is None else self._tokenizer.columns_of(robot)
+        if not self._places.keys() >= set(robots):
+            raise MotionPieceError(
+                "the mask was not made for these robots; name them all in robot="
+            )
+        places = np.array([self._places[used] for used in for_rows(robots, rows)], int)
+        horizons = np.array([rules.horizon for rules in self._rules])[places]
+        values = (np.full(rows, value) for value in (0, horizons, 0, self._budget, False))
+        return MaskState(
+            *map(self._array, [np.zeros((rows, *self._window), bool), *values, places])
+        )
 
     def allowed(self, state: MaskState) -> Any:
         """(B, model_ids) flags. A row that has ended allows only the end id."""
-        t, rules, filled = self._tables, self._rules, state.filled
+        t, filled = self._tables, state.filled
         room = (state.horizon - state.frame)[:, None]
         shut = filled[:, :, -1] | (t.offsets >= room)
         never_closes = (t.offsets == room - 1)[:, :, None] & t.is_e
         taken = filled | shut[:, :, None] | never_closes
-        legal = t.usable & ~(taken[:, t.atom_offsets, t.atom_slots] & t.is_atom).any(-1)
+        legal = t.usable[state.robot] & ~(taken[:, t.atom_offsets, t.atom_slots] & t.is_atom).any(
+            -1
+        )
         legal = legal & ~t.is_gate
 
-        missing = t.needed & ~filled[:, 0] & (state.frame == 0)[:, None]
+        missing = t.needed[state.robot] & ~filled[:, 0] & (state.frame == 0)[:, None]
         brings = (missing[:, t.atom_slots] & t.is_first).sum(-1)
         lacking = missing.sum(-1)[:, None]
         legal = legal & (~t.closes | (brings == lacking))
-        if rules.ordered:
+        if any(rules.ordered for rules in self._rules):
             highest_lead = ((missing & ~t.in_closers).cumsum(-1) == 0).sum(-1)[:, None]
             ahead = (t.lead >= state.lowest_lead[:, None]) | (brings > 0)
-            legal = legal & (t.closes | (ahead & (t.lead <= highest_lead)))
+            in_order = t.closes | (ahead & (t.lead <= highest_lead))
+            legal = legal & (in_order | ~t.ordered[state.robot][:, None])
 
-        to_close = ((rules.least_closed - state.frame) * (state.frame < rules.least_closed))[
-            :, None
-        ]
+        least = t.least_closed[state.robot]
+        to_close = ((least - state.frame) * (state.frame < least))[:, None]
         spare = state.left[:, None] > lacking + to_close + (self._end_token >= 0)
         legal = legal & (spare | (brings > 0) | (t.closes & (to_close > 0)))
         ended = state.ended[:, None]
@@ -132,14 +155,15 @@ class ArrayMask:
             lowest_lead * ~t.closes[token],
             state.left - 1,
             state.ended | t.is_end[token],
+            state.robot,
         )
 
     def _array(self, values: NDArray[Any]) -> Any:
         return self._convert(values if values.dtype == bool else values.astype(np.int64))
 
 
-def _tables(tokenizer: Tokenizer, active: Sequence[int], gate: int) -> dict[str, NDArray[Any]]:
-    codec, size = tokenizer.codec, tokenizer.vocab_size
+def _tables(tokenizer: Tokenizer, rules: Sequence[Rules]) -> dict[str, NDArray[Any]]:
+    codec, size, active = tokenizer.codec, tokenizer.vocab_size, rules[0].active
     spelled = [codec.spell(token) for token in range(size)]
     atoms = np.full((size + 2, max(map(len, spelled)), 3), -1)
     for token, own in enumerate(spelled):
@@ -149,7 +173,7 @@ def _tables(tokenizer: Tokenizer, active: Sequence[int], gate: int) -> dict[str,
 
     tokens, all_slots = np.arange(size + 2), np.arange(len(active) + 1)
     closes = (is_first & (slots == len(active))).any(axis=1)
-    in_use = np.array([*active, True], bool)
+    in_use = np.array([[*own.active, True] for own in rules], bool)
     return {
         "offsets": np.arange(codec.lookahead),
         "slots": all_slots,
@@ -162,6 +186,8 @@ def _tables(tokenizer: Tokenizer, active: Sequence[int], gate: int) -> dict[str,
         "is_first": is_first,
         "lead": slots[:, 0],
         "closes": closes,
-        "usable": (in_use[slots] | ~is_atom).all(axis=1) & (tokens < size),
-        "is_gate": tokens == gate,
+        "usable": (in_use[:, slots] | ~is_atom).all(axis=2) & (tokens < size),
+        "is_gate": tokens == rules[0].gate,
+        "ordered": np.array([own.ordered for own in rules], bool),
+        "least_closed": np.array([own.least_closed for own in rules]),
     }

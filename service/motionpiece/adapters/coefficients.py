@@ -48,10 +48,13 @@ class CoefficientText:
         decode: a list of rows of ids to (B, H, D). It may raise a RepairError.
         frames: how many leading frames the host expects.
         largest: (D,), the largest magnitude that each column's characters must carry.
+        vocab_size: how many ids rows are written with.
     """
 
-    def __init__(self, decode: Callable[[Any], Actions], frames: int, largest: Actions) -> None:
-        self._decode, self._largest = decode, largest
+    def __init__(
+        self, decode: Callable[[Any], Actions], frames: int, largest: Actions, vocab_size: int
+    ) -> None:
+        self._decode, self._largest, self.vocab_size = decode, largest, vocab_size
         order, time = np.ogrid[:frames, :frames]
         self._basis = np.sqrt((2 - (order == 0)) / frames) * np.cos(
             np.pi * order * (time + 0.5) / frames
@@ -71,6 +74,10 @@ class CoefficientText:
         if (refusal := vars(_latest).pop("refusal", None)) is not None:
             raise refusal
         return self._scale
+
+    def get_vocab_size(self) -> int:
+        """RLinf asks this, and takes a row with any higher id for invalid."""
+        return self.vocab_size
 
     def decode(self, ids: Any) -> str:
         _latest.refusal = None

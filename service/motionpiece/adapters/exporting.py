@@ -12,9 +12,10 @@ import numpy as np
 
 from motionpiece import outputs
 from motionpiece.adapters.bounds import FLOAT32_ERROR
+from motionpiece.adapters.folders import FILES, MODULE_OPENING
 from motionpiece.adapters.normalization import Normalization
 from motionpiece.adapters.openpi import TEXT_SAFE_IDS, adapted_to_pi
-from motionpiece.adapters.processor import FILES, FORMAT, MAX_WIDTH, MotionPieceProcessor
+from motionpiece.adapters.processor import FORMAT, MAX_WIDTH, MotionPieceProcessor
 from motionpiece.adapters.units import check_units
 from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
@@ -28,7 +29,7 @@ _ROUNDING_WORTH_A_WARNING = 0.01  # as a share of the tolerance
 _KINDS = (  # of FILES
     outputs.document("processor config", FORMAT),
     outputs.TOKENIZER,
-    outputs.Kind("processor module", lambda data: data.startswith(b'"""Lets AutoProcessor find')),
+    outputs.Kind("processor module", lambda data: data.startswith(MODULE_OPENING.encode())),
 )
 
 

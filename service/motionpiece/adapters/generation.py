@@ -3,31 +3,32 @@
 from __future__ import annotations
 
 import copy
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from motionpiece.adapters.ids import IdMap
-from motionpiece.adapters.row_masks import Generated, RowMasks
+from motionpiece.adapters.row_masks import RowMasks
 from motionpiece.cells.arguments import whole
+from motionpiece.tokenizer.selection import Columns, Robots, for_rows
 from motionpiece.tokenizer.stream import Stream
-from motionpiece.tokenizer.tokenizer import Columns, Tokenizer
+from motionpiece.tokenizer.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     import torch
+
+_PROMPTS_KEPT = 64  # more than the ids of any draft
 
 
 class ActionLogitsProcessor:
     """Allows the tokens that lead to a chunk, and `ids.end_id` wherever the chunk may end.
 
-    Give `generate` `logits_processor=[this]` and `eos_token_id=ids.end_id`. It serves any number
-    of `generate` calls, one at a time.
+    Call `model.generate(..., **this.options())`. It serves any number of calls, one at a time.
 
     Args:
         max_tokens: every chunk ends within this many tokens. An `end_id` that is not the
-            tokenizer's own takes one more, so then pass `max_new_tokens=max_tokens + 1`.
-        columns: the columns in use, for a tokenizer of several robots.
+            tokenizer's own takes one more step.
+        robot: a robot's name, or one for each prompt. Or give the `columns` in use.
         prompt_length: where the chunk starts in `input_ids`. By default it starts after any input
-            that does not add one id to the last step's. Assisted generation takes ids back, and
-            so needs it given.
+            that is not an earlier prompt followed by an unfinished row.
     """
 
     def __init__(
@@ -37,16 +38,31 @@ class ActionLogitsProcessor:
         *,
         max_tokens: int | None = None,
         columns: Columns = None,
+        robot: Robots = None,
         prompt_length: int | None = None,
     ) -> None:
-        self._masks = RowMasks(tokenizer, ids, max_tokens, columns)
-        self._fixed_start = prompt_length is not None
-        self._start = 0 if prompt_length is None else whole("prompt_length", prompt_length, 0)
-        self._prompt: torch.Tensor | None = None
+        self._masks = RowMasks(tokenizer, ids, max_tokens)
+        self._robots = tokenizer.columns_of(robot, columns)
+        for used in set(self._robots):
+            self._masks.start(used)
+        self._start = None if prompt_length is None else whole("prompt_length", prompt_length, 0)
+        self._prompts: list[torch.Tensor] = []  # Each one begins with the one before.
+
+    def options(self) -> dict[str, Any]:
+        """Returns the arguments with which `generate` masks and ends its rows, or else raises."""
+        ids, budget = self._masks.ids, self._masks.max_tokens
+        limit = {} if budget is None else {"max_new_tokens": budget + (not ids.own_end)}
+        # Paged generation silently drops logits processors, but it refuses stopping criteria.
+        return {
+            "logits_processor": [self],
+            "stopping_criteria": [],
+            "eos_token_id": ids.end_id,
+            **limit,
+        }
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         """(B, N) ids so far and (B, V) scores to new scores, with -inf for what may not follow."""
-        return self._masks.masked(self._follow(input_ids.cpu()), scores)
+        return self._masks.masked(self._streams(input_ids.cpu()), scores)
 
     def __copy__(self) -> ActionLogitsProcessor:
         """The copy follows a `generate` call of its own."""
@@ -54,20 +70,23 @@ class ActionLogitsProcessor:
         twin.__dict__.update(self.__dict__, _masks=copy.copy(self._masks))
         return twin
 
-    def _follow(self, input_ids: torch.Tensor) -> list[Stream | None]:
-        """The stream of each row after its ids so far, or None for a row that has ended."""
-        rows = [tuple(row) for row in input_ids[:, self._start :].tolist()]
-        if self._fixed_start or self._extends_last_step(input_ids, rows):
-            streams = self._masks.follow(rows)
-            # `generate` stops once all rows have ended, so such an input is a new call's prompt.
-            if self._fixed_start or any(stream is not None for stream in streams):
-                return streams
-        self._prompt, self._start = input_ids.clone(), input_ids.shape[1]
-        return self._masks.follow([()] * len(rows))
+    def _streams(self, input_ids: torch.Tensor) -> list[Stream | None]:
+        """Assisted generation adds several ids at once and takes some back.
 
-    def _extends_last_step(self, input_ids: torch.Tensor, rows: list[Generated]) -> bool:
-        return (
-            self._prompt is not None
-            and self._prompt.equal(input_ids[:, : self._start])
-            and all(row and row[:-1] in self._masks.last for row in rows)
-        )
+        A draft that runs past the end of its row looks like a new prompt. So earlier prompts are
+        remembered for as long as the input begins with them.
+        """
+        if self._start is not None:
+            return self._follow(input_ids, self._start)
+        self._prompts = [p for p in self._prompts if p.equal(input_ids[:, : p.shape[1]])]
+        if self._prompts:
+            streams = self._follow(input_ids, self._prompts[-1].shape[1])
+            # `generate` stops once all rows have ended, so such an input is a new call's prompt.
+            if any(stream is not None for stream in streams):
+                return streams
+        self._prompts = [*self._prompts[-_PROMPTS_KEPT:], input_ids.clone()]
+        return self._follow(input_ids, input_ids.shape[1])
+
+    def _follow(self, input_ids: torch.Tensor, start: int) -> list[Stream | None]:
+        rows = [tuple(row) for row in input_ids[:, start:].tolist()]
+        return self._masks.follow(rows, for_rows(self._robots, len(rows)))

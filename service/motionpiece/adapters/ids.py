@@ -67,6 +67,9 @@ class IdMap:
         """An id outside `span` gives a token outside the vocabulary, which decoding rejects."""
         return self.first_id - model_id if self.reverse else model_id - self.first_id
 
+    def model_id(self, token: int) -> int:
+        return self.first_id - token if self.reverse else self.first_id + token
+
     def to_model(self, rows: Iterable[Iterable[int]]) -> list[list[int]]:
         """Rows of tokens as training targets: the model's ids, each row with `end_id` last."""
         tokens, offsets = flatten_rows(rows)

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from motionpiece import _native, documents
-from motionpiece.adapters import bounds
+from motionpiece.adapters import bounds, folders
 from motionpiece.adapters.coefficients import MIN_TOKEN, CoefficientText
+from motionpiece.adapters.folders import CONFIG_FILE, TOKENIZER_FILE
 from motionpiece.adapters.normalization import Normalization
 from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import whole
@@ -22,35 +23,13 @@ from motionpiece.errors import MotionPieceError, MotionPieceWarning, RepairError
 from motionpiece.quantize.arrays import float_array
 from motionpiece.quantize.rotations import in_use
 from motionpiece.storage import Location
-from motionpiece.tokenizer import hub
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.repair import RowStatus
 from motionpiece.tokenizer.tokenizer import Actions, Tokenizer, Where
 
 FORMAT, VERSIONS = "motionpiece_processor", (1, 2)
-CONFIG_FILE = "processor_config.json"
-TOKENIZER_FILE = hub.FILE
 MAX_WIDTH = 4096
 
-_MODULE = "processing_motionpiece"
-FILES = (CONFIG_FILE, TOKENIZER_FILE, f"{_MODULE}.py")
-# The class stays in the package. One defined here would live in transformers' module cache, where
-# a spawned worker cannot import it to unpickle.
-_MODULE_SOURCE = b'''"""Lets AutoProcessor find its class in the motionpiece package."""
-
-from motionpiece.adapters import MotionPieceProcessor
-
-__all__ = ["MotionPieceProcessor"]
-'''
-_HUB_OPTIONS = (
-    "cache_dir",
-    "force_download",
-    "local_files_only",
-    "proxies",
-    "revision",
-    "subfolder",
-    "token",
-)
 _PADDING_SLACK = 1e-4  # in normalized units; far above float32 rounding
 _NEGLIGIBLE = 2**-12  # of a tolerance; the encoder keeps a margin of four times as much
 
@@ -123,6 +102,18 @@ class MotionPieceProcessor:
             nothing = np.empty((0, self.time_horizon, len(self._used)))
             self.limits.apply(self.columns, nothing, in_use(tokenizer.rotations, self._used))
             self._float32_limits = bounds.narrowed(self.limits, self._unpadded)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Hosts such as starVLA state their shape by setting FAST's attributes."""
+        if name in ("time_horizon", "action_dim") and value != vars(self).get(name, value):
+            if value is None:
+                return
+            flag = "fit with --horizon" if name == "time_horizon" else "export with --pad-to"
+            raise MotionPieceError(
+                f"the host sets {name} to {value}, and this export's is {vars(self)[name]}; {flag} "
+                f"{value}, or use `motionpiece export pretrained`, which takes any shape"
+            )
+        super().__setattr__(name, value)
 
     def __call__(self, action_chunk: Any) -> list[list[int]]:
         """(B, H, D) or (H, D), NumPy or torch, to a list of rows of ids, even for one chunk."""
@@ -217,7 +208,7 @@ class MotionPieceProcessor:
         edges = [c.kind.decoded_range(c.reach, c.tolerance) for c in self.columns]
         largest = np.abs(self._unpadded.normalize(np.transpose(edges))).max(axis=0)
         largest = np.append(largest, np.abs(self._padding) + 1)
-        return CoefficientText(self._decode_for_lerobot, self.action_steps, largest)
+        return CoefficientText(self._decode_for_lerobot, self.action_steps, largest, self.max_ids)
 
     @property
     def scale(self) -> Actions:
@@ -229,14 +220,11 @@ class MotionPieceProcessor:
 
         It replaces a different tokenizer only with `overwrite`.
         """
-        folder, name = Location.of(save_directory), MotionPieceProcessor.__name__
+        folder = Location.of(save_directory)
         self.action_tokenizer.save(folder / TOKENIZER_FILE, overwrite=overwrite)
-        (folder / f"{_MODULE}.py").write_bytes(_MODULE_SOURCE)
         config = {
             "format": FORMAT,
             "format_version": VERSIONS[-1],
-            "processor_class": name,
-            "auto_map": {"AutoProcessor": f"{_MODULE}.{name}"},
             "tokenizer_fingerprint": self.action_tokenizer.fingerprint,
             "columns": [column.name for column in self.columns],
             "centre": self.normalization.centre,
@@ -248,17 +236,13 @@ class MotionPieceProcessor:
             "max_ids": self.max_ids if self.max_ids < self.vocab_size else None,
             "end_token": self.end_token,
         }
-        (folder / CONFIG_FILE).write_bytes(documents.to_bytes(config))
+        folders.write(folder, MotionPieceProcessor.__name__, config)
 
     @classmethod
     def from_pretrained(cls, name_or_path: Any, **options: Any) -> MotionPieceProcessor:
         """From a folder or a Hub repository. Needs transformers."""
-        from transformers.utils import cached_file
-
-        where = {name: options[name] for name in _HUB_OPTIONS if name in options}
         config_file, tokenizer_file = (
-            Location.of(cached_file(name_or_path, name, **where))
-            for name in (CONFIG_FILE, TOKENIZER_FILE)
+            folders.find(name_or_path, name, options) for name in (CONFIG_FILE, TOKENIZER_FILE)
         )
         with documents.reading(config_file, FORMAT, VERSIONS) as config:
             tokenizer = Tokenizer.load(tokenizer_file)

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece.adapters.ids import IdMap
+from motionpiece.quantize.arrays import Used
 from motionpiece.tokenizer.stream import Stream, fill_masks
-from motionpiece.tokenizer.tokenizer import Columns, Tokenizer
+from motionpiece.tokenizer.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     import torch
 
 Generated = tuple[int, ...]  # a row's ids after the prompt
-Streams = dict[Generated, Stream | None]  # None stands for a row that has ended
 
 
 class RowMasks:
@@ -26,25 +26,31 @@ class RowMasks:
     A row that adds one id to a row of the last call costs one step. Any other is read again.
     """
 
-    def __init__(
-        self, tokenizer: Tokenizer, ids: IdMap, max_tokens: int | None, columns: Columns
-    ) -> None:
+    def __init__(self, tokenizer: Tokenizer, ids: IdMap, max_tokens: int | None) -> None:
         ids.require_room(tokenizer.vocab_size)
-        self._ids, self._words = ids, -(-tokenizer.vocab_size // 32)
-        self._empty = tokenizer.stream(columns=columns, max_tokens=max_tokens)
-        self.last: Streams = {}
+        self.tokenizer, self.ids, self.max_tokens = tokenizer, ids, max_tokens
+        self._empty: dict[Used, Stream] = {}
+        self._last: dict[tuple[Used, Generated], Stream | None] = {}
 
-    def follow(self, rows: Sequence[Generated]) -> list[Stream | None]:
-        self.last = {row: self._stream(row) for row in set(rows)}
-        return [self.last[row] for row in rows]
+    def start(self, robot: Used) -> Stream:
+        """Returns the stream of an empty row, or raises if no row of that robot fits the budget."""
+        if robot not in self._empty:
+            self._empty[robot] = self.tokenizer.stream(columns=robot, max_tokens=self.max_tokens)
+        return self._empty[robot].copy()
+
+    def follow(self, rows: Sequence[Generated], robots: Sequence[Used]) -> list[Stream | None]:
+        """Returns the stream of each row after its ids, or None for a row that has ended."""
+        keys = list(zip(robots, rows, strict=True))
+        self._last = {key: self._stream(*key) for key in set(keys)}
+        return [self._last[key] for key in keys]
 
     def masked(self, streams: Sequence[Stream | None], scores: torch.Tensor) -> torch.Tensor:
         """New (B, V) scores, with -inf for what may not follow. An ended row can only end."""
         import torch
 
-        span, end_id = self._ids.span, self._ids.end_id
-        self._ids.require_within(scores.shape[-1])
-        choices = torch.from_numpy(self._choices(streams)).to(scores.device)
+        span, end_id = self.ids.span, self.ids.end_id
+        self.ids.require_within(scores.shape[-1])
+        choices = torch.from_numpy(self.choices(streams)).to(scores.device)
         allowed = torch.zeros_like(scores, dtype=torch.bool)
         allowed[:, span.start : span.stop] = choices[:, :-1]
         allowed[:, end_id] |= choices[:, -1]
@@ -55,27 +61,30 @@ class RowMasks:
         stuck = masked.isneginf().all(dim=-1, keepdim=True)
         return masked.masked_fill_(stuck & allowed, 0)
 
-    def _stream(self, row: Generated) -> Stream | None:
-        known = len(row) - 1 if row and row[:-1] in self.last else 0
-        parent = self.last[row[:known]] if known else self._empty
+    def choices(self, streams: Sequence[Stream | None]) -> NDArray[np.bool_]:
+        """Returns (B, len(span) + 1) flags: the action ids in the model's order, then the end."""
+        live = [stream for stream in streams if stream is not None]
+        masks = np.empty((len(live), -(-self.tokenizer.vocab_size // 32)), np.int32)
+        fill_masks(live, masks)
+        octets = masks.astype("<i4", copy=False).view(np.uint8)
+        choices = np.zeros((len(streams), self.ids.vocab_size + 1), bool)
+        if live:
+            tokens = np.unpackbits(octets, axis=1, count=self.ids.vocab_size, bitorder="little")
+            places = [stream is not None for stream in streams]
+            choices[places, :-1] = tokens[:, ::-1] if self.ids.reverse else tokens
+        choices[:, -1] = [stream is None or stream.complete for stream in streams]
+        return choices
+
+    def _stream(self, robot: Used, row: Generated) -> Stream | None:
+        known = len(row) - 1 if row and (robot, row[:-1]) in self._last else 0
+        parent = self._last[robot, row[:known]] if known else self.start(robot)
         if parent is None:
             return None
         stream = parent.copy()
         try:
             for model_id in row[known:]:
-                stream.push(self._ids.token(model_id))
+                stream.push(self.ids.token(model_id))
         except ValueError:
             # The end id, or a banned one: beam search fills spare beams with those, at -inf.
             return None
-        return None if self._ids.own_end and stream.complete else stream
-
-    def _choices(self, streams: Sequence[Stream | None]) -> NDArray[np.bool_]:
-        """(B, len(span) + 1): the action ids in the model's order, then the end id."""
-        masks = np.empty((len(streams), self._words), np.int32)
-        fill_masks([self._empty if stream is None else stream for stream in streams], masks)
-        masks[[stream is None for stream in streams]] = 0
-        octets = masks.astype("<i4", copy=False).view(np.uint8)
-        tokens = np.unpackbits(octets, axis=1, count=self._ids.vocab_size, bitorder="little")
-        may_end = [stream is None or stream.complete for stream in streams]
-        choices = np.column_stack([tokens[:, ::-1] if self._ids.reverse else tokens, may_end])
-        return choices.astype(np.bool_)
+        return None if self.ids.own_end and stream.complete else stream

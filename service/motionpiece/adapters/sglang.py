@@ -1,7 +1,11 @@
-"""The mask as a custom logit processor of SGLang. Importing this needs SGLang."""
+"""The mask as a custom logit processor of SGLang's in-process engine. This needs SGLang.
+
+It is not for SGLang's server, where allowing any processor lets every client run code.
+"""
 
 from __future__ import annotations
 
+import logging
 from typing import TYPE_CHECKING, Any
 
 from sglang.srt.sampling.custom_logit_processor import (
@@ -9,26 +13,39 @@ from sglang.srt.sampling.custom_logit_processor import (
     output_ids_with_uncommitted,
 )
 
-from motionpiece.adapters.serving import served_masks
+from motionpiece.adapters.serving import served
 from motionpiece.errors import MotionPieceError
 
 if TYPE_CHECKING:
     import torch
 
+_NO_PARAMS = 'SGLang tells a processor the ids so far only with custom_params={"motionpiece": True}'
+
 
 class ActionMask(CustomLogitProcessor):  # type: ignore[misc]
-    """Send `custom_logit_processor=ActionMask.to_str()`, and a dict as `custom_params`."""
+    """Pass `custom_logit_processor=ActionMask.to_str()`, and a dict as `custom_params`.
+
+    An error here would end the scheduler. So a request that cannot be masked is logged and given
+    the end id at once, which makes a row that decoding refuses.
+    """
 
     supports_uncommitted_output_ids = True
 
     def __call__(
-        self, logits: torch.Tensor, custom_param_list: list[dict[str, Any]] | None = None
+        self, logits: torch.Tensor, custom_param_list: list[dict[str, Any] | None] | None = None
     ) -> torch.Tensor:
-        if not custom_param_list or not all(custom_param_list):
-            raise MotionPieceError(
-                "SGLang tells a processor the ids so far only if custom_params is a dict; "
-                'send {"motionpiece": true}'
-            )
-        rows = [tuple(output_ids_with_uncommitted(p["__req__"], p)) for p in custom_param_list]
-        masks = served_masks()
-        return masks.masked(masks.follow(rows), logits)
+        settings, rows, ended = served(), {}, []
+        for place, params in enumerate(custom_param_list or [None] * len(logits)):
+            try:
+                if not params or "__req__" not in params:
+                    raise MotionPieceError(_NO_PARAMS)
+                if (robot := settings.robot_of(params)) is not None:
+                    generated = output_ids_with_uncommitted(params["__req__"], params)
+                    rows[place] = tuple(generated), robot
+            except MotionPieceError as error:
+                logging.getLogger(__name__).error("a request is ended with no row: %s", error)
+                ended.append(place)
+        streams = settings.masks.follow(*([one[n] for one in rows.values()] for n in (0, 1)))
+        places = [*rows, *ended]
+        logits[places] = settings.masks.masked([*streams, *[None] * len(ended)], logits[places])
+        return logits

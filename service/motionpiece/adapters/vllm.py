@@ -2,32 +2,47 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from vllm.v1.worker.gpu.sample.logits_processor import LogitsProcessor
 
-from motionpiece.adapters.serving import served_masks
+from motionpiece.adapters.serving import served
+from motionpiece.errors import MotionPieceError
+from motionpiece.quantize.arrays import Used
 
 if TYPE_CHECKING:
     import torch
 
 
 class ActionMask(LogitsProcessor):  # type: ignore[misc]
-    """Masks every request, unless it has `extra_args={"motionpiece": False}`."""
+    """Masks every request, unless its extra argument "motionpiece" is 0. A text names its robot."""
 
     def __init__(self, vllm_config: Any, req_states: Any) -> None:
-        self._masks, self._requests = served_masks(), req_states
-        self._masked_slots = [False] * req_states.max_num_reqs
+        self._served, self._requests = served(), req_states
+        self._robots: dict[int, Used] = {}  # by the slot of each request that is masked
+
+    @classmethod
+    def validate_params(cls, sampling_params: Any) -> None:
+        """vLLM calls this as it admits a request, so an error fails that request alone."""
+        masked = served().robot_of(sampling_params.extra_args) is not None
+        if masked and sampling_params.max_tokens == 1:
+            raise MotionPieceError(
+                "a request for one token cannot be masked, and vLLM's beam search is made of "
+                "those; sample several rows and take `most_agreed`"
+            )
 
     def add_request(self, req_idx: int, sampling_params: Any) -> bool:
-        self._masked_slots[req_idx] = bool(
-            (sampling_params.extra_args or {}).get("motionpiece", True)
-        )
-        return self._masked_slots[req_idx]
+        self._robots.pop(req_idx, None)
+        # Only the engine's own warm-up gets here unvalidated, and it names no robot.
+        with suppress(MotionPieceError):
+            if (robot := self._served.robot_of(sampling_params.extra_args)) is not None:
+                self._robots[req_idx] = robot
+        return req_idx in self._robots
 
     def apply(self, logits: torch.Tensor, ctx: Any) -> torch.Tensor:
         slots = ctx.expanded_idx_mapping.tolist()
-        rows = [row for row, slot in enumerate(slots) if slot >= 0 and self._masked_slots[slot]]
+        rows = [row for row, slot in enumerate(slots) if slot in self._robots]
         if not rows:
             return logits
         starts, ends = self._requests.prompt_len.np, self._requests.total_len.gpu.tolist()
@@ -38,5 +53,6 @@ class ActionMask(LogitsProcessor):  # type: ignore[misc]
             committed = self._requests.all_token_ids.gpu[slot, int(starts[slot]) : ends[slot]]
             # With speculative decoding, a request has one more row for each draft token.
             generated.append((*committed.tolist(), *fed[row + 1 - drafts[row] : row + 1]))
-        logits[rows] = self._masks.masked(self._masks.follow(generated), logits[rows])
+        masks, robots = self._served.masks, [self._robots[slots[row]] for row in rows]
+        logits[rows] = masks.masked(masks.follow(generated, robots), logits[rows])
         return logits

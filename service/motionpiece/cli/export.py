@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,12 @@ from motionpiece.storage import Location
 
 if TYPE_CHECKING:
     from motionpiece.adapters import MotionPieceProcessor
+
+_OF_PRETRAINED = ("tolerance", "envelope", "time_horizon", "action_dim")
+_OF_FILES = (
+    *("stats", "mode", "stats_key", "pad_to", "columns", "adapt_to_pi", "end_token"),
+    *("limits_from", "low", "high", "max_step", "column", "episode_column", "episodes", "skip_bad"),
+)
 
 
 def _amounts(context: Any, option: Any, values: Sequence[str]) -> dict[str, float]:
@@ -85,6 +92,21 @@ def _limit_option(flag: str, text: str) -> Callable[[Any], Any]:
 @click.option(
     "--end-token", is_flag=True, help="For formats 1 and 2, whose rows have no end token: add one."
 )
+@click.option("--tolerance", type=float, help="For pretrained: the largest error. [default: 0.04]")
+@click.option(
+    "--envelope",
+    type=(float, float),
+    metavar="LOW HIGH",
+    help="For pretrained: the values that a policy may write. [default: -3 3]",
+)
+@click.option(
+    "--horizon",
+    "time_horizon",
+    type=int,
+    metavar="N",
+    help="For pretrained: the frames in a chunk, if the host never says.",
+)
+@click.option("--action-dim", type=int, metavar="N", help="For pretrained: likewise, its columns.")
 @options.overwrite_option
 @options.json_option
 def export(
@@ -110,10 +132,19 @@ def export(
     """Write a folder that LeRobot and openpi load in place of FAST.
 
     It loads with AutoProcessor.from_pretrained(DIR, trust_remote_code=True).
+    TOKENIZER is a file, or the word pretrained, which takes normalized chunks of any shape.
     """
     from motionpiece import Limits, Tokenizer, adapters
     from motionpiece.adapters.exporting import check_folder
 
+    settings = {name: reading.pop(name) for name in _OF_PRETRAINED}
+    if tokenizer == "pretrained" and not os.path.isfile(tokenizer):
+        _refuse_given(_OF_FILES, "pretrained takes normalized chunks of any shape, and so no {}")
+        given = {**settings, "max_ids": max_ids, "action_steps": action_steps}
+        outputs.Guard(overwrite=overwrite).folder(folder)
+        _export_pretrained(folder, given, overwrite, as_json)
+        return
+    _refuse_given(_OF_PRETRAINED, "{} is for `export pretrained`; a tokenizer's file has its own")
     if stats is not None and mode == "none":
         raise click.UsageError("--normalization none takes no --stats")
     if stats is None and (mode not in (None, "none") or stats_key):
@@ -182,6 +213,26 @@ def export(
         f"{processor.time_horizon} frames and {processor.action_dim} columns."
     )
     console.show((line,) for line in (wrote, *notes))
+
+
+def _refuse_given(names: Sequence[str], message: str) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        source = context.get_parameter_source(option.name or "")
+        if option.name in names and source == click.core.ParameterSource.COMMANDLINE:
+            raise click.UsageError(message.format(option.opts[0]))
+
+
+def _export_pretrained(folder: str, given: dict[str, Any], overwrite: bool, as_json: bool) -> None:
+    from motionpiece.adapters import PretrainedProcessor
+
+    processor = PretrainedProcessor(**{k: v for k, v in given.items() if v is not None})
+    processor.save_pretrained(folder, overwrite=overwrite)
+    output, ids = str(Location.of(folder)), processor.max_ids
+    if as_json:
+        console.print_json({"output": output, "vocab_size": processor.vocab_size, "max_ids": ids})
+    else:
+        console.show([(f"Wrote {output}: {ids:,} ids, for normalized chunks of any shape.",)])
 
 
 def _duties_of_host(processor: MotionPieceProcessor) -> Iterator[str]:

@@ -17,6 +17,7 @@ from motionpiece.quantize.bases.cosine.column import COSINE, CosineColumn
 from motionpiece.quantize.bases.cosine.folded import FoldedBasis
 from motionpiece.quantize.bases.time.column import LINES
 from motionpiece.quantize.column import Column
+from motionpiece.shell import printable
 from motionpiece.tokenizer.model import Model
 from motionpiece.tokenizer.signals import SIGNAL_PER_DEGREE, signal_names
 
@@ -58,7 +59,9 @@ def explain(model: Model, used: Sequence[int], ids: Any) -> Explanation:
         "; ".join([*wording.of(one), *one.notes]) or "says nothing of these columns" for one in said
     )
     width = len(str(model.codec.vocab_size))
-    return Explanation(f"{n:>{width}}  {line}" for n, line in zip(tokens, lines, strict=True))
+    return Explanation(
+        printable(f"{n:>{width}}  {line}") for n, line in zip(tokens, lines, strict=True)
+    )
 
 
 class _Reader:

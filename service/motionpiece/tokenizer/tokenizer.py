@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -18,7 +19,7 @@ from motionpiece.fit.calls import fit_on
 from motionpiece.fit.options import FitRequest
 from motionpiece.fit.pretrained import pretrained_model
 from motionpiece.quantize import rules
-from motionpiece.quantize.arrays import Floats, float_array
+from motionpiece.quantize.arrays import Floats, Used, float_array
 from motionpiece.quantize.chunks import Recording, Windowing
 from motionpiece.quantize.column import Column
 from motionpiece.quantize.rotations import RotationGroup, in_use
@@ -27,15 +28,16 @@ from motionpiece.tokenizer import envelope as envelopes
 from motionpiece.tokenizer import hub
 from motionpiece.tokenizer.display import as_html, plot_curves
 from motionpiece.tokenizer.explaining import Explanation, explain
-from motionpiece.tokenizer.formats import FOLDED
 from motionpiece.tokenizer.joining import joined
 from motionpiece.tokenizer.limits import Limits
+from motionpiece.tokenizer.mixed import decode_mixed, encode_mixed
 from motionpiece.tokenizer.model import Model
 from motionpiece.tokenizer.relative import with_states
 from motionpiece.tokenizer.repair import RowStatus, cut_flags, repair_chunks, whole_rows
 from motionpiece.tokenizer.robots import Robot
 from motionpiece.tokenizer.rows import by_row, nested, read_rows
 from motionpiece.tokenizer.seen import episode_hash
+from motionpiece.tokenizer.selection import Columns, Robots, Selector, for_rows, is_per_row
 from motionpiece.tokenizer.signals import curves_of
 from motionpiece.tokenizer.stream import Stream
 
@@ -43,8 +45,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Actions = NDArray[np.float64]
-Columns = Sequence[str] | Sequence[int] | None
-"""The columns in use, by name or position and in the order of the caller's arrays; None for all."""
 Where = str | os.PathLike[str] | Location
 
 
@@ -57,7 +57,8 @@ class Tokenizer:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._all = tuple(range(len(model.columns)))
+        self._select = Selector(model)
+        self._all, self._used = self._select.used(None), self._select.used
 
     @classmethod
     def fit(
@@ -224,6 +225,12 @@ class Tokenizer:
         return self._model.names.names
 
     @property
+    def robots(self) -> dict[str, tuple[str, ...]]:
+        """The names of each robot's columns, which are those called ROBOT/column."""
+        names = self.column_names
+        return {robot: tuple(names[n] for n in own) for robot, own in self._select.robots.items()}
+
+    @property
     def columns(self) -> tuple[Column, ...]:
         """Each column's name, scheme, tolerance, reach, median and kind."""
         return self._model.columns
@@ -302,20 +309,40 @@ class Tokenizer:
         """The position here of each of a dataset's columns. Raises unless all can be matched."""
         return self._model.names.match(Robot(tuple(names), named))
 
+    def columns_of(self, robot: Robots, columns: Columns = None) -> list[Used]:
+        """Returns the positions of the columns of each entry of `robot`, or of the one robot."""
+        return self._select.of_each(robot, columns)
+
     def windowing(self, stride: int = 1) -> Windowing:
         """What cuts episodes into this tokenizer's chunks."""
         kinds, relative = zip(*((c.kind, c.relative) for c in self.columns), strict=True)
         return Windowing(self.horizon, whole("stride", stride, 1), kinds, relative, self.rotations)
 
     def encode(
-        self, chunks: ArrayLike, *, columns: Columns = None, threads: int = 1, end: bool = False
+        self,
+        chunks: ArrayLike | Sequence[ArrayLike],
+        *,
+        columns: Columns = None,
+        robot: Robots = None,
+        threads: int = 1,
+        end: bool = False,
     ) -> list[Any]:
         """(H, D) actions to a list of ids, or (..., H, D) to lists of such lists, in that shape.
 
         Actions are float32 or float64, in the units of the training data. A chunk of fewer than H
         frames holds still after its last, as at the end of an episode; see `decode(frames=)`.
         Each row ends in `end_token`. Formats 1 and 2 have none, and `end` then adds `vocab_size`.
+
+        Args:
+            columns: those of the arrays, as a pattern or a list of names or positions.
+            robot: in place of `columns`, a robot's name or a list with one for each chunk. Chunks
+                then have their own widths, or are padded with zeros.
         """
+        if is_per_row(robot):
+            each = self.columns_of(robot, columns)
+            return encode_mixed(functools.partial(self.encode, end=end), chunks, each)
+        if robot is not None:
+            (columns,) = self.columns_of(robot, columns)
         array = float_array(chunks, "chunks")
         rows: list[Any] = self._encode(self._model.native.encode, array, columns, threads)
         for row in rows if end and self.end_token is None else ():
@@ -339,6 +366,7 @@ class Tokenizer:
         repair: bool = False,
         *,
         columns: Columns = None,
+        robot: Robots = None,
         cut_off: ArrayLike = False,
         fallback: ArrayLike | None = None,
         limits: Limits | None = None,
@@ -355,6 +383,7 @@ class Tokenizer:
         repair: bool = False,
         *,
         columns: Columns = None,
+        robot: Robots = None,
         cut_off: ArrayLike = False,
         fallback: ArrayLike | None = None,
         limits: Limits | None = None,
@@ -370,6 +399,7 @@ class Tokenizer:
         repair: bool = False,
         *,
         columns: Columns = None,
+        robot: Robots = None,
         cut_off: ArrayLike = False,
         fallback: ArrayLike | None = None,
         limits: Limits | None = None,
@@ -388,6 +418,7 @@ class Tokenizer:
                 then coarser or, in the time basis, holds the last settled frame. If too little is
                 left and there is no `fallback`, it raises a RepairError. Without `repair`, any
                 illegal or cut-off row raises a ValueError.
+            robot: a robot's name, or one for each row. For several widths, see `decode_padded`.
             cut_off: with `repair` in formats 1 and 2, whose rows have no end token: one flag or
                 one per row, which says that generation was stopped.
             fallback: with `repair`, the (D,) or (..., D) pose to hold if a row says too little.
@@ -399,10 +430,19 @@ class Tokenizer:
         """
         if not repair and (fallback is not None or (cut_off is not False and np.any(cut_off))):
             raise MotionPieceError("cut_off and fallback need repair=True")
-        model, used, ends = self._model, self._read_as(columns), self.end_token is not None
+        each = self.columns_of(robot, columns)
+        if is_per_row(robot):
+            if len(set(map(len, each))) > 1:
+                raise MotionPieceError("these robots differ in width; call decode_padded")
+            if limits is not None:
+                raise MotionPieceError("limits are for one robot; decode each one's rows apart")
+            given = repair, cut_off, fallback, end, frames, return_status, threads
+            padded, _, found = self._decode_mixed(rows, each, *given)
+            return (padded, found) if return_status else padded
+        model, (used,), ends = self._model, each, self.end_token is not None
         added_end = self.vocab_size if end and not ends else None
         tokens, offsets, batch, unended = read_rows(rows, repair, ends, added_end)
-        if batch == (0,) and not (ends or end) and self.stream(columns=columns).complete:
+        if batch == (0,) and not (ends or end) and self.stream(columns=used).complete:
             offsets, batch = np.zeros(2, np.int64), ()  # Deltas at rest have no token in format 1.
         if len(batch) > 1:
             cut_off, fallback = by_row(cut_off, batch), by_row(fallback, batch)
@@ -422,13 +462,39 @@ class Tokenizer:
         actions: Actions = chunks.reshape(batch + chunks.shape[1:])
         return (actions, statuses) if return_status else actions
 
+    def decode_padded(
+        self,
+        rows: Any,
+        repair: bool = False,
+        *,
+        robot: Robots = None,
+        cut_off: ArrayLike = False,
+        fallback: ArrayLike | Sequence[ArrayLike] | None = None,
+        end: bool = False,
+        frames: int | None = None,
+        return_status: bool = False,
+        threads: int = 1,
+    ) -> tuple[Any, ...]:
+        """Decodes a list of rows of several robots, with the options of `decode`.
+
+        It returns (B, H, widest) actions, in which each robot's columns come first and zeros
+        follow, and a (B, widest) mask that is True on those columns. `return_status` adds a third
+        item. `fallback` has one pose for each row.
+        """
+        each = self.columns_of(robot)
+        if not is_per_row(robot):
+            rows = rows if hasattr(rows, "__len__") else list(rows)
+            each = for_rows(each, len(getattr(rows, "ids", rows)))
+        given = repair, cut_off, fallback, end, frames, return_status, threads
+        return self._decode_mixed(rows, each, *given)[: 3 if return_status else 2]
+
     def decode_flat(
         self, tokens: ArrayLike, offsets: ArrayLike, *, columns: Columns = None, threads: int = 1
     ) -> Actions:
         """Strict decoding of what `encode_flat` returns, to float64 (B, H, D)."""
         flat = id_array("tokens", tokens), id_array("offsets", offsets)
         return self._model.native.decode(
-            *flat, self._read_as(columns), None, thread_count(threads)
+            *flat, self._select.read_as(columns), None, thread_count(threads)
         )[0]
 
     def error(self, chunks: ArrayLike, decoded: ArrayLike, *, columns: Columns = None) -> Actions:
@@ -464,32 +530,39 @@ class Tokenizer:
         """
         return joined(self._model, self._used(columns), chunks, committed, frames, limits)
 
-    def most_agreed(self, rows: Any, *, columns: Columns = None) -> int:
+    def most_agreed(self, rows: Any, *, columns: Columns = None, robot: str | None = None) -> int:
         """Of several rows sampled for one observation, the index of the one nearest to the rest.
 
         The distance is `error` in tolerances, summed over the chunk. Unlike an average of the
         chunks, the result is one that the policy proposed, and never a way between two of them.
         """
+        (columns,) = self.columns_of(robot, columns)
         chunks = self.decode_flat(*flatten_rows(rows), columns=columns)
         if not len(chunks):
             raise MotionPieceError("there are no rows to choose from")
-        tolerance = self.tolerance[list(self._used(columns))]
-        distances = self.error(chunks[:, None], chunks, columns=columns) / tolerance
-        return int(distances.sum(axis=(1, 2, 3)).argmin())
+        tolerance = self.tolerance[list(columns)]
+        # One row at a time, since all pairs at once take memory as the square of their number.
+        distances = [(self._model.error(columns, one, chunks) / tolerance).sum() for one in chunks]
+        return int(np.argmin(distances))
 
     def stream(
         self,
         *,
         columns: Columns = None,
+        robot: str | None = None,
         max_tokens: int | None = None,
         limits: Limits | None = None,
     ) -> Stream:
         """One chunk, token by token. With `max_tokens`, it can always end within that many."""
-        return Stream(self._model, self._read_as(columns), max_tokens, limits)
+        return Stream(self._model, self._select.read_as(columns, robot), max_tokens, limits)
+
+    def streams(self, robot: Robots, *, max_tokens: int | None = None) -> list[Stream]:
+        """Returns a stream for each row's robot. `fill_masks` takes them as one batch."""
+        return [Stream(self._model, used, max_tokens, None) for used in self.columns_of(robot)]
 
     def explain(self, ids: ArrayLike, *, columns: Columns = None) -> Explanation:
         """What each token of one row does, in words and in the columns' units: a line for each."""
-        return explain(self._model, self._read_as(columns), ids)
+        return explain(self._model, self._select.read_as(columns), ids)
 
     def plot(self, chunk: ArrayLike, *, columns: Columns = None) -> Figure:
         """A matplotlib figure of one (H, D) chunk, what it decodes to, and the tolerance band."""
@@ -545,22 +618,27 @@ class Tokenizer:
     def _repr_html_(self) -> str:
         return as_html(self._model)
 
-    def _used(self, columns: Columns) -> Sequence[int]:
-        if columns is None:
-            return self._all
-        if all(isinstance(column, str) for column in columns):
-            return self.match_columns([str(column) for column in columns])
-        return [whole("a column", column, 0, self.action_dim - 1) for column in columns]
+    def _decode_mixed(
+        self,
+        rows: Any,
+        robots: list[Used],
+        repair: bool,
+        cut_off: ArrayLike,
+        fallback: Any,
+        end: bool,
+        frames: int | None,
+        return_status: bool,
+        threads: int,
+    ) -> tuple[Actions, NDArray[np.bool_], list[RowStatus]]:
+        def decode(own: list[list[int]], **options: Any) -> tuple[Actions, list[RowStatus]]:
+            options.update(frames=frames, return_status=return_status, threads=threads)
+            decoded: Any = self.decode(own, repair, **options)
+            return decoded if return_status else (decoded, [])
 
-    def _read_as(self, columns: Columns) -> Sequence[int]:
-        """Where columns share their tokens, a row read as another robot's would not be refused."""
-        if (
-            columns is None
-            and self._model.version.layout == FOLDED.layout
-            and not self._model.names.one_layout
-        ):
-            raise MotionPieceError("the tokenizer has several robots; pass columns= to say which")
-        return self._used(columns)
+        ends = self.end_token is not None
+        read = read_rows(rows, repair, ends, self.vocab_size if end and not ends else None)
+        horizon = self.horizon if frames is None else whole("frames", frames, 1, self.horizon)
+        return decode_mixed(decode, horizon, read, robots, cut_off, fallback)
 
     def _batch(self, chunks: Floats, used: Sequence[int]) -> Floats:
         """(B, H, D), from any batch axes and up to H frames."""
@@ -568,7 +646,9 @@ class Tokenizer:
         if chunks.shape[-2:] == shape:
             return chunks if chunks.ndim == 3 else chunks.reshape(-1, *shape)
         if chunks.ndim < 2 or chunks.shape[-1] != len(used) or not 0 < chunks.shape[-2] < shape[0]:
-            advice = "" if self._model.names.one_layout else "; pass columns= to name those in use"
+            advice = (
+                "" if self._model.names.one_layout else "; pass robot= or columns= to say which"
+            )
             raise MotionPieceError(
                 f"chunks must have shape {shape} or (B, {shape[0]}, {shape[1]}), or more batch "
                 f"axes or fewer frames, not {chunks.shape}{advice}"

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import copy
+import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from lerobot.configs import PreTrainedConfig
 from lerobot.policies.pi0_fast.configuration_pi0_fast import PI0FastConfig
+from lerobot.utils.constants import ACTION
 from lerobot.utils.hub import split_hub_reference
-from transformers.utils import cached_file
 
 from motionpiece import documents
-from motionpiece.adapters.processor import CONFIG_FILE, FILES, MotionPieceProcessor
+from motionpiece.adapters import folders
+from motionpiece.adapters.pretrained import PretrainedProcessor
+from motionpiece.adapters.processor import MotionPieceProcessor
 from motionpiece.errors import MotionPieceError
 
 TYPE = "pi0_fast_motionpiece"
@@ -25,24 +30,45 @@ class PI0FastMotionPieceConfig(PI0FastConfig):
     action_tokenizer_name: str = ""
     # What the ids mean to the weights. It is set when training starts, and checked ever after.
     action_tokenizer_digest: str = ""
+    _export = None  # what `load_tokenizer` found; with no annotation, it is no option
+
+    def _save_pretrained(self, save_directory: Path) -> None:
+        """A checkpoint names its own copy of the tokenizer, so that it can be moved.
+
+        The config does this, since LoRA and distributed checkpoints never ask the policy to save.
+        """
+        portable = copy.copy(self)
+        if (export := self._export) is not None:
+            export.save_pretrained(save_directory / OWN_COPY, overwrite=True)
+            portable.action_tokenizer_name = ""
+        PI0FastConfig._save_pretrained(portable, save_directory)
 
 
 def load_tokenizer(config: PI0FastMotionPieceConfig) -> MotionPieceProcessor:
     """Loads the config's tokenizer, and points the config at its local folder and its digest."""
-    if config.action_tokenizer_name:
-        (source, revision), subfolder = split_hub_reference(config.action_tokenizer_name), ""
-    elif config.pretrained_path and config.action_tokenizer_digest:
-        source, revision = str(config.pretrained_path), config.pretrained_revision
-        subfolder = OWN_COPY
+    name, has_own = (
+        config.action_tokenizer_name,
+        config.pretrained_path and config.action_tokenizer_digest,
+    )
+    # A run that resumes reads the path at which it first found the export, which may be gone.
+    if has_own and (not name or (Path(name).is_absolute() and not Path(name).exists())):
+        source = str(config.pretrained_path)
+        where = {"revision": config.pretrained_revision, "subfolder": OWN_COPY}
+    elif name:
+        source, revision = split_hub_reference(name)
+        where = {"revision": revision}
     else:
         raise MotionPieceError(
             "set --policy.action_tokenizer_name to a folder that `motionpiece export` wrote"
         )
-    found = {
-        name: cached_file(source, name, subfolder=subfolder, revision=revision) for name in FILES
-    }
-    folder = str(Path(found[CONFIG_FILE]).parent.absolute())
-    processor = MotionPieceProcessor.from_pretrained(folder)
+    file = folders.find(source, folders.CONFIG_FILE, where)
+    folders.find(source, folders.FILES[-1], where)  # The preprocessor loads from the same folder.
+    any_shape = json.loads(file.read_bytes()).get("processor_class") == PretrainedProcessor.__name__
+    export: Any = PretrainedProcessor if any_shape else MotionPieceProcessor
+    export, folder = export.from_pretrained(source, **where), str(file.parent)
+    processor: MotionPieceProcessor = export
+    if any_shape:
+        processor = export.shaped(config.chunk_size, config.output_features[ACTION].shape[0])
     if config.action_tokenizer_digest not in ("", digest := _digest(processor)):
         raise MotionPieceError(
             f"the policy was trained with another tokenizer, or other statistics, than {folder}. "
@@ -50,6 +76,7 @@ def load_tokenizer(config: PI0FastMotionPieceConfig) -> MotionPieceProcessor:
             f"--policy.type={TYPE}"
         )
     config.action_tokenizer_name, config.action_tokenizer_digest = folder, digest
+    config._export = export
     return processor
 
 

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 import math
-from pathlib import Path
 from typing import Any
 
 import torch
-from lerobot.distributed import is_main_process
 from lerobot.policies.pi0_fast.modeling_pi0_fast import PI0FastPolicy
 from lerobot.utils.constants import (
     ACTION,
@@ -20,7 +17,6 @@ from lerobot.utils.constants import (
 from motionpiece.adapters.generation import ActionLogitsProcessor
 from motionpiece.adapters.ids import IdMap
 from motionpiece.adapters.lerobot.configuration_motionpiece import (
-    OWN_COPY,
     TYPE,
     PI0FastMotionPieceConfig,
     load_tokenizer,
@@ -102,15 +98,6 @@ class PI0FastMotionPiecePolicy(PI0FastPolicy):
                     "the preprocessor tokenizes actions with another tokenizer than the policy "
                     "decodes with; make it with `make_pre_post_processors` and this policy's config"
                 )
-
-    def _save_pretrained(self, save_directory: Path) -> None:
-        """The checkpoint names its own copy of the tokenizer, so that it can be moved."""
-        super()._save_pretrained(save_directory)
-        if is_main_process():
-            self._exported.save_pretrained(save_directory / OWN_COPY)
-            portable = copy.copy(self.config)
-            portable.action_tokenizer_name = ""
-            portable._save_pretrained(save_directory)
 
 
 class _Chooser:

@@ -1,0 +1,49 @@
+"""The hosts' own programs and classes, for `make test-hosts`. Each test skips without its host."""
+
+import importlib.util
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.shared_data import ROOT
+from tests.training.conftest import datasets, language_model  # noqa: F401
+from tests.two_robots import tokenizer
+
+pytestmark = pytest.mark.timeout(1800)
+
+
+def needs(module):
+    return pytest.mark.skipif(not importlib.util.find_spec(module), reason=f"needs {module}")
+
+
+def run(job, *arguments):
+    command = [sys.executable, ROOT / "jobs" / job, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout
+
+
+@needs("lerobot")
+def test_stock_lerobot_decodes_an_export(datasets):  # noqa: F811
+    output = run("check_lerobot.py", datasets / "arm", "--horizon=6", "--state=observation.state")
+    assert "18 of 18 checks passed" in output
+
+
+@needs("lerobot")
+def test_the_lerobot_plugin_trains_resumes_and_acts(datasets):  # noqa: F811
+    assert "ok: the loss falls" in run("check_lerobot_training.py", datasets / "hand")
+
+
+@needs("gguf")
+@pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama.cpp")
+def test_llama_cpp_writes_only_legal_rows(language_model, tmp_path):  # noqa: F811
+    from motionpiece.torch import add_action_tokens
+
+    model, text = language_model()
+    add_action_tokens(model, text, tokenizer())
+    model.save_pretrained(tmp_path)
+    text.save_pretrained(tmp_path)
+    output = run("check_llama_cpp.py", tmp_path, "--rows=6")
+    assert "6 decode under the mask, and 0 without it" in output and "2 of 2 greedy" in output
