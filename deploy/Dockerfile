@@ -1,6 +1,6 @@
 # From the repository's root:
-#   docker build -f deploy/Dockerfile --target cpu -t motionpiece:0.1.0 .
-#   docker build -f deploy/Dockerfile --target gpu -t motionpiece:0.1.0-gpu .
+#   docker build -f deploy/Dockerfile --target cpu -t motionpiece:0.2.0 .
+#   docker build -f deploy/Dockerfile --target gpu -t motionpiece:0.2.0-gpu .
 # Both have the same Python, Ray and wheel, so they can share a cluster.
 ARG PYTHON_VERSION=3.11
 

@@ -25,7 +25,7 @@ spec:
           securityContext: {fsGroup: 1000}
           containers:
             - name: ray-head
-              image: motionpiece:0.1.0
+              image: motionpiece:0.2.0
               resources:
                 requests: {cpu: "2", memory: 8Gi}
                 limits: {cpu: "2", memory: 8Gi}
@@ -45,7 +45,7 @@ spec:
             securityContext: {fsGroup: 1000}
             containers:
               - name: ray-worker
-                image: motionpiece:0.1.0
+                image: motionpiece:0.2.0
                 resources:
                   requests: {cpu: "8", memory: 32Gi}
                   limits: {cpu: "8", memory: 32Gi}
@@ -67,7 +67,7 @@ spec:
               - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             containers:
               - name: ray-worker
-                image: motionpiece:0.1.0-gpu
+                image: motionpiece:0.2.0-gpu
                 resources:
                   requests: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
                   limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}

@@ -16,9 +16,8 @@ from benchlib.corpus import TOLERANCE, Split, load_split
 from benchlib.pretraining import SOURCES, Corpus, learn_vocabulary, load_corpus
 
 from motionpiece import Tokenizer
-from motionpiece.cells import CellCodec
 from motionpiece.cli import main
-from motionpiece.tokenizer.vocabularies import vocabulary_bytes
+from motionpiece.tokenizer.vocabularies import vocabulary_bytes, with_markers
 
 
 def tokens(tokenizer: Tokenizer, split: Split) -> float:
@@ -38,10 +37,7 @@ def measure(corpus: Corpus, material: Path, datasets: Sequence[str]) -> None:
         merges = learn_vocabulary([part for part in corpus if part[0] != robot])
         fast = peers.Fast(split, peers.fast_scale(split.held, peers.largest, TOLERANCE))
         own = tokens(split.fit("cosine"), split)
-        codec = CellCodec(
-            shipped.codec.bins, shipped.codec.zero, (), shipped.codec.lookahead, merges
-        )
-        others = [tokens(Tokenizer(replace(shipped._model, codec=codec)), split)]
+        others = [tokens(Tokenizer(replace(shipped._model, codec=with_markers(merges))), split)]
         others += [
             tokens(shipped, split),
             np.mean([len(row) for row in fast.encode(split.held)]).item(),

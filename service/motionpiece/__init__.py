@@ -37,7 +37,7 @@ else:
         return getattr(import_module(f"{__name__}.{_JOBS[name]}"), name)
 
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Limits",

@@ -49,6 +49,8 @@ def blaming(source: object) -> Iterator[None]:
 def parsing(
     data: bytes, source: object, kind: str, versions: Collection[int]
 ) -> Iterator[Document]:
+    if data.startswith(b"version https://git-lfs"):
+        raise FormatError(f"{source} is a Git LFS pointer; run `git lfs pull`")
     with blaming(source):
         document = json.loads(data)
         if not isinstance(document, dict) or document.get("format") != kind:

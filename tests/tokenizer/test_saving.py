@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from motionpiece import MotionPieceError, Tokenizer
+from motionpiece import FormatError, MotionPieceError, Tokenizer
 from motionpiece.adapters import MotionPieceProcessor, export
 from motionpiece.tokenizer import seen
 from tests.formats.cases import GOLDEN_2
@@ -54,3 +54,10 @@ def test_a_full_record_never_calls_a_seen_episode_new():
     record = seen.Seen.of(range(0, 4 * seen.MOST_HASHES, 2))
     assert seen.Seen.from_json(record.to_json()) == record
     assert [record.holds(n) for n in (10, 11, 3 * seen.MOST_HASHES)] == [True, False, None]
+
+
+def test_a_pointer_in_place_of_the_file_is_named(tmp_path):
+    file = tmp_path / "tokenizer.json"
+    file.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n")
+    with pytest.raises(FormatError, match="git lfs pull"):
+        Tokenizer.load(file)

@@ -32,11 +32,14 @@ def load_vocabulary(name: str) -> CellCodec:
     with documents.parsing(file.read_bytes(), file, FORMAT, [VERSION]) as stored:
         model = _check_model(stored["merges"])
         model.replay(stored["checks"], file)
-    return _with_markers(model) if VERSIONS[name].basis.marks_end else model.codec
+    return (
+        with_markers(model.codec.temporal_merges) if VERSIONS[name].basis.marks_end else model.codec
+    )
 
 
-def _with_markers(model: Model) -> CellCodec:
-    """The same merges in format 3's ids, less the last two, whose place the new markers take."""
+def with_markers(stored: Sequence[Sequence[int]]) -> CellCodec:
+    """Gives stored merges format 3's ids. The new markers take the place of the last two."""
+    model = _check_model(stored)
     codec, gate = model.codec, len(model.codec.atom_ids) - 2
     added = _native.MARKERS - 1
 
