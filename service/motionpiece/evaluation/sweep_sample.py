@@ -89,7 +89,10 @@ class Sample:
             states if any(self.plan.windowing.relative) else None,
             [episode.weight for episode in episodes],
         )
-        rules = [replace(rule, tolerance=rule.tolerance * scale) for rule in self.plan.rules]
+        rules = [
+            replace(rule, tolerance=rule.tolerance * scale, travel=rule.travel * scale)
+            for rule in self.plan.rules
+        ]
         used = list(map(self.plan.names.match, layouts_of(given)))
         planned = Planned(replace(self.plan, rules=rules), given, used, [1.0] * len(given))
         return Tokenizer(run_fit(planned, InProcess()).fitted.model)

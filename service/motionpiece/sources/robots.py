@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 
 from motionpiece.errors import DatasetError, MotionPieceError
 from motionpiece.shell import flag_for, some
-from motionpiece.sources.scanned import Scanned
+from motionpiece.sources.scanned import Columns, Scanned
 from motionpiece.tokenizer.robots import ColumnNames, Robot
 
 _Data = TypeVar("_Data", bound=Scanned)
@@ -24,21 +24,6 @@ class Named(Protocol):
 
 class Matching(Named, Protocol):
     def match_columns(self, names: Sequence[str], named: bool = True, /) -> tuple[int, ...]: ...
-
-
-class Columns(Protocol):
-    """What matching needs to know of a dataset."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def robot(self) -> str | None: ...
-    @property
-    def named(self) -> bool: ...
-    @property
-    def columns(self) -> tuple[str, ...]: ...
-    @property
-    def own_columns(self) -> tuple[str, ...]: ...
 
 
 def layouts_of(datasets: Sequence[Columns]) -> list[Robot]:

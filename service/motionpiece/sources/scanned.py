@@ -27,13 +27,11 @@ class Readable(Protocol):
     def recording(self, used: Used, weight: float) -> Recording: ...
 
 
-class Scanned(Protocol):
-    """`Dataset` says what each member means."""
+class Columns(Protocol):
+    """What it takes to match a dataset's columns to a tokenizer's."""
 
     @property
     def name(self) -> str: ...
-    @property
-    def source(self) -> Source: ...
     @property
     def robot(self) -> str | None: ...
     @property
@@ -42,6 +40,13 @@ class Scanned(Protocol):
     def columns(self) -> tuple[str, ...]: ...
     @property
     def own_columns(self) -> tuple[str, ...]: ...
+
+
+class Scanned(Columns, Protocol):
+    """`Dataset` says what each member means."""
+
+    @property
+    def source(self) -> Source: ...
     @property
     def fps(self) -> float | None: ...
     @property
