@@ -120,7 +120,8 @@ def _running_median(values: Floats, ends: Any) -> Floats:
 def _mean_around(sizes: Floats) -> Floats:
     """Returns for each frame the mean of those that lie three to eight frames from it."""
     sums = np.pad(sizes, ((9, 8), (0, 0)), "reflect").cumsum(axis=0)
-    return (sums[17:] - sums[:-17] - (sums[11:-6] - sums[6:-11])) / 12
+    means: Floats = (sums[17:] - sums[:-17] - (sums[11:-6] - sums[6:-11])) / 12
+    return means
 
 
 def _peak(sizes: Floats) -> tuple[Floats, Indices]:
