@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from motionpiece import FormatError, MotionPieceError, Tokenizer
+from motionpiece import MotionPieceError, Tokenizer
 from motionpiece.adapters import MotionPieceProcessor, export
 from motionpiece.tokenizer import seen
 from tests.formats.cases import GOLDEN_2
@@ -59,5 +59,5 @@ def test_a_full_record_never_calls_a_seen_episode_new():
 def test_a_pointer_in_place_of_the_file_is_named(tmp_path):
     file = tmp_path / "tokenizer.json"
     file.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n")
-    with pytest.raises(FormatError, match="git lfs pull"):
+    with pytest.raises(MotionPieceError, match="git lfs pull"):
         Tokenizer.load(file)
