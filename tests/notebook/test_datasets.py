@@ -73,7 +73,7 @@ def test_a_hub_name_and_one_second(hub, tmp_path):  # noqa: F811
         Tokenizer.fit("lab/typo")
 
 
-def test_a_shuffled_ray_dataset(ray_address, folder, tmp_path):
+def test_a_shuffled_ray_dataset_stays_on_its_cluster(ray_address, folder, tmp_path, monkeypatch):
     file = Path(folder, "data/frames.parquet").rename(tmp_path / "frames.parquet")
     table = pq.read_table(file)
     shuffled = table.take(np.random.default_rng(0).permutation(len(table)))
@@ -83,7 +83,9 @@ def test_a_shuffled_ray_dataset(ray_address, folder, tmp_path):
 
         rows = [dict(zip(tensors, row, strict=True)) for row in zip(*tensors.values(), strict=True)]
         dataset = ray.data.from_items(rows, override_num_blocks=3)
-        ours = Tokenizer.fit(dataset, **SMALL, relative_to="state")
+        with monkeypatch.context() as driver:
+            driver.setattr("motionpiece.datasets.tables.TableFile.__init__", None)
+            ours = Tokenizer.fit(dataset, **SMALL, relative_to="state")
         with pytest.raises(MotionPieceError, match="Ray may reorder rows"):
             Tokenizer.fit(ray.data.from_arrow(table.drop_columns("frame_index")), **SMALL)
     assert file_bytes(ours, tmp_path) == fitted_by_command(tmp_path, file, "--relative-to", "state")
