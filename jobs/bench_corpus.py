@@ -21,7 +21,7 @@ from motionpiece.fit.options import DEFAULT_BASIS, OPTIONS
 @click.option("--frames", default=[2_700_000, 27_000_000], multiple=True, show_default=True)
 @click.option("--columns", default=[8], multiple=True, show_default=True)
 @click.option("--horizon", default=15, show_default=True)
-@click.option("--fit-stride", default=15, show_default=True)
+@click.option("--fit-stride", default=1, show_default=True)
 @click.option("--part-rows", default=40_000, show_default=True)
 @click.option("--basis", type=click.Choice(OPTIONS["basis"].choices), default=DEFAULT_BASIS)
 @click.option("--on-ray", is_flag=True, help="Start Ray on this machine, and count its memory too.")

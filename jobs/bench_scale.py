@@ -193,7 +193,7 @@ def bench_scale(
         bench = Bench(
             executor,
             folder / f"scratch-{uuid.uuid4().hex}",
-            FitRequest(HORIZON, stride=fit_stride, basis=basis),
+            FitRequest(HORIZON, stride=fit_stride, basis=basis, max_chunks=2**53),
         )
         print(
             "| Workers | Frames | Fit, s | Loading | Slowest shards | Driver | Transport | Rounds "

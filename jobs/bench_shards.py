@@ -97,7 +97,7 @@ def bench(
     basis: str,
 ) -> None:
     warnings.simplefilter("ignore")
-    request = FitRequest(horizon, vocab_size=vocab_size, basis=basis)
+    request = FitRequest(horizon, vocab_size=vocab_size, basis=basis, max_chunks=2**53)
     print(
         "| Chunks | Rounds | One shard, s | Mean shard, s | Slowest shards, s | Driver, s "
         "| MB sent | Balance | Efficiency |\n" + "|--:" * 9 + "|"

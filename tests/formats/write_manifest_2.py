@@ -6,10 +6,9 @@ cd tests/formats/manifest-2 && PYTHONPATH=../../.. python -m tests.formats.write
 import json
 from pathlib import Path
 
+from motionpiece import Tokenizer
 from motionpiece.cluster import InProcess
 from motionpiece.pipeline import decode_folder, encode_datasets
-
-from motionpiece import Tokenizer
 from tests.motions import smooth_episodes
 from tests.pipeline.conftest import write_episodes
 

@@ -18,12 +18,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from motionpiece.cluster import InProcess
-from motionpiece.pipeline import FitRequest, checkpoint, encode_datasets, fit_datasets
 
 from motionpiece import Limits, Tokenizer
 from motionpiece.adapters import IdMap, MotionPieceProcessor, Normalization
+from motionpiece.cluster import InProcess
 from motionpiece.datasets import Selection
+from motionpiece.pipeline import FitRequest, checkpoint, encode_datasets, fit_datasets
 from tests.formats import cases
 
 EPISODES, FRAMES, CHUNKS = 8, 80, 60

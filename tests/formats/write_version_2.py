@@ -12,10 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from motionpiece.cluster import InProcess
-from motionpiece.pipeline import encode_datasets, fit_datasets
 
 from motionpiece import Tokenizer
+from motionpiece.cluster import InProcess
+from motionpiece.pipeline import encode_datasets, fit_datasets
 from tests.formats.cases import ARM, CASES, GOLDEN, LEFT, ROBOTS, WRIST, fit_arguments
 from tests.formats.test_stored_files import REQUEST
 from tests.motions import windows

@@ -176,14 +176,14 @@ def needed_bytes(dataset, output, request):
     return float(str(refusal.value).split()[4]) * 1e9
 
 
-def test_a_corpus_too_large_is_refused_with_a_stride_that_fits(tmp_path):
+def test_a_corpus_too_large_is_refused_with_a_number_of_chunks_that_fits(tmp_path):
     write_varied_motion(dataset := tmp_path / "long", 150_000, 2)
     request, output = FitRequest(100, "0.1%", vocab_size=300), tmp_path / "t.json"
     memory = needed_bytes(dataset, output, request) - 5e7
-    with pytest.raises(ValueError, match=r"use --stride \d+") as refusal:
+    with pytest.raises(ValueError, match=r"use --max-chunks \d+") as refusal:
         fit([dataset], output, request, memory=memory)
-    stride = int(str(refusal.value).split("--stride ")[1].split()[0])
-    assert needed_bytes(dataset, output, replace(request, stride=stride)) < memory + 1e7
+    fewer = int(str(refusal.value).split("--max-chunks ")[1].split()[0])
+    assert needed_bytes(dataset, output, replace(request, max_chunks=fewer)) < memory + 1e7
 
 
 def test_the_estimate_of_memory_follows_the_tolerance(tmp_path):

@@ -37,7 +37,9 @@ def main(arguments: Sequence[str] | None = None, command: click.Command | None =
             raise
         _fail(f"this needs {library}; in MotionPiece's source folder, run: pip install .")
     except MemoryError:
-        _fail("out of memory; a larger --stride or fewer --threads need less")
+        _fail(
+            "out of memory; fewer --threads need less, and so does a fit with a lower --max-chunks"
+        )
     except KeyboardInterrupt:
         _fail("interrupted", 130)
     except OSError as error:  # Such as a full disk under stdout, or under Ray's own files.

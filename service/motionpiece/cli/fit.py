@@ -132,7 +132,8 @@ def fit_json(result: FitResult, output: str | Location, seconds: float) -> dict[
     return {
         "output": str(Location.of(output)),
         **summary.tokenizer_json(tokenizer),
-        "chunks": lengths.total,
+        "chunks": result.chunks,
+        "drawn_chunks": lengths.total,
         "shards": result.shards,
         "tokens_per_chunk": lengths.values @ lengths.counts / lengths.total,
         "p99": covering_length(lengths, 990),
@@ -160,6 +161,8 @@ def fit_rows(
         ("tokens per chunk", f"{facts['tokens_per_chunk']:.2f} ({tail})"),
         ("largest error", f"{error} (on a sample)"),
     ]
+    if facts["drawn_chunks"] < result.chunks:
+        rows.append(("drawn", f"{facts['drawn_chunks']:,} chunks, for merges and token counts"))
     if max_tokens:
         found = f"99.9% of chunks take at most {facts['p999']} tokens"
         rows.append(("token budget", f"{found} at {result.fitted.scale:.3g}x the given tolerances"))

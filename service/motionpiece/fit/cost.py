@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from motionpiece.cells.shards import local_shards
 from motionpiece.errors import MotionPieceError
 from motionpiece.execution import Executor
 from motionpiece.fit.copies import copies_wanted, training_rates
+from motionpiece.fit.drawing import drawn_weight
 from motionpiece.fit.driver import design, survey, training_plan
 from motionpiece.fit.episode_shard import EpisodeShard
 from motionpiece.fit.options import FitPlan
@@ -33,7 +35,8 @@ _ATOMS_PER_TOKEN = 6  # at most, in the fits that a search for a token budget tr
 class Load:
     """What one dataset brings to a fit."""
 
-    chunks: int
+    chunks: int  # that are drawn
+    share: float  # which they are of all
     seen: float  # how many times the trainer gets each, copies included
     values: int  # in a chunk
     atoms: float  # in a chunk, E included
@@ -60,17 +63,18 @@ def _some_chunks(dataset: Scanned, used: Used, plan: FitPlan) -> Recording:
 
 def loads_of(planned: Planned[Scanned], atoms: Sequence[float] | None = None) -> list[Load]:
     """Without measured `atoms`, each chunk is taken to have the most that it can."""
-    plan = planned.plan
-    chunks = [plan.windowing.count(dataset.lengths) for dataset in planned.datasets]
+    plan, shares = planned.plan, planned.shares
+    chunks = [math.ceil(count * share) for count, share in zip(planned.chunks, shares, strict=True)]
+    weights = list(map(drawn_weight, planned.weights, shares))
     values = [plan.horizon * len(used) for used in planned.used]
     copies = copies_wanted(sum(chunks), int(np.dot(chunks, values)))
-    by_weight = dict.fromkeys(planned.weights, 0)
-    for weight, count in zip(planned.weights, chunks, strict=True):
+    by_weight = dict.fromkeys(weights, 0)
+    for weight, count in zip(weights, chunks, strict=True):
         by_weight[weight] += count
     rates = training_rates(by_weight)
-    seen = [rates.get(weight, 1.0) * (copies + 1) for weight in planned.weights]
+    seen = [rates.get(weight, 1.0) * (copies + 1) for weight in weights]
     most = [float(count * _MOST_ATOMS_PER_VALUE) for count in values]
-    return list(map(Load, chunks, seen, values, atoms or most))
+    return list(map(Load, chunks, shares, seen, values, atoms or most))
 
 
 def measure_atoms(planned: Planned[Scanned], executor: Executor) -> list[float]:
@@ -103,4 +107,4 @@ def _count_atoms(
 
 
 def _shard(recording: Recording, plan: FitPlan) -> EpisodeShard:
-    return EpisodeShard(lambda: [recording], plan.windowing)
+    return EpisodeShard(lambda: [(recording, 1.0)], plan.windowing)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from motionpiece import _native, documents
 from motionpiece.cells import CellCodec
@@ -17,7 +18,7 @@ from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.fit.budget import fit_within_budget, loosest_scale
 from motionpiece.fit.column_statistics import measure
 from motionpiece.fit.copies import copies_wanted, training_rates
-from motionpiece.fit.envelope import fitted_envelope
+from motionpiece.fit.envelope import Centres, fitted_envelope
 from motionpiece.fit.extension import Renumbering, on_new_columns
 from motionpiece.fit.fitted import FitState, Fitted
 from motionpiece.fit.options import FitPlan
@@ -28,6 +29,7 @@ from motionpiece.quantize.alphabet import Room
 from motionpiece.quantize.arrays import Used
 from motionpiece.quantize.bases.basis import Counts, SampleChunks
 from motionpiece.quantize.column import Column, Outline
+from motionpiece.quantize.kinds import Angle
 from motionpiece.quantize.rotations import RotationGroup
 from motionpiece.quantize.summary import ColumnStatistics, Histogram
 from motionpiece.tokenizer.model import Model
@@ -55,13 +57,20 @@ def fit_model(
     earlier = old.seen if old else Seen()
     seen = earlier and Seen.of([*earlier.hashes, *hashes])
 
+    @cache
+    def extremes_around(centres: Centres) -> list[NDArray[np.float64]]:
+        """Only angles and rotations are coded as other values than those that were read."""
+        if rotations or any(isinstance(kind, Angle) for kind, _ in centres):
+            return shards.run(FitShard.coded_extremes, centres)
+        return [part.extremes for part in contents]
+
     def fit_at(scale: float) -> Fitted:
         label = f" at {scale:.3g}x the tolerance" if request.max_tokens else ""
 
         # 3. Fix each new column's tolerance and reach, and let the basis choose how to write it.
         observe(f"quantizing{label}", 0, 0)
         columns = design(shards, plan, statistics, scale)
-        extremes = shards.run(FitShard.coded_extremes, columns)
+        extremes = extremes_around(tuple((column.kind, column.median) for column in columns))
         envelope = fitted_envelope(extremes, columns, old.spans if old else ())
 
         # 4. Turn every chunk into atoms and learn the merges, unless those are pretrained.

@@ -10,18 +10,22 @@ from numpy.typing import NDArray
 from motionpiece import _native
 from motionpiece.quantize.chunks import Recording, Windowing
 from motionpiece.quantize.column import Outline
+from motionpiece.quantize.kinds import Kind
 from motionpiece.quantize.rotations import RotationGroup, in_use, signals
 from motionpiece.tokenizer.envelope import Span, around
+
+Centres = tuple[tuple[Kind, float], ...]
+"""Each column's kind and median."""
 
 
 def coded_extremes(
     recordings: Iterable[Recording],
     windowing: Windowing,
     rotations: Sequence[RotationGroup],
-    columns: Sequence[Outline],
+    centres: Centres,
 ) -> NDArray[np.float64]:
     """Returns a shard's (columns, 2) extremes. An angle counts on the turn around its median."""
-    extremes = np.tile([np.inf, -np.inf], (len(columns), 1))
+    extremes = np.tile([np.inf, -np.inf], (len(centres), 1))
     for recording in recordings:
         used, blocks = recording.columns, iter([recording.actions])
         if recording.state is not None or any(in_use(rotations, used)):
@@ -30,7 +34,8 @@ def coded_extremes(
             _native.check_interrupt()
             by_column = np.ascontiguousarray(block.reshape(-1, len(used)).T)
             for index, values in zip(used, by_column, strict=True):
-                values = columns[index].kind.near(values, columns[index].median)
+                kind, median = centres[index]
+                values = kind.near(values, median)
                 low, high = extremes[index]
                 extremes[index] = min(low, values.min()), max(high, values.max())
     return extremes

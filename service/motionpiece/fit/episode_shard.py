@@ -16,9 +16,10 @@ from motionpiece import _native
 from motionpiece.cells.trainer import NativeShard, TrainingPlan
 from motionpiece.errors import DatasetError
 from motionpiece.fit.copies import chunk_seeds, episode_seeds, times_seen, varied
-from motionpiece.fit.envelope import coded_extremes
+from motionpiece.fit.drawing import drawn
+from motionpiece.fit.envelope import Centres, coded_extremes
 from motionpiece.fit.orientation import rotation_moments
-from motionpiece.fit.percentiles import SortedColumns
+from motionpiece.fit.percentiles import SortedColumns, with_distinct
 from motionpiece.fit.shard import Contents
 from motionpiece.quantize.arrays import Floats, Used
 from motionpiece.quantize.bases.basis import Basis, SampleChunks
@@ -34,38 +35,46 @@ from motionpiece.tokenizer.seen import Seen, episode_hash
 class EpisodeShard(NativeShard):
     """`FitShard` says what each step does."""
 
-    def __init__(self, source: Callable[[], list[Recording]], windowing: Windowing) -> None:
+    def __init__(
+        self, source: Callable[[], Iterable[tuple[Recording, float]]], windowing: Windowing
+    ) -> None:
+        """`source` reads each recording, and gives the share of its chunks to keep."""
         self._source, self._windowing = source, windowing
         self._recordings: list[tuple[Recording, Seeds]] = []
         self._samples: list[tuple[Used, Floats, Seeds]] = []
         self._checksum = self._copies = 0
         self._sorted: SortedColumns | None = None
+        self._holds_all = True
+        self._distinct = [np.empty(0, np.float32) for _ in windowing.kinds]  # of frames let go
         self._resting: Sequence[Floats] = ()
         self._rotations: Sequence[RotationGroup] = ()
         self._rates: Mapping[float, float] = {}
 
     def read(self, names: Sequence[str]) -> Contents:
-        recordings = self._source()
-        self._recordings = [(r, episode_seeds(r)) for r in recordings if len(r.actions)]
-        self._checksum = sum(sum(seeds.tolist()) for _, seeds in self._recordings)
-        moments = rotation_moments(self._windowing, names, recordings)
-        chunks, weights = Counter[Used](), Counter[float]()
+        chunks, weights, hashes = Counter[Used](), Counter[float](), list[int]()
+        moments = rotation_moments(self._windowing, names, [])
         extremes = np.tile([np.inf, -np.inf], (len(self._windowing.kinds), 1))
-        for recording, _ in self._recordings:
-            _native.check_interrupt()
-            count = self._windowing.count(np.diff(recording.starts))
-            chunks[recording.columns] += count
-            weights[recording.weight] += count
-            for used, block in self._values_of(recording):
+        for whole, share in self._source():
+            if not len(whole.actions):
+                continue
+            seeds, episodes = episode_seeds(whole), np.split(whole.actions, whole.starts[1:-1])
+            self._checksum += sum(seeds.tolist())
+            hashes += [episode_hash(episode, whole.columns) for episode in episodes]
+            moments += rotation_moments(self._windowing, names, [whole])
+            for used, block in self._values_of(whole):
                 by_column = np.ascontiguousarray(block.reshape(-1, len(used)).T)
                 extremes[used, 0] = np.minimum(extremes[used, 0], by_column.min(axis=1))
                 extremes[used, 1] = np.maximum(extremes[used, 1], by_column.max(axis=1))
-        seen = Seen.of(
-            episode_hash(episode, recording.columns)
-            for recording, _ in self._recordings
-            for episode in np.split(recording.actions, recording.starts[1:-1])
-        )
-        return Contents(chunks, weights, moments, extremes + 0.0, self._checksum, seen)
+                if share < 1:
+                    for column, values in zip(used, by_column, strict=True):
+                        self._distinct[column] = with_distinct(self._distinct[column], values)
+            self._holds_all &= share == 1
+            kept = drawn(whole, seeds, share, self._windowing)
+            if count := len(self._windowing.find(kept)[0]):
+                self._recordings.append((kept, seeds))
+                chunks[kept.columns] += count
+                weights[kept.weight] += count
+        return Contents(chunks, weights, moments, extremes + 0.0, self._checksum, Seen.of(hashes))
 
     def draw_sample(
         self,
@@ -93,7 +102,8 @@ class EpisodeShard(NativeShard):
         ]
 
     def distinct_values(self) -> list[tuple[int, Floats]]:
-        return self._sort().distinct_values()
+        pairs = zip(self._sort().distinct_values(), self._distinct, strict=True)
+        return [(size, np.append(kept, others)) for (size, kept), others in pairs]
 
     def count_at_most(self, probes: Iterable[Floats]) -> list[NDArray[np.unsignedinteger[Any]]]:
         return self._sort().count_at_most(probes)
@@ -120,9 +130,9 @@ class EpisodeShard(NativeShard):
             sample.append((used, np.concatenate(copies, dtype=float)))
         return count(sample)
 
-    def coded_extremes(self, columns: Sequence[Outline]) -> NDArray[np.float64]:
-        recordings = (recording for recording, _ in self._recordings)
-        return coded_extremes(recordings, self._windowing, self._rotations, columns)
+    def coded_extremes(self, centres: Centres) -> NDArray[np.float64]:
+        whole = self._recordings if self._holds_all else self._source()
+        return coded_extremes((r for r, _ in whole), self._windowing, self._rotations, centres)
 
     def quantize(
         self, basis: Basis, columns: Sequence[Column], plan: TrainingPlan, again: bool
@@ -167,10 +177,13 @@ class EpisodeShard(NativeShard):
                 yield used.tolist(), chunks
 
     def _sort(self) -> SortedColumns:
-        """What the statistics are taken on: all frames or, for a relative column, the sample."""
+        """Sorts all frames, or the first of each drawn chunk. A relative column has the sample."""
         if self._sorted is not None:
             return self._sorted
-        frames = [(recording.columns, recording.actions) for recording, _ in self._recordings]
+        frames = [
+            (r.columns, r.actions if r.chunks is None else r.actions[r.chunks[0]])
+            for r, _ in self._recordings
+        ]
         sample = [(used, chunks) for used, chunks, _ in self._samples]
         by_column: list[list[Floats]] = [[] for _ in self._windowing.kinds]
         for relative, arrays in ((False, frames), (True, sample)):

@@ -28,6 +28,7 @@ _MOST_TRAINED_FRAMES = 2**30  # of a shard's chunks together; its counts have 32
 @dataclass(frozen=True)
 class FitRun:
     fitted: Fitted
+    chunks: int  # of the datasets; `fitted.lengths` counts those that were drawn
     shards: int
     resumed_merges: int  # those of a checkpoint that the fit went on from
     rounds: list[Round]
@@ -63,7 +64,7 @@ def run_fit(
 
     with executor.shards(specs, partial(calls_to_repeat, FitShard)) as group:
         fitted = fit_model(group, planned.plan, state, observe_and_save)
-    return FitRun(fitted, len(specs), state.resumed, group.log.rounds)
+    return FitRun(fitted, sum(planned.chunks), len(specs), state.resumed, group.log.rounds)
 
 
 def _shard_count(asked: int | None, executor: Executor, planned: Planned[Scanned]) -> int:

@@ -29,6 +29,7 @@ _PER_PROCESS = 170e6  # Python with NumPy and Arrow, and what reading leaves beh
 _PER_RAY_PROCESS = 60e6  # more
 _PER_FILE, _PER_EPISODE = 8000, 500  # in the index and the segments
 _PER_ADDRESS = 20  # a frame's file, row and number, which an error names
+_PER_DRAWN = 16  # a drawn chunk's place and length
 _PER_SAMPLE_VALUE = 44  # while a basis is tried on the sample
 _PER_ATOM, _PER_CHUNK = 5, 28  # in the trainer, with the lists of where each token is
 _PER_TOKEN, _PER_PAIR, _PER_REPORTED_PAIR = 450, 110, 3  # in the tables of counts
@@ -48,8 +49,12 @@ def fit_bytes(planned: Planned[Scanned], loads: Sequence[Load], processes: Proce
         count, row = int(dataset.lengths.sum()), len(used) * dataset.profile.sample.itemsize
         stored = row * (1 + bool(dataset.source.relative_to))
         index += len(dataset.data_files) * _PER_FILE + len(dataset.lengths) * _PER_EPISODE
-        frames += count * (stored + _PER_ADDRESS + 8 * bool(plan.request.fps))
-        sorted_copy += count * row
+        if load.share == 1:
+            frames += count * (stored + _PER_ADDRESS + 8 * bool(plan.request.fps))
+            sorted_copy += count * row
+        else:
+            frames += min(count, load.chunks * plan.horizon) * stored + load.chunks * _PER_DRAWN
+            sorted_copy += 2 * load.chunks * row
         at_once = max(min(count / shards, MOST_SEGMENT_FRAMES), dataset.lengths.max())
         reading = max(reading, 3 * at_once * stored)
         chunks_by_robot[used] += load.chunks
@@ -117,18 +122,17 @@ def require_memory(
 ) -> None:
     """`atoms` measures each dataset's chunks. Only a fit that may come near the limit needs it."""
 
-    def needed_at(stride: int) -> float:
-        wider = replace(planned, plan=planned.plan.at_stride(stride))
-        return fit_bytes(wider, loads_of(wider, atoms()), processes)
+    def needed_for(max_chunks: int) -> float:
+        fewer = replace(planned, plan=planned.plan.drawing(max_chunks))
+        return fit_bytes(fewer, loads_of(fewer, atoms()), processes)
 
-    stride = planned.plan.request.stride
-    if fit_bytes(planned, loads_of(planned), processes) <= memory:
+    if fit_bytes(planned, loads := loads_of(planned), processes) <= memory:
         return
-    if (needed := needed_at(stride)) <= memory:
+    if (needed := needed_for(planned.plan.request.max_chunks)) <= memory:
         return
-    factors = (2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 1024)
-    fitting = next((stride * f for f in factors if needed_at(stride * f) <= memory), None)
-    remedies = [f"--stride {fitting}"] if fitting else []
+    fewer = (2**power for power in range(sum(x.chunks for x in loads).bit_length() - 1, 10, -1))
+    fitting = next((count for count in fewer if needed_for(count) <= memory), None)
+    remedies = [f"--max-chunks {fitting}"] if fitting else []
     if (spare := memory / workers - _PER_PROCESS - _PER_RAY_PROCESS) > 0:
         remedies.append(
             f"{max(workers + 1, math.ceil(needed / spare))} workers like these {workers}"

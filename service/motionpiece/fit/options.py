@@ -23,7 +23,7 @@ from motionpiece.tokenizer.formats import BASES, FOLDED, Version
 from motionpiece.tokenizer.model import Model, checked_rate
 from motionpiece.tokenizer.robots import ColumnNames, Robot
 
-DEFAULT_BASIS, DEFAULT_HORIZON = "cosine", 30
+DEFAULT_BASIS, DEFAULT_HORIZON, DEFAULT_MAX_CHUNKS = "cosine", 30, 2**20
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,12 @@ class FitRequest:
         "--plain",
         "These columns are plain numbers, whatever the dataset states or their values suggest.",
         metavar="PATTERN",
+    )
+    max_chunks: int = _option(
+        DEFAULT_MAX_CHUNKS,
+        "--max-chunks",
+        "Of more chunks than this, draw about this many to learn the merges from.",
+        2**53,
     )
 
     def inheriting(self) -> FitRequest:
@@ -183,6 +189,9 @@ class FitPlan:
     def at_stride(self, stride: int) -> FitPlan:
         request = replace(self.request, stride=stride)
         return replace(self, request=request, windowing=replace(self.windowing, stride=stride))
+
+    def drawing(self, max_chunks: int) -> FitPlan:
+        return replace(self, request=replace(self.request, max_chunks=max_chunks))
 
     @property
     def horizon(self) -> int:

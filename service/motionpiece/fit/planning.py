@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from motionpiece.errors import DatasetError, MotionPieceWarning
+from motionpiece.fit.drawing import shares_to_draw
 from motionpiece.fit.inference import Inference
 from motionpiece.fit.mixing import weights_of, with_mixture
 from motionpiece.fit.options import DEFAULT_HORIZON, FitPlan, FitRequest
@@ -31,6 +32,15 @@ class Planned(Generic[Data]):
     @property
     def inputs(self) -> list[tuple[Data, Used, float]]:
         return list(zip(self.datasets, self.used, self.weights, strict=True))
+
+    @property
+    def chunks(self) -> list[int]:
+        return [self.plan.windowing.count(dataset.lengths) for dataset in self.datasets]
+
+    @property
+    def shares(self) -> list[float]:
+        """The share of each dataset's chunks that the fit learns from."""
+        return shares_to_draw(self.chunks, self.weights, self.plan.request.max_chunks)
 
 
 def plan_fit(datasets: Sequence[Data], request: FitRequest) -> Planned[Data]:

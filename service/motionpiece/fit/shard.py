@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from motionpiece.cells.shards import read_only, starts_over
 from motionpiece.cells.trainer import MergeShard, TrainingPlan
+from motionpiece.fit.envelope import Centres
 from motionpiece.quantize.arrays import Floats, Indices, Used
 from motionpiece.quantize.bases.basis import Basis, SampleChunks
 from motionpiece.quantize.column import Column, Outline
@@ -23,7 +24,7 @@ from motionpiece.tokenizer.seen import Seen
 
 @dataclass(frozen=True)
 class Contents:
-    chunks: Counter[Used]  # by robot
+    chunks: Counter[Used]  # that were drawn, by robot
     weights: Counter[float]  # the same chunks, by weight
     moments: Indices  # of the rotations
     extremes: NDArray[np.float64]  # (columns, 2)
@@ -39,7 +40,7 @@ class FitShard(MergeShard, Protocol):
     """
 
     def read(self, names: Sequence[str]) -> Contents:
-        """Loads the shard's episodes. `names` are the columns', for messages."""
+        """Measures all episodes and keeps the drawn chunks. `names` are for messages."""
 
     def draw_sample(
         self,
@@ -76,8 +77,11 @@ class FitShard(MergeShard, Protocol):
         """What `count` makes of the sample, varied as the training chunks will be."""
 
     @read_only
-    def coded_extremes(self, columns: Sequence[Outline]) -> NDArray[np.float64]:
-        """Each column's lowest and highest value in any chunk, as the basis sees it."""
+    def coded_extremes(self, centres: Centres) -> NDArray[np.float64]:
+        """Each column's lowest and highest value in any chunk, as the basis sees it.
+
+        A shard that kept only drawn chunks reads its episodes again.
+        """
 
     @starts_over
     def quantize(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ class _Piece(NamedTuple):
     segment: Readable
     used: Used
     weight: float
+    share: float
 
 
 def shard_specs(
@@ -40,12 +41,13 @@ def shard_specs(
     So equal totals are not enough: every shard gets its share of every dataset.
     """
     windowing = planned.plan.windowing
-    costs = [load.seen * (load.atoms + load.values / _VALUES_PER_ATOM) for load in loads]
-    total = sum(cost * load.chunks for cost, load in zip(costs, loads, strict=True))
+    costs = [x.share * x.seen * (x.atoms + x.values / _VALUES_PER_ATOM) for x in loads]
+    totals = [cost * chunks for cost, chunks in zip(costs, planned.chunks, strict=True)]
     dealt: list[list[_Piece]] = [[] for _ in range(count)]
     work, pieces = [0.0] * count, 0
-    for (dataset, used, weight), cost, load in zip(planned.inputs, costs, loads, strict=True):
-        each = max(_FEWEST_PER_SHARD, round(_SEGMENTS_PER_SHARD * cost * load.chunks / total))
+    for number, (dataset, used, weight) in enumerate(planned.inputs):
+        cost, share = costs[number], loads[number].share
+        each = max(_FEWEST_PER_SHARD, round(_SEGMENTS_PER_SHARD * totals[number] / sum(totals)))
         size = math.ceil(int(dataset.lengths.sum()) / (count * each))
         segments = dataset.segments(min(size, MOST_SEGMENT_FRAMES))
         sizes = [windowing.count(segment.lengths) for segment in segments]
@@ -53,7 +55,7 @@ def shard_specs(
         takers = sorted((0, work[shard], shard) for shard in range(count))
         for place in sorted(range(len(segments)), key=lambda place: -sizes[place]):
             own, _, shard = takers[0]
-            dealt[shard].append(_Piece(pieces + place, segments[place], used, weight))
+            dealt[shard].append(_Piece(pieces + place, segments[place], used, weight, share))
             work[shard] += cost * sizes[place]
             heapq.heapreplace(takers, (own + sizes[place], work[shard], shard))
         pieces += len(segments)
@@ -66,9 +68,7 @@ def shard_specs(
     ]
 
 
-def _read(pieces: Sequence[_Piece]) -> list[Recording]:
-    recordings = []
-    for _, segment, used, weight in pieces:
+def _read(pieces: Sequence[_Piece]) -> Iterator[tuple[Recording, float]]:
+    for _, segment, used, weight, share in pieces:
         _native.check_interrupt()
-        recordings.append(segment.recording(used, weight))
-    return recordings
+        yield segment.recording(used, weight), share

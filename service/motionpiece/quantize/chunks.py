@@ -24,6 +24,7 @@ class Recording:
     state: Floats | None = None  # if given, a chunk is relative to this on its first frame
     weight: float = 1.0  # how much each of its chunks counts in a fit
     locate: Callable[[int], str] = "frame {}".format  # names a row, for a message
+    chunks: tuple[Indices, Indices] | None = None  # if only some are kept: what `find` returns
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Windowing:
 
     def find(self, recording: Recording) -> tuple[Indices, Indices]:
         """The first row of each chunk, and how many of its frames lie in the episode."""
+        if recording.chunks is not None:
+            return recording.chunks
         starts = recording.starts
         counts = -(-np.diff(starts) // self.stride)
         within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)

@@ -16,7 +16,7 @@ from motionpiece.cells import CellCodec
 from motionpiece.cells.arguments import flatten_rows, id_array, thread_count, whole
 from motionpiece.errors import MotionPieceError, OutOfReachError
 from motionpiece.fit.calls import fit_on
-from motionpiece.fit.options import FitRequest
+from motionpiece.fit.options import DEFAULT_MAX_CHUNKS, FitRequest
 from motionpiece.fit.pretrained import pretrained_model
 from motionpiece.quantize import rules
 from motionpiece.quantize.arrays import Floats, Used, float_array
@@ -83,6 +83,7 @@ class Tokenizer:
         weights: Iterable[float] | Mapping[str, float] | str | None = None,
         fps: float | None = None,
         plain: rules.PatternsOption = (),
+        max_chunks: int = DEFAULT_MAX_CHUNKS,
         **options: Any,
     ) -> Tokenizer:
         """Learns from episodes, cut into a chunk at every `stride`-th frame.
@@ -116,6 +117,7 @@ class Tokenizer:
             fps: the rate in Hz that datasets are resampled to.
             plain: patterns of the columns that are plain numbers. Of any other, the fit uses and
                 reports what the dataset states, a wrap, and a rotation that flips its sign.
+            max_chunks: of more chunks than this, about this many are drawn to learn merges from.
             options: `address`, `checkpoint`, `overwrite` and `memory_gb` as for the command; and
                 for datasets `column`, `relative_to`, `episode_column`, `episode_ids` (its
                 --episodes), `skip_bad`, `robot` and `source_fps`.
@@ -134,6 +136,7 @@ class Tokenizer:
             vocabulary._model if isinstance(vocabulary, Tokenizer) else vocabulary,
             fps,
             plain,
+            max_chunks,
         )
         count = None if shards is None else whole("shards", shards, 1)
         given = {"columns": columns, "states": states, "weights": weights}
