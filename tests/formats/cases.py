@@ -52,6 +52,11 @@ DATASETS = {"arm": ["shoulder", "roll", "dx", "gripper"], "left": LEFT}
 # The jobs, as typed in the folder of the golden files.
 FIT = ["fit", "arm.parquet", "--horizon=8", "--vocab-size=300", "--delta=action.2"]
 FIT += ["--angle=action.1", "--relative-to=observation.state", "--absolute=action.3"]
+FITS_3 = {
+    "cosine": ("kinds", {}),
+    "time": ("schemes", {"basis": "time"}),
+    "folded": ("kinds", {"vocabulary": "universal", "vocab_size": 2048}),
+}
 FITS = {
     "arm": FIT,
     "arm-budget": [*FIT, "--stride=3", "--max-tokens=9"],

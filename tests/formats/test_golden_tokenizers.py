@@ -8,7 +8,17 @@ import pytest
 
 from motionpiece import Tokenizer
 from motionpiece.cells import CellCodec
-from tests.formats.cases import CASES, FITS, GOLDEN, GOLDEN_2, GOLDEN_3, NEWER, ROBOTS
+from tests.formats.cases import (
+    CASES,
+    FITS,
+    FITS_3,
+    GOLDEN,
+    GOLDEN_2,
+    GOLDEN_3,
+    NEWER,
+    ROBOTS,
+    fit_arguments,
+)
 from tests.motions import unclamped
 
 
@@ -77,6 +87,13 @@ def test_a_tokenizer_keeps_its_fingerprint_and_is_saved_as_it_was(file, tmp_path
     assert tokenizer.fingerprint == json.loads(data)["fingerprint"]
     tokenizer.save(tmp_path / "again.json")
     assert (tmp_path / "again.json").read_bytes() == data
+
+
+@pytest.mark.parametrize("name", FITS_3)
+def test_fitting_format_3_again_gives_the_same_file(name):
+    case, options = FITS_3[name]
+    again = Tokenizer.fit(**fit_arguments(case, np.load(GOLDEN / "episodes.npz")) | options)
+    assert again.fingerprint == Tokenizer.load(GOLDEN_3 / f"{name}.json").fingerprint
 
 
 def test_a_pickled_tokenizer_opens():

@@ -7,7 +7,7 @@ python -m tests.formats.write_version_3
 import numpy as np
 
 from motionpiece import Tokenizer
-from tests.formats.cases import GOLDEN, GOLDEN_3, fit_arguments
+from tests.formats.cases import FITS_3, GOLDEN, GOLDEN_3, fit_arguments
 from tests.motions import windows
 from tests.rotating import rotating_episodes
 
@@ -27,11 +27,7 @@ def write(name, tokenizer, episodes):
 
 def main():
     recorded = np.load(GOLDEN / "episodes.npz")
-    for name, case, options in (
-        ("cosine", "kinds", {}),
-        ("time", "schemes", {"basis": "time"}),
-        ("folded", "kinds", {"vocabulary": "universal", "vocab_size": 2048}),
-    ):
+    for name, (case, options) in FITS_3.items():
         arguments = fit_arguments(case, recorded) | options
         write(name, Tokenizer.fit(**arguments), arguments["episodes"])
     episodes, rotations = rotating_episodes(["wxyz", "euler-xyz"])

@@ -85,6 +85,15 @@ class ArrayMask:
         tables["is_end_token"] = np.arange(size + 2) == self._end_token
         self._tables = SimpleNamespace(**{name: self._array(t) for name, t in tables.items()})
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_places" not in state:  # Release 0.1.0 pickled the tables of one robot.
+            rules, t = state["_rules"], self._tables
+            self._rules, self._robots, self._places = [rules], [()], {(): 0}
+            t.usable, t.needed = t.usable[None], t.needed[None]
+            t.ordered = self._array(np.array([rules.ordered]))
+            t.least_closed = self._array(np.array([rules.least_closed]))
+
     def start(self, batch: int, robot: Robots = None) -> MaskState:
         """The state of so many empty rows. `robot` picks among those that the mask was made for.
 

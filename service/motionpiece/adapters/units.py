@@ -48,6 +48,9 @@ def check_units(
             yield f"it may be that {seen}; {advice}"
 
     least, most = usual[:, : len(low)] if given.statistics else (mean[: len(low)],) * 2
+    # A standard deviation of 1 is the usual stand-in for that of a column that never moves.
+    still = (low == high) & np.isclose(most - least, 2)
+    least, most = (np.where(still, mean[: len(low)], end) for end in (least, most))
     room = np.where([column.kind.grouped for column in columns], 0.5, 2) * (
         high - low + [column.tolerance for column in columns]
     )
