@@ -18,7 +18,7 @@ import click
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from benchlib.corpus import BASES, read_episodes
+from benchlib.corpus import BASES, read_episodes, variants
 
 from motionpiece.cells.shards import RoundLog, Shard, Shards
 from motionpiece.cli import main
@@ -27,8 +27,6 @@ from motionpiece.execution import InProcess, ShardSpec
 from motionpiece.execution.executor import ToRepeat
 from motionpiece.fit.options import DEFAULT_BASIS
 from motionpiece.fitting import FitRequest, FitResult, fit_datasets
-
-_GAIN = 0.2
 
 
 class InTurn(Shards[Shard]):
@@ -51,14 +49,11 @@ class Simulated(InProcess):
 
 
 def enlarged(where: str, times: int, scratch: Path) -> Path:
-    """The episodes, and then variants of them: each column's motion is up to 20% more or less."""
     name, episodes = read_episodes(where)
     (folder := scratch / name).mkdir()
-    random, width = np.random.default_rng(0), episodes[0].shape[1]
+    width = episodes[0].shape[1]
     ids = np.repeat(np.arange(len(episodes)), [len(episode) for episode in episodes])
-    for turn in range(times):
-        gains = random.uniform(-_GAIN, _GAIN, (len(episodes), width)) * bool(turn)
-        varied = [e + (e - e.mean(axis=0)) * g for e, g in zip(episodes, gains, strict=True)]
+    for turn, varied in enumerate(variants(episodes, times)):
         actions = pa.FixedSizeListArray.from_arrays(
             np.concatenate(varied, dtype="f4").ravel(), width
         )

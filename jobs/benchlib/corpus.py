@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,6 +58,14 @@ def read_episodes(where: str, columns: tuple[str, ...] = ()) -> tuple[str, list[
         for read in (segment.read() for segment in dataset.segments(250_000))
         for episode in np.split(read.actions, read.starts[1:-1])
     ]
+
+
+def variants(episodes: Sequence[Array], times: int) -> Iterator[list[Array]]:
+    """Yields the episodes, and then variants with each column's motion up to 20% more or less."""
+    random, shape = np.random.default_rng(0), (len(episodes), episodes[0].shape[1])
+    for turn in range(times):
+        gains = random.uniform(-0.2, 0.2, shape) * bool(turn)
+        yield [e + (e - e.mean(axis=0)) * g for e, g in zip(episodes, gains, strict=True)]
 
 
 def normalizing(episodes: Sequence[Array]) -> Callable[[Array], Array]:

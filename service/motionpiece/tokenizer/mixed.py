@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -84,6 +84,6 @@ def _renumbered(error: MotionPieceError, rows: Sequence[int]) -> MotionPieceErro
 
 
 def _require_one_each(robots: Sequence[Used], given: Any, what: str) -> None:
-    count = len(given) if hasattr(given, "__len__") and np.iterable(given) else 0
+    count = len(given) if np.iterable(given) and isinstance(given, Sized) else 0
     if count != len(robots):
         raise MotionPieceError(f"robot= has {len(robots)} entries, and there are {count} {what}")
