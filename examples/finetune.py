@@ -1,6 +1,6 @@
 """Fine-tunes a language model on several robots, then saves, loads and runs it under the mask.
 
-    python examples/finetune.py DATASET DATASET... [--model distilbert/distilgpt2] [--steps 150]
+    python examples/finetune.py DATASET DATASET... [--model distilbert/distilgpt2] [--steps 100]
 
 Each dataset is one robot, and needs an `observation.state`, which the prompt spells out. Its first
 episodes train, and the next quarter as many are held out. It writes train/, held/ and policy/.
@@ -21,7 +21,7 @@ parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("datasets", nargs="+", type=Path)
 parser.add_argument("--model", default="distilbert/distilgpt2")
 parser.add_argument("--episodes", type=int, default=60, help="how many of each dataset train")
-parser.add_argument("--steps", type=int, default=150)
+parser.add_argument("--steps", type=int, default=100)
 parser.add_argument("--batch", type=int, default=4)
 args = parser.parse_args()
 torch.manual_seed(0)
@@ -33,7 +33,7 @@ def load(name):
 
 
 def prompt(sample):
-    state = " ".join(f"{value:.2g}" for value in sample["observation.state"])
+    state = " ".join(str(round(10 * value)) for value in sample["observation.state"])
     return text.encode(f"{sample['robot']} {state}:")
 
 
