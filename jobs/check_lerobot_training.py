@@ -156,6 +156,7 @@ def act(checkpoint: Path, batch: dict[str, Any], *overrides: str) -> Any:
     observation = {key: batch[key] for key in (STATE, IMAGE, "task")}
     with warnings.catch_warnings(record=True) as caught:  # LeRobot would swallow an exception
         warnings.simplefilter("always")
+        warnings.filterwarnings("ignore", ".*held inside it")  # as a barely trained policy's are
         steps = [after(policy.select_action(before(dict(observation)))) for _ in range(HORIZON)]
     if repairs := [one for one in caught if one.category is MotionPieceWarning]:
         sys.exit(f"with {overrides}: {repairs[0].message}")
@@ -256,6 +257,11 @@ def check(
     results["a foreign preprocessor is refused"] = refused(
         "another tokenizer", lambda: load(moved)[0].forward(foreign)
     )
+    # FSDP casts the batch on its way into `forward`.
+    for name, given in (("our", load(moved)[1](dict(batch))), ("foreign", foreign)):
+        cast = {**given, ACTION: given[ACTION].bfloat16()}
+        stopped = refused("another tokenizer", functools.partial(load(moved)[0].forward, cast))
+        results[f"{name} targets are told apart in bfloat16"] = stopped == (name == "foreign")
     results["a foreign tokenizer is refused"] = refused(
         "another tokenizer", lambda: load(moved, f"--action_tokenizer_name={scratch / 'foreign'}")
     )

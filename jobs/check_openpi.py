@@ -29,9 +29,9 @@ from openpi.shared import download, normalize
 from sentencepiece import sentencepiece_model_pb2
 from transformers.utils import cached_file
 
-from motionpiece import Tokenizer
-from motionpiece.adapters import Normalization, export
-from motionpiece.adapters.openpi import TEXT_SAFE_IDS
+from motionpiece import RepairError, Tokenizer
+from motionpiece.adapters import Normalization, PretrainedProcessor, export
+from motionpiece.adapters.openpi import TEXT_SAFE_IDS, adapted_to_pi
 from motionpiece.datasets import Selection, open_dataset
 
 GEMMA = "google/siglip2-base-patch16-224"
@@ -104,7 +104,10 @@ def round_trip(
         given = before({**copy.deepcopy(sample), "prompt": "move"})
         targets = given["tokenized_prompt"][given["token_loss_mask"]]
         generated = np.pad(targets, (0, BUDGET - len(targets)))
-        chunks.append(after({"actions": generated, "state": given["state"]})["actions"])
+        try:
+            chunks.append(after({"actions": generated, "state": given["state"]})["actions"])
+        except RepairError:
+            chunks.append(np.full(shape, np.inf))
         lengths.append(len(targets) - frame)
     return np.array(chunks), float(np.mean(lengths))
 
@@ -148,6 +151,13 @@ def check(args: argparse.Namespace, scratch: Path) -> bool:
             f"of tolerance, largest error {errors.max():.4f} of it"
         )
         passed &= not must_hold or errors.max() <= 1
+    PretrainedProcessor().save_pretrained(scratch / "pretrained")
+    unfitted = FASTTokenizer(BUDGET, str(scratch / "pretrained"))
+    back, length = round_trip(unfitted, samples, steps, stats)
+    spread = (adapted_to_pi(ours, tokenizer.columns) if args.aloha else ours).spread
+    worst = (np.abs(back - chunks) / spread).max()
+    print(f"export pretrained: {length:.1f} tokens, largest normalized error {worst:.4f} of 0.04")
+    passed &= worst <= 0.04
     unsafe = unsafe_ids(host, 2 * TEXT_SAFE_IDS)
     print(f"{len(unsafe)} of the first {2 * TEXT_SAFE_IDS} ids do not survive the text: {unsafe}")
     return passed and min(unsafe, default=TEXT_SAFE_IDS) >= TEXT_SAFE_IDS

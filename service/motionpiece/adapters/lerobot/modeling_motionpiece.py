@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from lerobot.policies.pi0_fast.modeling_pi0_fast import PI0FastPolicy
 from lerobot.utils.constants import (
@@ -90,14 +91,35 @@ class PI0FastMotionPiecePolicy(PI0FastPolicy):
 
     def _check_targets(self, batch: dict[str, Any]) -> None:
         """However the preprocessor was made, it must write the ids that this policy decodes."""
-        rows = self._ids.to_model(self._exported(batch[ACTION].cpu()))
-        for row, targets in zip(rows, batch[ACTION_TOKENS].tolist(), strict=True):
-            after_bos, wanted = targets[1:], [*self._opening, *row[:-1]]
-            if after_bos[: len(wanted)] != wanted[: len(after_bos)]:
+        actions, start = batch[ACTION].cpu(), 1 + len(self._opening)  # <bos> comes first
+        rows, cut_off = self._ids.from_model(batch[ACTION_TOKENS], start)
+        for row, cut, ours, chunk in zip(
+            rows, cut_off, self._exported(actions), actions, strict=True
+        ):
+            # FSDP rounds the batch after it was tokenized, so its actions can give other tokens.
+            rounded = chunk.element_size() < 4 and (cut or self._describes(row, chunk))
+            if row != ours[: len(row) if cut else None] and not rounded:
                 raise MotionPieceError(
                     "the preprocessor tokenizes actions with another tokenizer than the policy "
                     "decodes with; make it with `make_pre_post_processors` and this policy's config"
                 )
+
+    def _describes(self, row: list[int], chunk: torch.Tensor) -> bool:
+        """Says whether a row decodes to a chunk, within the tolerance and the chunk's rounding."""
+        exported, columns = self._exported, self._columns
+        try:
+            decoded = exported.encoder.decode([row], columns=columns)[0]
+        except MotionPieceError:
+            return False
+        units, given = exported.normalization.resized(len(columns)), chunk.double().numpy()
+        given = given[:, : len(columns)]
+        rounding = torch.finfo(chunk.dtype).eps * np.abs(given).sum(axis=0) * units.spread
+        allowed = [
+            column.tolerance * (1 + column.kind.grouped) + slack
+            for column, slack in zip(exported.columns, rounding, strict=True)
+        ]
+        errors = exported.encoder.error(units.restore(given), decoded, columns=columns)
+        return bool((errors <= allowed).all())
 
 
 class _Chooser:
