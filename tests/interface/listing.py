@@ -4,7 +4,7 @@
 release stores that output in this folder.
 """
 
-import importlib
+import importlib.util
 import inspect
 import pkgutil
 
@@ -55,6 +55,8 @@ def _python_names():
     samples = [tokenizer, tokenizer.stream(), tokenizer.codec, MotionPieceProcessor(tokenizer)]
     instances = {type(sample): sample for sample in [*samples, InProcess()]}
     folders = [found.name for found in pkgutil.iter_modules(motionpiece.__path__) if found.ispkg]
+    if not importlib.util.find_spec("torch"):
+        folders.remove("torch")
 
     yield "motionpiece.__version__", []
     for package in ["motionpiece", *(f"motionpiece.{folder}" for folder in folders)]:

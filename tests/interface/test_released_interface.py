@@ -27,6 +27,7 @@ def test_nothing_that_was_released_has_gone_or_changed_unannounced(release, curr
 
 def test_every_import_in_the_docs_is_listed(current):
     """So the next release's list will protect it."""
+    pytest.importorskip("torch")
     pages = "\n".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
     lines = re.findall(r"^from motionpiece\S* import (?:\([^)]*\)|.*)", pages, re.MULTILINE)
     imports = ast.parse("\n".join(lines)).body

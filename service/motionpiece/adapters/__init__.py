@@ -3,6 +3,7 @@
 Importing this needs NumPy alone. torch and transformers are imported by the calls that use them.
 """
 
+from motionpiece.adapters import llama_cpp
 from motionpiece.adapters.array_mask import ArrayMask
 from motionpiece.adapters.bounds import training_limits
 from motionpiece.adapters.exporting import export
@@ -21,6 +22,7 @@ __all__ = [
     "Normalization",
     "PretrainedProcessor",
     "export",
+    "llama_cpp",
     "training_limits",
     "writable_rows",
 ]
