@@ -9,7 +9,7 @@ import pytest
 
 from motionpiece import MotionPieceError, Tokenizer, outputs
 from motionpiece.adapters import export
-from motionpiece.adapters.processor import FILES
+from motionpiece.adapters.folders import FILES
 from motionpiece.cli import main
 from motionpiece.errors import StorageError
 from motionpiece.storage import Location
