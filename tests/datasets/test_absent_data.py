@@ -7,6 +7,7 @@ import sys
 import h5py
 import numpy as np
 import pytest
+import zarr
 
 from motionpiece.errors import DatasetError
 from tests.datasets import formats
@@ -44,6 +45,17 @@ def test_zarr_chunks_that_the_writer_left_out_are_zeros(tmp_path):
     for key in ("action/2.0", "action/3.0", "episode_index/0", "episode_index/3"):
         (store / key).unlink(missing_ok=True)
     assert_reads(opened(store), np.split(actions, [8]))
+
+
+@pytest.mark.parametrize("zeros", [[3], [6], [2, 3, 6]], ids=["before", "after", "stored"])
+def test_a_zarr_chunk_lost_beside_zeros_is_noticed(tmp_path, zeros):
+    actions = np.concatenate(EPISODES)
+    actions[zeros] = 0
+    with zarr.config.set({"array.write_empty_chunks": True}):
+        store = write_zarr(tmp_path / "a.zarr", {"action": actions}, rows=2)
+    (store / "action/2.0").unlink()
+    with pytest.raises(DatasetError, match=r"the chunk action/2\.0 is missing"):
+        read(opened(store))
 
 
 @pytest.mark.parametrize("lost", ["meta/episode_ends/0", "meta/episode_ends/.zarray"])

@@ -121,6 +121,23 @@ def test_time_on_the_wrong_axis_is_refused_without_a_mask(tmp_path):
         opened(file)
 
 
+@pytest.mark.parametrize(("drift", "noise"), [(0.4, 0), (0, 0.45)], ids=["drifting", "noisy"])
+def test_time_first_is_refused_for_any_kind_of_episodes(tmp_path, drift, noise):
+    episodes = np.stack([wave(60, seed) + drift * seed for seed in range(12)])
+    episodes += np.random.default_rng(0).normal(0, noise, episodes.shape)
+    np.save(file := tmp_path / "a.npy", episodes)
+    assert opened(file).frame_count == 720
+    np.save(file, episodes.swapaxes(0, 1))
+    with pytest.raises(DatasetError, match="first axis only"):
+        opened(file)
+
+
+def test_chunks_of_every_fifth_frame_are_chunks(tmp_path):
+    chunks = np.stack([wave(300, 0, 6)[start : start + 20 : 5] for start in range(200)])
+    np.save(tmp_path / "a.npy", chunks)
+    assert_reads(opened(tmp_path), chunks)
+
+
 def test_overlapping_chunks_of_a_noisy_motion_are_chunks(tmp_path):
     noisy = wave(300, 0) + np.random.default_rng(0).normal(0, 0.1, (300, 3))
     chunks = np.lib.stride_tricks.sliding_window_view(noisy, 8, 0).swapaxes(1, 2)

@@ -19,6 +19,8 @@ _MASKS |= {f"{word}_mask" for word in ("existence", "valid", "attention", "pad",
 _FEWEST_STEPS, _SAMPLE = 8, 256
 # Neighbours that are unrelated have a roughness of 1, and the frames of a motion far less.
 _SMOOTH, _ROUGH = 0.2, 0.6
+# Steps from episode to episode, in steps from frame to frame: of a noisy motion, and a smooth one.
+_LONGER, _FAR_LONGER = 1.4, 4
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def doubt_about_chunks(
     shape, name = headers[action].shape, column_name(action)
     chunks, flat = (shell.join("--column", f"{name}:{form}") for form in ("chunks", "flat"))
     sample = np.asarray(array(action)[:_SAMPLE, :_SAMPLE])
-    if _roughness(sample, 1) > _ROUGH and _leaps(sample):
+    if _runs_along_first_axis(sample):
         return (
             f"{name!r} has the shape {shape}, and is continuous along its first axis only. If "
             "that is time and the second counts episodes, save it with those axes swapped, or "
@@ -118,14 +120,29 @@ def _smoothest(values: Any, axes: list[int]) -> int:
     return min(axes, key=lambda axis: np.abs(np.diff(sample, axis=axis)).sum())
 
 
-def _leaps(values: NDArray[Any]) -> bool:
-    """Returns whether most columns take far larger steps along the second axis than the first.
+def _runs_along_first_axis(values: NDArray[Any]) -> bool:
+    """Returns whether the columns take longer steps along the second axis than along the first.
 
-    The frames of a noisy chunk are rough too, but lie no further apart than the chunks do.
+    The frames of a noisy chunk are rough too, but lie no further apart than the chunks do. Episodes
+    that were recorded in a row may be alike, but less so than one frame and the next.
     """
     values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
+    roughness = _roughness(values, 1)
+    if len(values) < 3 or not roughness > _SMOOTH / 2 or _rows_overlap(values):
+        return False
     first, second = (np.abs(np.diff(values, axis=axis)).mean((0, 1)) for axis in (0, 1))
-    return bool(2 * (second > 2 * first).sum() > (second > 0).sum())
+    share = np.median(first[second > 0] / second[second > 0])
+    return bool(share * (_LONGER if roughness > _ROUGH else _FAR_LONGER) < 1)
+
+
+def _rows_overlap(values: NDArray[np.float64]) -> bool:
+    """Returns whether rows go on in later rows, as stored chunks of every few frames do."""
+    moving = np.ptp(values, 1).any(-1)
+    for later in range(1, len(values) // 4):
+        same = (values[later:, :-1] == values[:-later, 1:]).all((1, 2))
+        if 2 * (same & moving[later:]).sum() > moving.sum():
+            return True
+    return False
 
 
 def _roughness(values: NDArray[Any], axis: int) -> float:

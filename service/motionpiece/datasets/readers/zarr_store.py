@@ -128,7 +128,8 @@ class _Array:
     """An array whose missing chunks are not taken for zeros without a reason.
 
     A writer may leave out a chunk that holds only the fill value, and nothing records that it did.
-    So a missing chunk counts as such only if the stored rows next to it hold that value too.
+    So a missing chunk counts as such only if the stored rows on both sides hold that value too,
+    and are not themselves in a chunk that such a writer would have left out.
     """
 
     def __init__(
@@ -174,20 +175,23 @@ class _Array:
         array, (rows, *widths) = self._array, self._chunk
         first, *others = map(int, re.findall("[0-9]+", key))
         band = [slice(n * size, (n + 1) * size) for n, size in zip(others, widths, strict=True)]
-        run, edges = [key], []
+        run, edges, keeps_empty = [key], [], False
+        is_flag = not band and (array.dtype.kind != "f" or bool(role_of(self._path)))
         for numbers in (range(first - 1, -1, -1), range(first + 1, -(-array.shape[0] // rows))):
             for number in numbers:
                 other = re.sub("[0-9]+", str(number), key, count=1)
                 if self._fetch(other) is not None:
                     stored = array[(slice(number * rows, (number + 1) * rows), *band)]
-                    edges += list(stored) if not band else [stored[0 if number > first else -1]]
+                    edges += list(stored) if is_flag else [stored[0 if number > first else -1]]
+                    keeps_empty |= bool(np.all(stored == array.fill_value))
                     break
                 run.append(other)
         if edges:
             # The ids of the first episode are all zero, however long it is.
             is_id = not band and array.dtype.kind in "iu" and not role_of(self._path)
             first_ids = is_id and re.sub("[0-9]+", "0", key) in run
-            sound = first_ids or any(np.all(edge == array.fill_value) for edge in edges)
+            at_rest = (any if is_flag else all)(np.all(edge == array.fill_value) for edge in edges)
+            sound = first_ids or (at_rest and (is_flag or not keeps_empty))
         else:  # A flag or a single column may be zero throughout. A whole action is not.
             sound = tuple(widths) < array.shape[1:] or array.shape[1:] in ((), (1,))
         self._filled.update(run if sound else ())
