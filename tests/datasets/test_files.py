@@ -154,9 +154,12 @@ def test_metadata_saved_on_windows(tmp_path, encoding):
 
 @pytest.mark.parametrize("name", ["info.json", "episodes.jsonl", "modality.json"])
 @pytest.mark.parametrize("content", ['{"fps": 3', "[1]", "[" * 100_000], ids=len)
-def test_broken_metadata_is_a_warning(tmp_path, name, content):
+def test_broken_metadata_stops_only_if_it_tells_of_the_columns(tmp_path, name, content):
     (write_lerobot(tmp_path, LENGTHS) / "meta" / name).write_text(content)
-    dataset = opened(tmp_path)
+    if needed := name != "episodes.jsonl":
+        with pytest.raises(DatasetError, match=f"meta/{name} cannot be read.*--skip-bad"):
+            opened(tmp_path)
+    dataset = opened(tmp_path, skip_bad=needed)
     assert warned(dataset, f"meta/{name} cannot be read")
     assert_reads(dataset, expected(LENGTHS))
 

@@ -60,6 +60,11 @@ class Opening:
         else:
             read = read_metadata if listing.is_lerobot else read_first_version
             self.metadata = read(listing.base)
+        if self.metadata.lost and not source.skip_bad:
+            raise DatasetError(
+                f"{self.where}: {self.metadata.lost[0]}; it tells what the columns are, so mend "
+                "it, or pass --skip-bad to read them without it"
+            )
         self.warnings = list(listing.warnings)
         self.skipped: list[Skipped] = []
         self._found: dict[Location, Scan | BadFileError] = dict(

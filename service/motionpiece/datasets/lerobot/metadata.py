@@ -1,4 +1,4 @@
-"""What a LeRobot dataset's meta folder states. A damaged file in it is only a warning."""
+"""What a LeRobot dataset's meta folder states. A damaged file in it is noted, and passed over."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ class Metadata:
     absolute: dict[_Slice, bool] = field(default_factory=dict)
     info_file: str = "meta/info.json"
     rotation_types: dict[_Slice, str] = field(default_factory=dict)  # Likewise.
+    # Those of the warnings that cost the columns' names or kinds.
+    lost: list[str] = field(default_factory=list)
 
     def feature(self, column: str) -> dict[str, Any]:
         return _mapping(_mapping(self.info.get("features")).get(column))
@@ -55,11 +57,14 @@ def read_metadata(root: Location) -> Metadata:
     meta, warnings = root / "meta", list[str]()
     info = _read(meta / "info.json", _json_object, warnings) or {}
     slices, absolute, turns = _read(meta / "modality.json", _slices, warnings) or ({}, {}, {})
+    lost = list(warnings)
     episodes = _read(meta / "episodes", _episodes_v3, warnings)
     if episodes is None:
         episodes = _read(meta / "episodes.jsonl", _episodes_v2, warnings)
     fps = _rate(info, "meta/info.json", warnings)
-    return Metadata(info, fps, slices, episodes, warnings, absolute, rotation_types=turns)
+    return Metadata(
+        info, fps, slices, episodes, warnings, absolute, rotation_types=turns, lost=lost
+    )
 
 
 def read_first_version(folder: Location) -> Metadata:
@@ -95,7 +100,7 @@ def _read(file: Location, parse: Callable[[Location], _T], warnings: list[str]) 
         if isinstance(error, PointerError) and file.name in ("info.json", "modality.json"):
             raise  # These give the names and the rate. The others are only compared with the rows.
         cause = f"it has no {error}" if isinstance(error, KeyError) else one_line(error)
-        warnings.append(f"{file.parent.name}/{file.name} cannot be read and is ignored: {cause}")
+        warnings.append(f"{file.parent.name}/{file.name} cannot be read: {cause}")
         return None
 
 
