@@ -239,6 +239,7 @@ def test_a_long_episode_is_cut_into_parts_with_the_same_rows(
     pq.write_table(log, file)
     result = encode(file, tokenizer, out, 40, stride=stride)
     assert result.reused >= 6 and len(result.parts) == 8
+    assert result.gaps == (3 if numbers == "with gaps" else 0)
     assert max(sizes) < 40 + 8 + stride or numbers == "with gaps"
     encode(file, tokenizer, tmp_path / "whole", None, stride=stride)
     assert read_folder(out) == read_folder(tmp_path / "whole")

@@ -74,11 +74,13 @@ def folder_rows(
     longest = max((part.longest for part in result.parts), default=0)
     reused = f", {result.reused} already there" if result.reused else ""
     count = len(result.parts)
+    gaps = f"{result.gaps:,}, where frames were dropped; no chunk crosses one"
     return [
         ("wrote", f"{Location.of(output)} ({count} part{'s' * (count != 1)}{reused})"),
         ("chunks", f"{result.chunks:,}"),
         ("tokens per chunk", f"{result.tokens_per_chunk:.2f} (longest {longest})"),
         ("largest error", largest_error(tokenizer, result.largest_errors)),
+        *([("gaps", gaps)] if result.gaps else []),
         *skipped_rows(result.skipped),
         ("time", f"{seconds:.1f} s"),
     ]
@@ -95,6 +97,7 @@ def folder_json(
         "tokens_per_chunk": result.tokens_per_chunk,
         "longest": max((part.longest for part in result.parts), default=0),
         "largest_errors": errors_json(tokenizer, result.largest_errors),
+        "gaps": result.gaps,
         "skipped": result.skipped,
         "seconds": seconds,
     }

@@ -128,7 +128,8 @@ def _pieces(part: Receipt, values_in_a_row: int, file_format: str) -> Iterator[_
     yield _Piece(part, 0, replace(part, name=f"{stem}.{file_format}", rows=min(size, part.rows)))
     for number, start in enumerate(range(size, part.rows, size), 1):
         name, rows = f"{stem}_{number:05d}.{file_format}", min(size, part.rows - start)
-        yield _Piece(part, start, replace(part, name=name, rows=rows, tokens=0, skipped=[]))
+        draft = replace(part, name=name, rows=rows, tokens=0, skipped=[], gaps=0)
+        yield _Piece(part, start, draft)
 
 
 def _up_to_date(piece: _Piece, folder: Location, found: Receipt) -> Receipt | None:

@@ -64,6 +64,11 @@ class FolderResult:
         return sum(part.rows for part in self.parts)
 
     @property
+    def gaps(self) -> int:
+        """The places where frames were dropped within an episode. No chunk crosses one."""
+        return sum(part.gaps for part in self.parts)
+
+    @property
     def tokens_per_chunk(self) -> float:
         return sum(part.tokens for part in self.parts) / max(1, self.chunks)
 
@@ -259,7 +264,7 @@ def _up_to_date(encoder: Encoder, part: Part, folder: Location, found: Receipt) 
         stored, schema = read_table(folder, found), part.rows.schema
         rows = encoder.encode(episodes)[0].select(schema.names) if len(episodes) else None
         same = stored.equals(schema.empty_table() if rows is None else rows)
-    fields = ("episodes", "frames", "files", "values", "skipped")
+    fields = ("episodes", "frames", "files", "values", "skipped", "gaps")
     return replace(found, **{name: getattr(draft, name) for name in fields}) if same else None
 
 

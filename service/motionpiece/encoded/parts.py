@@ -32,7 +32,7 @@ Run = tuple[str, int, int, int]
 class Receipt:
     """The record of a finished part: enough to check the file, and to report without reading it.
 
-    Manifests before format 3 lack the last four fields.
+    Manifests before format 3 lack the last five fields.
     """
 
     name: str
@@ -48,6 +48,7 @@ class Receipt:
     frames: tuple[int, ...] = ()  # Of one long episode, the range in which the part's chunks start.
     files: str = ""  # A hash of the episodes' files, which shows at no cost that nothing changed.
     values: str = ""  # A hash of what was read from them, which decides if the files did change.
+    gaps: int = 0  # The places in its episodes where frames were dropped, and chunks end.
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Receipt:
@@ -64,6 +65,7 @@ class Receipt:
             tuple(map(int, stored.get("frames", ()))),
             str(stored.get("files", "")),
             str(stored.get("values", "")),
+            whole("gaps", stored.get("gaps", 0), 0, 2**62),
         )
 
     def to_json(self) -> dict[str, Any]:

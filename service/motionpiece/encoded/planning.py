@@ -69,8 +69,12 @@ class Part:
         for name in sorted({*table.schema.names} - {FILE, LAYOUT}):
             for piece in _as_bytes(table[name]):
                 digest.update(piece)
-        skipped = [] if any(self.draft.frames[:1]) else list(episodes.skipped)
-        return replace(self.draft, skipped=skipped, values=digest.hexdigest()[:32]), table
+        draft = replace(self.draft, values=digest.hexdigest()[:32])
+        if any(draft.frames[:1]):  # The first part of a long episode speaks for all of it.
+            return draft, table
+        is_cut = self.segment.recipe.frames == 1
+        gaps = int(np.count_nonzero(np.diff(episodes.positions) == 0)) * is_cut
+        return replace(draft, skipped=list(episodes.skipped), gaps=gaps), table
 
     def _window(self) -> tuple[Episodes, int]:
         """Returns the frames of the chunks that begin in the range, and how many lie past it."""
