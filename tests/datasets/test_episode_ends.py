@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from motionpiece import Source
+from motionpiece.datasets import scan
 from motionpiece.errors import DatasetError
 from tests.datasets import formats
 from tests.datasets.formats import hdf5, write_rlds, write_zarr
@@ -159,6 +161,19 @@ def test_a_file_for_each_frame(tmp_path):
         read(opened(tmp_path))
     assert_reads(dataset := opened(tmp_path, skip_bad=True), [EPISODES[4]], [1])
     assert warned(dataset, "1 frame is left out")
+
+
+def test_splits_of_one_file_go_together_unless_they_overlap(tmp_path):
+    with h5py.File(file := formats.robomimic(tmp_path, EPISODES), "r+") as root:
+        del root["mask"]
+        for name, demos in {"train": [0, 1, 2], "valid": [3, 4], "few": [2]}.items():
+            root[f"mask/{name}"] = np.array([f"demo_{number}" for number in demos], "S")
+    for other in ("valid", "3-4"):
+        found = scan([Source(file, episodes="train"), Source(file, episodes=other)], profile=False)
+        assert [dataset.episode_count for dataset in found] == [3, 2]
+    for other in ("few", "2-4", None):
+        with pytest.raises(DatasetError, match="given twice"):
+            scan([Source(file, episodes="train"), Source(file, episodes=other)], profile=False)
 
 
 def test_a_split_is_chosen_by_name_in_each_file(tmp_path):

@@ -128,8 +128,8 @@ def _refuse_overlap(sources: Sequence[Source], listings: Sequence[Listing]) -> N
 
 
 def _apart(first: Source, second: Source) -> bool:
-    if first.split and second.split:
-        return first.split != second.split
+    if first.split or second.split:  # The scan tells which episodes a split has, and compares them.
+        return first.episode_column == second.episode_column
     ours, theirs = first.episode_ranges(), second.episode_ranges()
     if ours is None or theirs is None or first.episode_column != second.episode_column:
         return False

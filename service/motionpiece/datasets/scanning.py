@@ -78,12 +78,24 @@ def scan(
         opening.arrange(found)
     versions = _for_files(executor, [opening.files_to_hash() for opening in openings])
     datasets = [one.dataset(found) for one, found in zip(openings, versions, strict=True)]
+    _refuse_overlapping_splits(datasets)
     if profile:
         datasets = with_profiles(datasets, executor)
     for dataset in datasets if warn else ():
         for warning in dataset.warnings:
             warnings.warn(f"{dataset.name}: {warning}", MotionPieceWarning, stacklevel=2)
     return datasets
+
+
+def _refuse_overlapping_splits(datasets: Sequence[Dataset]) -> None:
+    for split in (dataset for dataset in datasets if dataset.source.split):
+        for other in datasets:
+            same_files = other is not split and other.listing.files == split.listing.files
+            if same_files and (shared := np.intersect1d(split.index.ids, other.index.ids).tolist()):
+                raise DatasetError(
+                    f"the same data is given twice: the split {split.source.split!r} of "
+                    f"{split.location} shares episodes {some(shared)} with {other.name}"
+                )
 
 
 def open_dataset(where: Any, selection: Selection | None = None) -> Dataset:
