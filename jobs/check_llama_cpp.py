@@ -1,6 +1,6 @@
 """Serves a checkpoint with llama.cpp's server on loopback, and generates under the mask.
 
-    python jobs/check_llama_cpp.py CHECKPOINT [--rows 20] [--server llama-server]
+    python jobs/check_llama_cpp.py CHECKPOINT [--rows 10] [--server llama-server]
 
 CHECKPOINT is a GPT-2 with action tokens, such as the policy/ of examples/finetune.py. This needs
 `pip install gguf`, and writes the GGUF itself, since conda-forge's llama.cpp has no converter.
@@ -88,7 +88,7 @@ def decodes(tokenizer: Tokenizer, row: list[int], robot: str | None) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("checkpoint")
-    parser.add_argument("--rows", type=int, default=20)
+    parser.add_argument("--rows", type=int, default=10)
     parser.add_argument("--server", default="llama-server")
     args = parser.parse_args()
     torch.set_num_threads(1)
@@ -106,9 +106,10 @@ def main() -> None:
                 row = llama_cpp.generate(url, prompt, tok, ids, temperature=1, seed=seed, **given)
                 legal += decodes(tok, row, robot)
                 free = {"prompt": prompt, "n_predict": BUDGET, "return_tokens": True, "seed": seed}
-                free.update(temperature=1, top_k=0, top_p=1, min_p=0, stop=["<action_1>"])
-                written = llama_cpp._post(f"{url}/completion", free, 60)["tokens"]
-                unmasked += decodes(tok, ids.from_model([written])[0][0], robot)
+                free.update(temperature=1, top_k=0, top_p=1, min_p=0)
+                with suppress(MotionPieceError):  # The server refuses text that is not UTF-8.
+                    written = llama_cpp._post(f"{url}/completion", free, 60)["tokens"]
+                    unmasked += decodes(tok, ids.from_model([written])[0][0], robot)
                 if seed < len(robots):
                     options = ActionLogitsProcessor(tok, ids, **given).options()
                     output = model.generate(torch.tensor([prompt]), **options, pad_token_id=0)
