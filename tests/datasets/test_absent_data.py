@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from contextlib import nullcontext
 
 import h5py
 import numpy as np
@@ -51,7 +52,8 @@ def test_zarr_chunks_that_the_writer_left_out_are_zeros(tmp_path):
 def test_a_zarr_chunk_lost_beside_zeros_is_noticed(tmp_path, zeros):
     actions = np.concatenate(EPISODES)
     actions[zeros] = 0
-    with zarr.config.set({"array.write_empty_chunks": True}):
+    keep_all = {"array.write_empty_chunks": True}  # As release 2 of the library does by itself.
+    with zarr.config.set(keep_all) if hasattr(zarr, "config") else nullcontext():
         store = write_zarr(tmp_path / "a.zarr", {"action": actions}, rows=2)
     (store / "action/2.0").unlink()
     with pytest.raises(DatasetError, match=r"the chunk action/2\.0 is missing"):

@@ -11,7 +11,7 @@ import pytest
 
 import motionpiece
 from motionpiece import MotionPieceError, Source, Tokenizer
-from motionpiece.datasets import Segment
+from motionpiece.datasets import Episodes, Segment
 from motionpiece.datasets.tables import TableFile
 from motionpiece.encoded.stage import Encoder
 from tests.pipeline.conftest import Stop, encode, read_folder, snapshot, write_episodes
@@ -218,6 +218,25 @@ def test_a_released_folder_is_brought_up_to_date(tmp_path, monkeypatch, release,
     assert motionpiece.verify(out, data).ok
     encode(data, tokenizer, tmp_path / "fresh", **options)
     assert rows(out) == rows(tmp_path / "fresh")
+
+
+def test_an_earlier_formats_chunks_across_a_gap_are_written_again(
+    episodes, tokenizer, tmp_path, monkeypatch
+):
+    log = {"action": episodes[0][:30].tolist(), "frame_index": [*range(15), *range(40, 55)]}
+    pq.write_table(pa.table({**log, "episode_index": [0] * 30}), file := tmp_path / "log.parquet")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Episodes, "cut_before", lambda own, rows: own)
+        encode(file, tokenizer, out := tmp_path / "out")
+    for record in (out / "_job.json", out / "_manifest.json"):
+        stored = json.loads(record.read_text())
+        stored["job"]["parts"], stored["format_version"] = 1, 2
+        for part in stored.get("parts", ()):
+            del part["episodes"], part["files"], part["values"]
+        record.write_text(json.dumps(stored))
+    assert encode(file, tokenizer, out).gaps == 1
+    encode(file, tokenizer, tmp_path / "fresh")
+    assert read_folder(out) == read_folder(tmp_path / "fresh")
 
 
 @pytest.mark.parametrize("stride", [1, 3, 50])

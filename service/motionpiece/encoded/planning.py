@@ -13,7 +13,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -200,9 +200,8 @@ class _Planner:
         stored = dataset.index.lengths * dataset.recipe.frames
         self.frames = np.maximum(stored, dataset.recipe.resampled(stored))
         self.is_new, self.removed = np.ones(len(stored), bool), 0
-        self._trusted: set[str] = (
-            set()
-        )  # Parts of an earlier format that are known to be up to date.
+        # Parts of an earlier format that are known to be up to date.
+        self._trusted: set[str] = set()
 
     def keep(
         self, stored: Sequence[Stored], contents: dict[str, Counter[Any]], before: Document
@@ -249,11 +248,28 @@ class _Planner:
                     frames=frames,
                     files=documents.digest({"": [self._salt, runs, frames, files]})[:32],
                 )
-                if draft.name in self._trusted and (was[0].episodes, frames) == (runs, ()):
+                same = draft.name in self._trusted and (was[0].episodes, frames) == (runs, ())
+                if same and not self._may_have_gaps(segment):
                     was = [replace(piece, files=draft.files) for piece in was]
                 settings = self._stride, self._horizon, self._salt
                 planned.append(Part(draft, segment, self._rows, *settings, was, is_tidy))
         return planned
+
+    def _may_have_gaps(self, segment: Segment) -> bool:
+        """Before format 3, chunks went on across dropped frames, so such parts are compared."""
+        return len(segment.episode_rows) > len(segment.episode_ids) or any(
+            file.clock or file.location in self._files_that_skip for file in segment.data_files
+        )
+
+    @cached_property
+    def _files_that_skip(self) -> set[Location]:
+        return {
+            scan.location
+            for scan in self._dataset.scans
+            for own in [scan.stretches]
+            if scan.order_column == FRAME
+            and (own["last"] - own["first"] + 1 != own["stop"] - own["start"]).any()
+        }
 
     def _is_tidy(self, segment: Segment) -> bool:
         """Whether its frames are stored in order, and what is read of one depends on no other."""
