@@ -27,7 +27,7 @@ LINES = {
     "export": "t.json model --normalization none",
     "doctor": "",
 }
-ON_RAY = {"demo", "submit"}  # test_first_run.py and tests/cluster/test_submit.py run these
+ON_RAY = {"demo", "submit", "jobs"}  # test_first_run.py and tests/cluster/test_submit.py run these
 
 
 @pytest.mark.parametrize("name", command_line.commands)
