@@ -43,6 +43,7 @@ def test_llama_cpp_writes_only_legal_rows(language_model, tmp_path):  # noqa: F8
 
     model, text = language_model()
     add_action_tokens(model, text, tokenizer())
+    model.get_input_embeddings().weight.data.normal_()  # New ids start out tied with each other.
     model.save_pretrained(tmp_path)
     text.save_pretrained(tmp_path)
     output = run("check_llama_cpp.py", tmp_path, "--rows=6")
