@@ -27,7 +27,7 @@ _SETTINGS = {
 
 
 @contextmanager
-def s3_bucket(monkeypatch: pytest.MonkeyPatch) -> Iterator[str]:
+def s3_bucket(monkeypatch: pytest.MonkeyPatch, host: str = "127.0.0.1") -> Iterator[str]:
     """The URI of a new, empty bucket, such as s3://bucket-1a2b. Append "/name" to it.
 
     Endpoint, region and keys are all in the environment, so that neither this process nor those
@@ -41,10 +41,10 @@ def s3_bucket(monkeypatch: pytest.MonkeyPatch) -> Iterator[str]:
     from moto.server import ThreadedMotoServer
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
+    server = ThreadedMotoServer(ip_address=host, port=0, verbose=False)
     server.start()
     try:
-        endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+        endpoint = f"http://{host}:{server.get_host_and_port()[1]}"
         use_endpoint(monkeypatch, endpoint)
         bucket = f"bucket-{uuid.uuid4().hex[:8]}"
         connection = HTTPConnection(*server.get_host_and_port())
