@@ -6,6 +6,8 @@ metadata:
 spec:
   rayVersion: "2.61.0"
   enableInTreeAutoscaling: true
+  autoscalerOptions:
+    version: v2
   authOptions:
     mode: token
   headGroupSpec:

@@ -15,6 +15,8 @@ spec:
   rayClusterSpec:
     rayVersion: "2.61.0"
     enableInTreeAutoscaling: true
+    autoscalerOptions:
+      version: v2
     authOptions:
       mode: token
     headGroupSpec:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import socket
@@ -99,7 +100,9 @@ def kill_family(parent: subprocess.Popen[Any]) -> None:
 class LocalCluster:
     """Each node is a tree of processes. Clients need the same RAY_AUTH_TOKEN as this process."""
 
-    def __init__(self, head_cpus: int = 2, jobs_api: bool = False) -> None:
+    def __init__(
+        self, head_cpus: int = 2, jobs_api: bool = False, autoscaled_workers: int = 0
+    ) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="mp"))  # short: socket paths end at 107 bytes
         self.environment = {
             **head_environment(self.folder),
@@ -129,7 +132,48 @@ class LocalCluster:
             f"--include-dashboard={jobs_api}",
             f"--dashboard-port={dashboard}",
             f"--ray-client-server-port={free_port()}",
+            *(self._autoscaling(autoscaled_workers) if autoscaled_workers else ()),
         )
+
+    def _autoscaling(self, most: int) -> list[str]:
+        """Sets up Ray's fake multi-node provider, and returns the head's options for it.
+
+        `ray.cluster_utils.AutoscalingCluster` would stop every other Ray on this machine.
+        """
+        from ray.autoscaler._private.fake_multi_node import node_provider as fake
+
+        worker = {"CPU": 1, "object_store_memory": _STORE_BYTES}
+        config = {
+            "cluster_name": "test",
+            "max_workers": most,
+            "provider": {
+                "type": "external",  # Ray's wheel lacks the defaults of the type fake_multinode
+                "module": f"{fake.__name__}.FakeMultiNodeProvider",
+                "gcs_address": self.address,
+                "launch_multiple": True,
+                "use_node_id_as_ip": True,
+                "disable_node_updaters": True,
+                "disable_launch_config_check": True,
+            },
+            "head_node_type": "ray.head.default",
+            "available_node_types": {
+                "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+                "worker": {"resources": worker, "node_config": {}, "max_workers": most},
+            },
+            "auth": {},
+            "file_mounts": {},
+            "cluster_synced_files": [],
+            **{f"{kind}setup_commands": [] for kind in ("", "head_", "worker_")},
+        }
+        (path := self.folder / "autoscaling.json").write_text(json.dumps(config))
+        self.environment.update(
+            RAY_FAKE_CLUSTER="1",
+            RAY_enable_autoscaler_v2="1",
+            RAY_CLOUD_INSTANCE_ID=fake.FAKE_HEAD_NODE_ID,
+            RAY_OVERRIDE_NODE_ID_FOR_TESTING=fake.FAKE_HEAD_NODE_ID,
+            AUTOSCALER_UPDATE_INTERVAL_S="1",
+        )
+        return [f"--autoscaling-config={path}"]
 
     @property
     def workers(self) -> list[Node]:

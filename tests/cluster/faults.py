@@ -102,6 +102,7 @@ class Rigged:
     def __init__(self, executor, first_shard):
         self._executor, self._first_shard, self.map = executor, first_shard, executor.map
         self.workers, self.gpus, self.memory = executor.workers, executor.gpus, executor.memory
+        self.grow = executor.grow
 
     def shards(self, specs, to_repeat):
         first, *others = specs

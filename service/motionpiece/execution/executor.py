@@ -43,6 +43,9 @@ class Executor(Protocol):
     def gpus(self) -> int:
         """Those that a task with `gpu=True` can use."""
 
+    def grow(self, cpus: int) -> None:
+        """Raises `workers` and `memory` towards so many CPUs, where an autoscaler can add them."""
+
     def map(
         self,
         task: Callable[[Item], Result],
@@ -75,6 +78,9 @@ class InProcess:
         container = Path("/sys/fs/cgroup/memory.max")
         if container.exists() and (limit := container.read_text().strip()).isdecimal():
             self.memory = min(self.memory, int(limit))
+
+    def grow(self, cpus: int) -> None:
+        """This machine is as large as it is."""
 
     def map(
         self,

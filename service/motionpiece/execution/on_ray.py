@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, suppress
@@ -14,30 +13,35 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from motionpiece.cells.shards import Shard, Shards
 from motionpiece.errors import ClusterError, MotionPieceWarning
-from motionpiece.execution.actors import ActorShards, worker_nodes
+from motionpiece.execution.actors import ActorShards
 from motionpiece.execution.build import build_id
 from motionpiece.execution.executor import Item, Pipeline, Result, ShardSpec, ToRepeat
+from motionpiece.execution.growing import Node, nodes_with, total
 from motionpiece.execution.tasks import map_tasks
 from motionpiece.loss.device import why_no_gpu
 
-Node = dict[str, Any]
-_WAIT_FOR_WORKERS, _WAIT_FOR_ANSWERS = 600, 120  # seconds
+_WAIT_FOR_ANSWERS = 120  # seconds
 
 
 class OnRay:
     def __init__(self, check_nodes: bool = True) -> None:
         if not ray.is_initialized():  # A user's pipeline may leave that to its first call.
             ray.init()
-        nodes = worker_nodes() or _first_workers()
-        self.workers, self.memory = _total(nodes, "CPU"), _total(nodes, "memory")
-        self._gpu_nodes = [node for node in nodes if _total([node], "GPU")]
+        nodes = nodes_with(1)
+        self.workers, self.memory = total(nodes, "CPU"), total(nodes, "memory")
+        self._gpu_nodes = [node for node in nodes if total([node], "GPU")]
         if check_nodes:
             _check_builds(nodes)
+
+    def grow(self, cpus: int) -> None:
+        if cpus > self.workers:
+            nodes = nodes_with(cpus)
+            self.workers, self.memory = total(nodes, "CPU"), total(nodes, "memory")
 
     @property
     def gpus(self) -> int:
         """Those on which a kernel runs. Ray also counts those of nodes that have no CuPy."""
-        return _total([n for n in self._gpu_nodes if n["NodeID"] not in self._unusable], "GPU")
+        return total([n for n in self._gpu_nodes if n["NodeID"] not in self._unusable], "GPU")
 
     @cached_property
     def _unusable(self) -> set[str]:
@@ -86,25 +90,6 @@ class OnRay:
         return closing(ActorShards(specs, to_repeat))
 
 
-def _first_workers() -> list[Node]:
-    """Waits for a cluster that is scaled to zero.
-
-    The demand is a placement group, which ends with the job however that does. Ray's
-    `request_resources` would outlive a killed driver, and replace other jobs' requests.
-    """
-    message = "the cluster has no node with a CPU; waiting for its autoscaler, or you, to start one"
-    warnings.warn(message, MotionPieceWarning, stacklevel=2)
-    demand, deadline = ray.util.placement_group([{"CPU": 1}]), time.monotonic() + _WAIT_FOR_WORKERS
-    try:
-        while not (nodes := worker_nodes()):
-            if time.monotonic() > deadline:
-                raise ClusterError(f"the cluster got no node with a CPU in {_WAIT_FOR_WORKERS} s")
-            time.sleep(0.5)
-    finally:
-        ray.util.remove_placement_group(demand)
-    return nodes
-
-
 def _check_builds(nodes: Sequence[Node]) -> None:
     # A nested function travels by value, so it runs where the package is missing.
     def installed_build() -> str:
@@ -140,7 +125,3 @@ def _ask(
 
 def _name(node: Node) -> str:
     return f"node {node['NodeManagerAddress']} ({node['NodeID'][:8]})"
-
-
-def _total(nodes: Sequence[Node], resource: str) -> int:
-    return int(sum(node["Resources"].get(resource, 0) for node in nodes))

@@ -43,6 +43,21 @@ def printable_job_name() -> Iterator[None]:
 
 
 @contextmanager
+def notices_on_stderr() -> Iterator[None]:
+    """Ray prints a cluster's notices, such as that of a lost node, on stdout, where --json goes."""
+    from ray._private import worker
+
+    original = worker.print_to_stdstream
+    worker.print_to_stdstream = lambda data, ignore_prefix: original(
+        {**data, "is_err": True}, ignore_prefix
+    )
+    try:
+        yield
+    finally:
+        worker.print_to_stdstream = original
+
+
+@contextmanager
 def agents_ending_with_us() -> Iterator[None]:
     """Ends the agents of a Ray that this process started, if it is killed inside the block.
 
@@ -65,6 +80,31 @@ def agents_ending_with_us() -> Iterator[None]:
         yield
     finally:
         watchdog.communicate(b"\n")
+
+
+def has_autoscaler() -> bool:
+    """Whether version 2 of Ray's autoscaler runs this cluster. It gives each node an instance id.
+
+    Only `ray status` tells what the autoscaler does, and only as text. Ray Client cannot ask.
+    """
+    import ray.util.client
+
+    if ray.util.client.ray.is_connected():  # type: ignore[no-untyped-call]
+        return False
+    status = _cluster_status()
+    return any(node.instance_id for node in (*status.active_nodes, *status.idle_nodes))
+
+
+def nodes_are_starting() -> bool:
+    status = _cluster_status()
+    return bool(status.pending_launches or status.pending_nodes)
+
+
+def _cluster_status() -> Any:
+    import ray
+    from ray.autoscaler.v2.sdk import get_cluster_status
+
+    return get_cluster_status(ray.get_runtime_context().gcs_address, timeout=60)
 
 
 class HeadCounters:

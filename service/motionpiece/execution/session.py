@@ -16,6 +16,7 @@ from motionpiece.execution.quiet import LOCAL, head_environment
 from motionpiece.execution.ray_internals import (
     agents_ending_with_us,
     binds_loopback_only,
+    notices_on_stderr,
     printable_job_name,
 )
 from motionpiece.storage import one_line
@@ -48,6 +49,7 @@ def connected(address: str) -> Iterator[None]:
         import ray
 
         if not ray.is_initialized():
+            stack.enter_context(notices_on_stderr())
             stack.callback(ray.shutdown)
             with printable_job_name():
                 _start(real_home) if address == LOCAL else _join(address)

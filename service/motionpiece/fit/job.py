@@ -23,6 +23,8 @@ from motionpiece.sources.scanned import Scanned
 from motionpiece.storage import Location
 
 _MOST_TRAINED_FRAMES = 2**30  # of a shard's chunks together; its counts have 32 bits
+# Less than about half a minute of work does not pay for starting a node.
+_VALUES_FOR_A_CPU, _MOST_CPUS_ASKED_FOR = 300_000_000, 64
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,18 @@ def run_fit(
     return FitRun(fitted, sum(planned.chunks), len(specs), state.resumed, group.log.rounds)
 
 
+def _cpus_deserved(planned: Planned[Scanned]) -> int:
+    """Counts the values that the fit reads, and those of the chunks that it learns from."""
+    read = sum(int(dataset.lengths.sum()) * len(used) for dataset, used, _ in planned.inputs)
+    learned = sum(load.chunks * load.values for load in loads_of(planned))
+    return min(1 + (read + learned) // _VALUES_FOR_A_CPU, _MOST_CPUS_ASKED_FOR)
+
+
 def _shard_count(asked: int | None, executor: Executor, planned: Planned[Scanned]) -> int:
-    count = executor.workers if asked is None else whole("shards", asked, 1)
+    episodes = sum(len(dataset.lengths) for dataset in planned.datasets)
+    wanted = _cpus_deserved(planned) if asked is None else whole("shards", asked, 1)
+    executor.grow(min(wanted, episodes))
+    count = executor.workers if asked is None else wanted
     if count > executor.workers and not isinstance(executor, InProcess):
         message = (
             f"the cluster has {executor.workers} CPUs, so it gets that many shards, not {count}"
@@ -76,5 +88,4 @@ def _shard_count(asked: int | None, executor: Executor, planned: Planned[Scanned
         warnings.warn(message, MotionPieceWarning, stacklevel=3)
         count = executor.workers
     frames = sum(load.chunks for load in loads_of(planned)) * planned.plan.horizon
-    episodes = sum(len(dataset.lengths) for dataset in planned.datasets)
     return min(episodes, max(count, -(-frames // _MOST_TRAINED_FRAMES)))
