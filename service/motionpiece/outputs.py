@@ -107,6 +107,9 @@ class Guard:
         self._refuse_if_input(target)
         if target.exists() and not target.is_dir():
             raise StorageError(f"{target} is a file; name a folder to write")
+        above = _folders_above(target) if target.is_local else ()
+        if (nearest := next(filter(Location.exists, above), None)) and not nearest.is_dir():
+            raise StorageError(f"cannot create {target}: {nearest} is no folder")
         if self._would_be_data(target / "part-00000.parquet"):
             raise StorageError(f"{target} would become part of an input; write beside it")
         for entry in target.list():

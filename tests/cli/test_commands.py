@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import resource
+import select
 import shlex
 import subprocess
 
@@ -77,7 +78,9 @@ def test_a_terminal_gets_a_progress_bar(demo_dataset, demo_tokenizer, tmp_path):
     reader, terminal = pty.openpty()
     command = [COMMAND, "encode", demo_dataset, "-t", demo_tokenizer, "-o", tmp_path / "out"]
     subprocess.run(command, stderr=terminal, check=True, env={**os.environ, "TERM": "xterm"})
-    shown = os.read(reader, 1 << 16).decode(errors="replace")
+    shown = ""
+    while select.select([reader], [], [], 0.2)[0]:  # A terminal gives a few thousand bytes a read.
+        shown += os.read(reader, 1 << 16).decode(errors="replace")
     os.close(reader), os.close(terminal)
     assert "writing parts" in shown
     assert "\x1b[" in shown

@@ -50,7 +50,7 @@ def test_several_robots_share_a_vocabulary_and_absent_columns_cost_nothing(tmp_p
     allowed = np.flatnonzero(both.stream(columns=used).allowed())
     for token in {*allowed, *np.concatenate(rows)}:
         assert {slot for _, slot, _ in both.codec.spell(token)} <= own_slots
-    with pytest.raises(ValueError, match="pass columns="):
+    with pytest.raises(ValueError, match="pass robot= or columns="):
         both.encode(chunks)
     with pytest.raises(ValueError, match="no column knee"):
         both.encode(chunks, columns=["base", "knee"])

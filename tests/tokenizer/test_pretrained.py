@@ -106,7 +106,7 @@ def test_robots_that_share_tokens_must_be_named_to_decode():
     tokenizer = Tokenizer.fit(episodes, 5, columns=names, vocabulary="universal")
     row = tokenizer.encode(episodes[1][:5], columns=names[1])
     assert abs(tokenizer.decode(row, columns=names[1]) - episodes[1][:5]).max() < 0.04
-    with pytest.raises(MotionPieceError, match="pass columns="):
+    with pytest.raises(MotionPieceError, match="pass robot= or columns="):
         tokenizer.decode(row)
 
 
