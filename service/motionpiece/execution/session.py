@@ -23,6 +23,14 @@ from motionpiece.storage import one_line
 
 TOKEN_ADVICE = "set RAY_AUTH_TOKEN or RAY_AUTH_TOKEN_PATH to the cluster's token"
 
+_DRIVER_SETTINGS = {
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Ray repeats a task of a node that fell silent only once the call to it times out, which takes
+    # seven minutes by default. Its servers refuse more than one ping a minute.
+    "RAY_grpc_client_keepalive_time_ms": "65000",
+    "RAY_grpc_client_keepalive_timeout_ms": "30000",
+}
+
 
 @contextmanager
 def restoring_environment() -> Iterator[None]:
@@ -45,7 +53,8 @@ def connected(address: str) -> Iterator[None]:
             home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="motionpiece-")))
             stack.enter_context(restoring_environment())
             os.environ.update(head_environment(home))
-        os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+        for name, value in _DRIVER_SETTINGS.items():
+            os.environ.setdefault(name, value)
         import ray
 
         if not ray.is_initialized():
