@@ -1,7 +1,9 @@
 """A simulation of a fit on many workers: real shards run in turn, each timed in every round.
 
 The critical path is the CPU time of all the driver's threads, plus that of each round's slowest
-shard. It leaves out start-up, Ray's round trips and the network. Each DATASET is its own robot.
+shard. It leaves out start-up and bandwidth. Each --round-trip adds a column that projects the
+efficiency when every round waits so much longer; `jobs/multi_node.py` measures such a wait. Each
+DATASET is its own robot.
 """
 
 from __future__ import annotations
@@ -80,6 +82,14 @@ def simulate(
 @click.argument("datasets", nargs=-1, required=True, metavar="DATASET...")
 @click.option("--shards", default=64, show_default=True)
 @click.option("--times", default=[1], multiple=True, help="Enlarge the data so many times.")
+@click.option(
+    "--round-trip",
+    "round_trips",
+    type=click.FloatRange(0),
+    multiple=True,
+    metavar="MS",
+    help="The measured time of an empty round.",
+)
 @click.option("--horizon", default=16, show_default=True)
 @click.option("--vocab-size", default=4096, show_default=True)
 @click.option("--basis", type=click.Choice(BASES), default=DEFAULT_BASIS, show_default=True)
@@ -87,6 +97,7 @@ def bench(
     datasets: tuple[str, ...],
     shards: int,
     times: tuple[int, ...],
+    round_trips: tuple[float, ...],
     horizon: int,
     vocab_size: int,
     basis: str,
@@ -95,7 +106,9 @@ def bench(
     request = FitRequest(horizon, vocab_size=vocab_size, basis=basis, max_chunks=2**53)
     print(
         "| Chunks | Rounds | One shard, s | Mean shard, s | Slowest shards, s | Driver, s "
-        "| MB sent | Balance | Efficiency |\n" + "|--:" * 9 + "|"
+        "| MB sent | Balance | Efficiency |"
+        + "".join(f" Projected at {trip:g} ms |" for trip in round_trips)
+        + f"\n{'|--:' * (9 + len(round_trips))}|"
     )
     for factor in times:
         with tempfile.TemporaryDirectory() as scratch:
@@ -105,10 +118,12 @@ def bench(
         if one.tokenizer.fingerprint != many.tokenizer.fingerprint:
             raise click.ClickException("the number of shards changed the tokenizer")
         sent, mean = sum(entry.reply_bytes for entry in many.rounds) / 1e6, work / many.shards
+        ideal = (alone + its_driver) / many.shards
+        paths = [slowest + driver + len(many.rounds) * trip / 1e3 for trip in (0, *round_trips)]
         print(
             f"| {many.fitted.lengths.total:,} | {len(many.rounds)} | {alone + its_driver:.1f} "
-            f"| {mean:.2f} | {slowest:.2f} | {driver:.2f} | {sent:.0f} | {mean / slowest:.0%} "
-            f"| {(alone + its_driver) / many.shards / (slowest + driver):.0%} |",
+            f"| {mean:.2f} | {slowest:.2f} | {driver:.2f} | {sent:.0f} | {mean / slowest:.0%} |"
+            + "".join(f" {ideal / path:.0%} |" for path in paths),
             flush=True,
         )
 
