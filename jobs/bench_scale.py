@@ -67,7 +67,11 @@ class Bench:
         corpus, request = self.corpus(frames), self.request
         started = time.perf_counter()
         result = fit_datasets(
-            [corpus], self.scratch / "t.json", request, self.executor, shards=shards
+            [corpus],
+            self.scratch / f"{frames}-{shards}.json",
+            request,
+            self.executor,
+            shards=shards,
         )
         seconds, tokenizer = time.perf_counter() - started, result.tokenizer
         times = FitTimes.of(result.rounds, result.shards, frames, seconds, tokenizer.fingerprint)
