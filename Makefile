@@ -12,7 +12,7 @@ PYTEST = pytest -q --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 # first use, and has to keep the result, or every Ray process would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test pytest test-floors test-hosts lint sanitize fuzz gpu-check json clean
+.PHONY: demo test pytest test-slow test-floors test-hosts lint sanitize fuzz gpu-check json clean
 
 demo: .venv/installed
 	$(BIN)/motionpiece demo
@@ -22,7 +22,10 @@ test:
 	$(MAKE) --no-print-directory -j2 pytest lint sanitize
 
 pytest: .venv/installed-for-tests json
-	$(BIN)/$(PYTEST)
+	$(BIN)/$(PYTEST) -m 'not slow'
+
+test-slow: .venv/installed-for-tests
+	$(BIN)/pytest -q -m slow
 
 test-floors: $(FLOORS)/installed json
 	$(FLOORS)/bin/$(PYTEST)

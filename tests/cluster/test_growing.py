@@ -10,6 +10,7 @@ from motionpiece.execution.ray_internals import has_autoscaler
 from tests.local_cluster import LocalCluster
 
 
+@pytest.mark.slow
 def test_a_fit_grows_a_cluster_from_zero_to_its_limit(jobs, run_cli, tmp_path):
     output = tmp_path / "tokenizer.json"
     with closing(LocalCluster(head_cpus=0, autoscaled_workers=2)) as cluster:

@@ -145,6 +145,7 @@ def test_a_relative_path_is_refused(line, capsys):
 
 
 @pytest.mark.usefixtures("executor")
+@pytest.mark.slow
 def test_pipeline_through_plain_ray_job_submit(cluster, jobs, tmp_path):
     line = [RAY, "job", "submit", "--address", cluster.jobs_address, "--working-dir", "jobs", "--"]
     line += ["python", "pipeline.py", jobs.dataset, "-o", tmp_path]

@@ -12,6 +12,7 @@ from tests.shared_data import ROOT
 pytest.importorskip("torch")
 
 
+@pytest.mark.slow
 def test_runs_are_kept_and_not_repeated(tmp_path, ray_address):
     write_dataset(tmp_path / "waves", waves([60] * 10, width=2))
     results = tmp_path / "results.jsonl"

@@ -73,6 +73,7 @@ def test_a_hub_name_and_one_second(hub, tmp_path):  # noqa: F811
         Tokenizer.fit("lab/typo")
 
 
+@pytest.mark.slow
 def test_a_shuffled_ray_dataset_stays_on_its_cluster(ray_address, folder, tmp_path, monkeypatch):
     file = Path(folder, "data/frames.parquet").rename(tmp_path / "frames.parquet")
     table = pq.read_table(file)
