@@ -122,6 +122,7 @@ def on_part(patch, number, fault):
 
 
 @pytest.mark.usefixtures("executor")
+@pytest.mark.slow
 def test_task_that_always_crashes_names_its_file(cluster, jobs, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         on_part(patch, 0, partial(faults.die, tmp_path / "died"))
@@ -167,6 +168,7 @@ def test_node_removed_during_encode(cluster, jobs, tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("executor")
+@pytest.mark.slow
 def test_driver_killed_during_fit(cluster, jobs, run_cli, tmp_path):
     arguments = jobs.fit_arguments(tmp_path / "t.json")
     with stalled_driver(cluster, arguments, tmp_path) as driver:

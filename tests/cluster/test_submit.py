@@ -80,6 +80,7 @@ def test_ctrl_c_stops_the_job(cluster, submit, tmp_path):
 
 
 @pytest.mark.usefixtures("executor")
+@pytest.mark.slow
 def test_a_named_job_is_listed_stopped_and_followed(cluster, submit, tmp_path, capsys):
     def run(*arguments):
         with pytest.raises(SystemExit) as ending:

@@ -198,6 +198,7 @@ def test_a_checkpoint_notices_another_weight_robot_or_rate(fit):
     assert Path("resumed.json").read_bytes() == Path("whole.json").read_bytes()
 
 
+@pytest.mark.slow
 def test_sixty_robots_share_one_tokenizer(tmp_path):
     widths = [7 + number % 20 for number in range(60)]
     robots = {f"r{n}": arm(n, episodes=2, frames=24, width=w) for n, w in enumerate(widths)}

@@ -5,6 +5,7 @@ import pytest
 from tests.shared_data import ROOT
 
 
+@pytest.mark.slow
 def test_the_example_runs_from_a_dataset_to_a_plot(tmp_path, monkeypatch):
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
     from jupyter_client import KernelManager

@@ -1,6 +1,7 @@
 """What format 2 adds to a fit gives the same bytes on Ray."""
 
 import numpy as np
+import pytest
 
 from motionpiece import Tokenizer
 from motionpiece.execution import InProcess, open_executor
@@ -11,6 +12,7 @@ from tests.pipeline.conftest import write_episodes
 from tests.rotating import swaying, written
 
 
+@pytest.mark.slow
 def test_extending_by_a_robot_with_a_rotation(ray_address, tmp_path):
     old = Tokenizer.fit(smooth_episodes(), 6, vocab_size=300, basis="cosine")
     old.save(tmp_path / "old.json")

@@ -29,7 +29,7 @@ from motionpiece.quantize.hashing import Seeds, mix
 from motionpiece.quantize.rotations import RotationGroup, signals
 from motionpiece.quantize.summary import Histogram
 from motionpiece.tokenizer.model import Model
-from motionpiece.tokenizer.seen import Seen, episode_hash
+from motionpiece.tokenizer.seen import Seen, episode_hashes
 
 
 class EpisodeShard(NativeShard):
@@ -57,9 +57,9 @@ class EpisodeShard(NativeShard):
         for whole, share in self._source():
             if not len(whole.actions):
                 continue
-            seeds, episodes = episode_seeds(whole), np.split(whole.actions, whole.starts[1:-1])
+            seeds = episode_seeds(whole)
             self._checksum += sum(seeds.tolist())
-            hashes += [episode_hash(episode, whole.columns) for episode in episodes]
+            hashes += episode_hashes(whole.actions, whole.starts, whole.columns)
             moments += rotation_moments(self._windowing, names, [whole])
             for used, block in self._values_of(whole):
                 by_column = np.ascontiguousarray(block.reshape(-1, len(used)).T)

@@ -7,12 +7,10 @@ decision that follows from it, is the same however the episodes were grouped or 
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +19,7 @@ from numpy.typing import NDArray
 from motionpiece import _native
 from motionpiece.errors import DatasetError
 from motionpiece.quantize.arrays import Floats, Indices
-from motionpiece.quantize.hashing import Seeds, mix
+from motionpiece.quantize.hashing import Seeds, episode_checksums, mix
 from motionpiece.quantize.kinds.discrete import MOST_LEVELS, most_levels
 from motionpiece.quantize.rules import MAX_COLUMNS
 
@@ -66,7 +64,7 @@ class Profile:
         lengths, width = np.diff(starts), actions.shape[1]
         wanted = min(max(_SAMPLE_VALUES // width, _FEWEST_FRAMES), _MOST_FRAMES)
         share = min(1.0, wanted / total)
-        hashes = [zlib.crc32(_plain(actions[a:b]).data) for a, b in pairwise(starts.tolist())]
+        hashes = episode_checksums(_plain(actions), starts)
         place = np.arange(len(actions)) - np.repeat(starts[:-1], lengths)
         keys = mix(np.repeat(mix(np.array(hashes, np.uint64)), lengths) + place.astype(np.uint64))
         rows = _drawn(keys, share)

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import base64
 import bisect
-import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from motionpiece.quantize.arrays import Floats, Used
+from motionpiece.quantize.arrays import Floats, Indices, Used
+from motionpiece.quantize.hashing import episode_checksums
 
 MOST_HASHES = 2**14
 
 
+def episode_hashes(actions: Floats, starts: Indices, used: Used) -> list[int]:
+    """Hashes each episode's values, whatever their precision and the order of their columns."""
+    return episode_checksums(actions.take(np.argsort(used), axis=1).astype("<f8") + 0.0, starts)
+
+
 def episode_hash(actions: Floats, used: Used) -> int:
-    """Hashes an episode's values, whatever their precision and the order of their columns."""
-    return zlib.crc32((np.ascontiguousarray(actions[:, np.argsort(used)], "<f8") + 0.0).data)
+    return episode_hashes(actions, np.array([0, len(actions)]), used)[0]
 
 
 @dataclass(frozen=True)
