@@ -35,9 +35,9 @@ from motionpiece.encoded.episodes import (
 )
 from motionpiece.encoded.parts import Receipt, Run
 from motionpiece.encoded.records import WITH_ROBOT, WITH_SOURCE, Manifest
-from motionpiece.encoded.stage import stride_within
 from motionpiece.errors import FormatError
 from motionpiece.execution import Executor
+from motionpiece.sources.scanned import stride_within
 from motionpiece.storage import Location
 from motionpiece.tokenizer.tokenizer import Tokenizer
 

@@ -20,6 +20,7 @@ from motionpiece.quantize.arrays import Floats, Indices
 from motionpiece.quantize.chunks import Recording
 from motionpiece.shell import some
 from motionpiece.sources.robots import columns_of, robot_of
+from motionpiece.sources.scanned import stride_within
 from motionpiece.sources.source import texts
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
@@ -180,11 +181,6 @@ class Chunks:
         return (
             self._episodes[name][episode].as_py() if name in self._episodes.schema.names else None
         )
-
-
-def stride_within(chunk_frames: int | None, stride: int, horizon: int) -> int:
-    """Stored chunks that fit the horizon are taken as they are, and not also from each frame on."""
-    return max(stride, int(chunk_frames)) if chunk_frames and chunk_frames <= horizon else stride
 
 
 def _frames(column: Any) -> tuple[Floats, Indices]:

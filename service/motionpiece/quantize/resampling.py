@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from motionpiece.quantize.arrays import Floats, Indices, Used
 from motionpiece.quantize.chunks import Windowing
 from motionpiece.quantize.kinds import Angle, Kind
-from motionpiece.quantize.kinds.discrete import MOST_LEVELS, most_levels
+from motionpiece.quantize.kinds.discrete import MOST_LEVELS
 from motionpiece.quantize.rotations import IDENTITY, Doubles, RotationGroup, in_use
 
 _LARGEST_DENOMINATOR = 10**6
@@ -27,12 +27,6 @@ _LARGEST_DENOMINATOR = 10**6
 def step_between(source_fps: float, fps: float) -> Fraction:
     """Source frames for each new frame. As a ratio of integers it cannot drift over an episode."""
     return (Fraction(source_fps) / Fraction(fps)).limit_denominator(_LARGEST_DENOMINATOR)
-
-
-def discrete_columns(frames: Floats) -> set[int]:
-    """The columns that hold a few values, each many times."""
-    most = most_levels(len(frames))
-    return {place for place, values in enumerate(frames.T) if len(np.unique(values)) <= most}
 
 
 class Timeline:

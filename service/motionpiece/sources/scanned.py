@@ -87,10 +87,13 @@ def stored_horizon(datasets: Sequence[Scanned]) -> int | None:
     return max(int(dataset.lengths[0]) for dataset in datasets)
 
 
-def stride_for(datasets: Sequence[Scanned], stride: int, horizon: int) -> int:
+def stride_within(chunk_frames: int | None, stride: int, horizon: int) -> int:
     """Stored chunks that fit the horizon are taken as they are, and not also from each frame on."""
-    stored = stored_horizon(datasets)
-    return max(stride, stored) if stored is not None and stored <= horizon else stride
+    return max(stride, int(chunk_frames)) if chunk_frames and chunk_frames <= horizon else stride
+
+
+def stride_for(datasets: Sequence[Scanned], stride: int, horizon: int) -> int:
+    return stride_within(stored_horizon(datasets), stride, horizon)
 
 
 def files_of(segments: Sequence[Readable]) -> str:
