@@ -21,7 +21,7 @@ def generate(
     with torch.no_grad():
         observed, tokens = network.observe(observations), torch.full((len(rows),), network.end)
         for position in range(network.longest - 1):
-            logits = network(observed, tokens, torch.tensor(position), memories).numpy()
+            logits = network(observed, tokens, torch.tensor(position), memories).float().numpy()
             logits[~mask.allowed(writing)] = -np.inf
             tokens = torch.from_numpy(_choose(logits, temperature))
             going = torch.nonzero(tokens != network.end)[:, 0]

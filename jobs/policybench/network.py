@@ -12,7 +12,12 @@ from torch.nn import functional
 
 LAYERS, HEADS = 2, 4
 _OBSERVER_WIDTH = 256
-_SHELF = 32  # short rows share an attention matrix of about this many tokens
+_SHELF_STEP = 16  # attention is quickest on a multiple of this many tokens
+
+
+def quick_products() -> torch.autocast:
+    """Activations are bfloat16, which a recent CPU multiplies five times as quickly."""
+    return torch.autocast("cpu", torch.bfloat16, cache_enabled=False)
 
 
 @dataclass(frozen=True)
@@ -24,28 +29,30 @@ class Shelves:
 
     @classmethod
     def of(cls, lengths: Array) -> Shelves:
-        size, starts, end = max(_SHELF, int(lengths.max())), [], 0
-        for length in lengths.tolist():
-            if end % size + length > size:
-                end += -end % size
-            starts.append(end)
-            end += length
+        size = -(-int(lengths.max()) // _SHELF_STEP) * _SHELF_STEP
+        starts, filled = np.empty_like(lengths), np.zeros_like(lengths)
+        for row in np.argsort(-lengths, kind="stable").tolist():
+            shelf = (filled + lengths[row] <= size).argmax()
+            starts[row] = shelf * size + filled[shelf]
+            filled[shelf] += lengths[row]
         places = np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
         places += np.arange(len(places))
-        owner = np.full(end + -end % size, -1)
+        owner = np.full(np.count_nonzero(filled) * size, -1)
         owner[places] = np.repeat(np.arange(len(lengths)), lengths)
         rows = owner.reshape(-1, 1, size, 1)
         visible = (rows == rows.swapaxes(2, 3)) & np.tri(size, dtype=bool)
         blocked = np.where(visible, np.float32(0), np.float32(-np.inf))
-        return cls(torch.from_numpy(places), torch.from_numpy(blocked))
+        return cls(torch.from_numpy(places), torch.from_numpy(blocked).bfloat16())
 
     def attend(self, projected: Tensor) -> Tensor:
         """(tokens, 3 * width) queries, keys and values to (tokens, width)."""
         count, _, size, _ = self.blocked.shape
         laid = projected.new_zeros(count * size, projected.shape[1])
         laid = laid.index_copy_(0, self.places, projected).view(count, size, 3, HEADS, -1)
-        query, key, value = (part.transpose(1, 2) for part in laid.unbind(2))
-        mixed = functional.scaled_dot_product_attention(query, key, value, self.blocked)
+        query, key, value = laid.permute(2, 0, 3, 1, 4).contiguous()
+        # On a CPU this is several times as quick as `scaled_dot_product_attention`.
+        scores = torch.add(self.blocked, query @ key.mT, alpha=query.shape[-1] ** -0.5)
+        mixed = scores.softmax(-1) @ value
         return mixed.transpose(1, 2).reshape(count * size, -1).index_select(0, self.places)
 
 
@@ -61,7 +68,11 @@ class Memory:
         self._stored[:, :, :, self._length] = parts[1:]
         self._length += 1
         key, value = self._stored[:, :, :, : self._length]
-        return functional.scaled_dot_product_attention(parts[0][:, :, None], key, value).flatten(1)
+        with torch.autocast("cpu", enabled=False):
+            mixed = functional.scaled_dot_product_attention(
+                parts[0, :, :, None].float(), key, value
+            )
+        return mixed.flatten(1)
 
     def keep(self, rows: Tensor) -> None:
         kept = self._stored.new_empty(2, len(rows), *self._stored.shape[2:])
@@ -110,7 +121,9 @@ class Network(nn.Module):  # type: ignore[misc]
 
     def observe(self, observations: Array) -> Tensor:
         given = torch.as_tensor(observations, dtype=torch.float32)
-        return self.observer((given - self.mean) / self.spread)
+        first = self.observer[0]((given - self.mean) / self.spread)  # in full precision
+        with quick_products():
+            return self.observer[1:](first)
 
     def forward(
         self,
@@ -120,7 +133,8 @@ class Network(nn.Module):  # type: ignore[misc]
         contexts: list[Shelves] | list[Memory],
     ) -> Tensor:
         """The logits of the token after each of `previous`."""
-        hidden = observed + self.tokens(previous) + self.positions(positions)
-        for block, context in zip(self.blocks, contexts, strict=True):
-            hidden = block(hidden, context)
-        return self.head(hidden)
+        hidden = observed + (self.tokens(previous) + self.positions(positions)).bfloat16()
+        with quick_products():
+            for block, context in zip(self.blocks, contexts, strict=True):
+                hidden = block(hidden, context)
+            return self.head(hidden)

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from benchlib.corpus import Array
-from torch.nn import functional
 
 from policybench.network import LAYERS, Network, Shelves
 
 Rows = Sequence[Sequence[int]]
 SoftTargets = tuple[Array, Array]
 """For each id, the ids that share its probability and their shares: both (ids, neighbours)."""
+_ROUND = 64  # tokens; a product of a new shape has to be compiled first
 
 
 @dataclass(frozen=True)
@@ -39,37 +39,39 @@ def train(
     network = Network(observations, vocab_size, longest, budget.width)
     optimizer = torch.optim.AdamW(network.parameters(), 3e-3, weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, budget.steps, pct_start=0.05)
-    loss_of = _soft_loss(soft) if soft else functional.cross_entropy
+    wanted = _wanted(vocab_size + 1, soft)
 
     for step in range(budget.steps):
         picked = rng.integers(len(observations), size=budget.batch)
         rows = [encodings[step % len(encodings)][index] for index in picked.tolist()]
+        count = sum(map(len, rows)) + len(rows)
+        rows += [()] * (-count % _ROUND)
         lengths = np.array([len(row) + 1 for row in rows])
         targets = torch.tensor([token for row in rows for token in (*row, network.end)])
         owners = np.repeat(np.arange(len(rows)), lengths)
         positions = np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
+        observed = network.observe(observations[picked])
         logits = network(
-            network.observe(observations[picked]).index_select(0, torch.from_numpy(owners)),
+            observed.index_select(0, torch.from_numpy(owners % len(picked))),
             targets.roll(1),  # each row follows the end of another, which also serves as its start
             torch.from_numpy(positions),
             [Shelves.of(lengths)] * LAYERS,
         )
         optimizer.zero_grad()
-        loss_of(logits, targets).backward()
+        # The gradient of the mean cross-entropy, without the passes that its value would take.
+        pull = logits.detach().softmax(1).sub_(wanted.index_select(0, targets)).div_(count)
+        pull[count:] = 0
+        logits.backward(pull)
         optimizer.step()
         schedule.step()
     network.eval()
     return network
 
 
-def _soft_loss(soft: SoftTargets) -> Callable[[torch.Tensor, torch.Tensor], torch.Tensor]:
-    ids, shares = soft
-    end = np.full((1, ids.shape[1]), len(ids))
-    neighbours = torch.as_tensor(np.vstack([ids, end]), dtype=torch.int64)
-    weights = torch.as_tensor(np.vstack([shares, np.eye(1, ids.shape[1])]), dtype=torch.float32)
-
-    def loss(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        picked = logits.log_softmax(1).gather(1, neighbours[targets])
-        return -(picked * weights[targets]).sum(1).mean()
-
-    return loss
+def _wanted(size: int, soft: SoftTargets | None) -> torch.Tensor:
+    """For each target, the distribution that the network should give."""
+    table = np.eye(size)
+    if soft:
+        table[: len(soft[0])] = 0
+        np.put_along_axis(table[: len(soft[0])], *soft, axis=1)
+    return torch.from_numpy(table).bfloat16()
