@@ -27,6 +27,6 @@ step build -m pip install --quiet --no-index --no-deps --no-build-isolation --ta
 step gpu -c 'import sys; from motionpiece.loss.device import why_no_gpu; sys.exit(why_no_gpu())'
 step doctor -m motionpiece doctor
 step tests -m pytest -q --noconftest tests/loss/test_*gpu*.py tests/probe/test_*gpu*.py
-step benchmark jobs/bench_loss.py --json "$results/loss.json" "$@"
+step benchmark jobs/benchmarks/bench_loss.py --json "$results/loss.json" "$@"
 cat "$results/steps.json"
 exit $status

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation as SciPy
 
-from jobs.check_bound import written
+from jobs.checks.check_bound import written
 from motionpiece import Rotation
 from tests.motions import smooth_episodes
 

@@ -14,8 +14,8 @@ from motionpiece import Tokenizer, stores
 from motionpiece.errors import StorageError
 from motionpiece.storage import Entry, Location, StoreUnavailableError
 from tests.azure_blobs import AzureBlobs
+from tests.encoded.conftest import encode, snapshot, write_episodes
 from tests.motions import smooth_episodes
-from tests.pipeline.conftest import encode, snapshot, write_episodes
 
 
 def on_gcs(port):

@@ -11,9 +11,9 @@ from motionpiece.datasets import Selection
 from motionpiece.storage import Location, StoreUnavailableError
 from tests.datasets.test_hub import REPO, hub  # noqa: F401
 from tests.datasets.writing import assert_reads, expected, opened
+from tests.encoded.conftest import encode, snapshot, write_episodes
 from tests.flaky_store import FAULTS, FlakyStore
 from tests.motions import smooth_episodes
-from tests.pipeline.conftest import encode, snapshot, write_episodes
 from tests.s3 import behind_a_flaky_proxy, s3_url  # noqa: F401
 
 

@@ -9,8 +9,8 @@ from motionpiece import Tokenizer
 from motionpiece.cli import main
 from motionpiece.datasets import open_dataset
 from motionpiece.datasets.simulate import write_pick_and_place
+from tests.encoded.conftest import write_episodes
 from tests.motions import smooth_episodes
-from tests.pipeline.conftest import write_episodes
 
 SMALL_FIT = ["--horizon", "4", "--vocab-size", "200", "--threads", "1"]
 

@@ -14,8 +14,8 @@ import pytest
 from motionpiece import Tokenizer
 from motionpiece.datasets.simulate import write_varied_motion
 from tests.conftest import COMMAND
+from tests.encoded.conftest import read_folder, snapshot, write_episodes
 from tests.local_cluster import wait_until
-from tests.pipeline.conftest import read_folder, snapshot, write_episodes
 
 
 def test_column_options_reach_the_file(run_cli, demo_dataset, tmp_path):

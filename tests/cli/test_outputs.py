@@ -14,7 +14,7 @@ from motionpiece.cli import main
 from motionpiece.errors import StorageError
 from motionpiece.storage import Location
 from tests.cli.conftest import SMALL_FIT
-from tests.pipeline.conftest import snapshot
+from tests.encoded.conftest import snapshot
 from tests.s3 import s3_url  # noqa: F401
 from tests.shared_data import ROOT
 

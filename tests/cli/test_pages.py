@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from jobs import write_reference
+from docs import write_reference
 from motionpiece.cli.program import command_line
 from tests.shared_data import ROOT
 

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import motionpiece
+from tests.encoded.conftest import read_folder, snapshot
 from tests.formats.write_manifest_3 import OPTIONS
-from tests.pipeline.conftest import read_folder, snapshot
 
 
 @pytest.mark.filterwarnings("ignore:.*ids start again")

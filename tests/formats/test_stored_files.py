@@ -13,7 +13,7 @@ import pytest
 import motionpiece
 from motionpiece import Tokenizer
 from motionpiece.fitting import FitRequest
-from tests.pipeline.conftest import read_folder, snapshot
+from tests.encoded.conftest import read_folder, snapshot
 
 REQUEST = FitRequest(horizon=6, vocab_size=300, delta="action.1", angles="action.2")
 

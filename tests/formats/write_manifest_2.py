@@ -9,8 +9,8 @@ from pathlib import Path
 from motionpiece import Tokenizer
 from motionpiece.cluster import InProcess
 from motionpiece.pipeline import decode_folder, encode_datasets
+from tests.encoded.conftest import write_episodes
 from tests.motions import smooth_episodes
-from tests.pipeline.conftest import write_episodes
 
 if __name__ == "__main__":
     episodes = [episode[:20] for episode in smooth_episodes(4)]

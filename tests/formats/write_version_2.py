@@ -16,10 +16,10 @@ import numpy as np
 from motionpiece import Tokenizer
 from motionpiece.cluster import InProcess
 from motionpiece.pipeline import encode_datasets, fit_datasets
+from tests.encoded.conftest import read_folder
 from tests.formats.cases import ARM, CASES, GOLDEN, LEFT, ROBOTS, WRIST, fit_arguments
 from tests.formats.test_stored_files import REQUEST
 from tests.motions import windows
-from tests.pipeline.conftest import read_folder
 from tests.rotating import ALL_KINDS, rotating_episodes
 
 

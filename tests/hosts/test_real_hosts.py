@@ -19,7 +19,7 @@ def needs(module):
 
 
 def run(job, *arguments):
-    command = [sys.executable, ROOT / "jobs" / job, *arguments]
+    command = [sys.executable, ROOT / "jobs/checks" / job, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout

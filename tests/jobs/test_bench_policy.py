@@ -18,7 +18,12 @@ def test_runs_are_kept_and_not_repeated(tmp_path, ray_address):
     results = tmp_path / "results.jsonl"
 
     def bench(*options):
-        command = [sys.executable, ROOT / "jobs/bench_policy.py", results, "--task=waves:6"]
+        command = [
+            sys.executable,
+            ROOT / "jobs/benchmarks/bench_policy.py",
+            results,
+            "--task=waves:6",
+        ]
         command += [f"--datasets={tmp_path}", "--steps=40", "--seed=0", *options]
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 

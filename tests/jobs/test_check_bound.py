@@ -1,8 +1,8 @@
-"""A slice of the million cases that `jobs/check_bound.py` tries for each layout and kind."""
+"""A slice of the million cases that `jobs/checks/check_bound.py` tries for each layout and kind."""
 
 import pytest
 
-from jobs.check_bound import PAIRS, largest_share
+from jobs.checks.check_bound import PAIRS, largest_share
 from motionpiece import Tokenizer
 
 

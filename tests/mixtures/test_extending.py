@@ -9,8 +9,8 @@ from motionpiece.encoded.inputs import open_for
 from motionpiece.execution import InProcess
 from motionpiece.fit.options import FitRequest
 from motionpiece.fitting import fit_datasets
+from tests.encoded.conftest import write_episodes
 from tests.motions import smooth_episodes
-from tests.pipeline.conftest import write_episodes
 
 
 def fit(dataset, output, selection=None, **options):

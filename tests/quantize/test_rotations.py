@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation as SciPy
 
-from jobs.check_bound import read, written
+from jobs.checks.check_bound import read, written
 from motionpiece import Limits, MotionPieceError, Rotation, Tokenizer
 from motionpiece.errors import FormatError
 from motionpiece.quantize.chunks import Recording

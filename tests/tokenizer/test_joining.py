@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from jobs.check_bound import read, written
+from jobs.checks.check_bound import read, written
 from motionpiece import MotionPieceError, Rotation, Tokenizer
 from tests.motions import smooth_episodes
 from tests.rotating import degrees_between, swaying

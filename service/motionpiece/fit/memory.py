@@ -1,6 +1,6 @@
 """An upper bound on the memory of a fit, from what the scan found.
 
-`jobs/bench_growth.py` prints it beside the measured peak.
+`jobs/benchmarks/bench_growth.py` prints it beside the measured peak.
 """
 
 from __future__ import annotations

@@ -11,7 +11,7 @@ from motionpiece.errors import FormatError, StorageError
 from motionpiece.execution import InProcess
 from motionpiece.fitting import FitRequest, fit_datasets
 from motionpiece.storage import Location
-from tests.pipeline.conftest import (
+from tests.encoded.conftest import (
     Stop,
     encode,
     expected_chunks,

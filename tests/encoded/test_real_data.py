@@ -7,7 +7,7 @@ import motionpiece
 from motionpiece.datasets import open_dataset
 from motionpiece.execution import InProcess
 from motionpiece.fitting import FitRequest, fit_datasets
-from tests.pipeline.conftest import expected_chunks, read_folder
+from tests.encoded.conftest import expected_chunks, read_folder
 from tests.shared_data import shared_path
 
 

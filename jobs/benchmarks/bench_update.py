@@ -1,6 +1,6 @@
 """What it costs to bring an encoded folder up to date after 1% more files have arrived.
 
-    python jobs/bench_update.py
+    python jobs/benchmarks/bench_update.py
 
 The dataset is simulated, with a Parquet file for each episode. Times are CPU seconds of this
 process on one thread, without Python's start. "kept" is what a run costs that finds nothing to do.

@@ -7,8 +7,8 @@ from motionpiece import Tokenizer
 from motionpiece.execution import InProcess, open_executor
 from motionpiece.fit.options import FitRequest
 from motionpiece.fitting import fit_datasets
+from tests.encoded.conftest import write_episodes
 from tests.motions import smooth_episodes
-from tests.pipeline.conftest import write_episodes
 from tests.rotating import swaying, written
 
 

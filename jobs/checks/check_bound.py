@@ -1,6 +1,6 @@
 """Tries the error bound on seeded cases, for each layout and kind of column.
 
-    python jobs/check_bound.py [--cases 1000000] [--seed 0]
+    python jobs/checks/check_bound.py [--cases 1000000] [--seed 0]
 
 A case is one chunk of one column, or of one rotation. Each batch of cases has a tokenizer of its
 own, with its own horizon, unit, offset, tolerance and precision. The error is worked out here, with

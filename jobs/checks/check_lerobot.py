@@ -1,6 +1,6 @@
 """Runs LeRobot's own code against ours. Needs `pip install 'lerobot[pi,dataset]'`.
 
-    python jobs/check_lerobot.py DATASET [--episodes 0-4] [--state observation.state] [--horizon 30]
+    python jobs/checks/check_lerobot.py DATASET [OPTIONS]
 
 The episodes are copied with LeRobot's writer. Our chunks of the copy must equal its loader's. They
 then go through pi0_fast's preprocessor, `detokenize_actions` and postprocessor with an exported

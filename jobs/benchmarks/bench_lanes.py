@@ -1,6 +1,6 @@
 """Compares separate and shared lanes for a mixture of robots: row length, and a policy's error.
 
-    python jobs/bench_lanes.py DATASET DATASET... [--horizon 20] [--seeds 0 1 2] [--steps 600]
+    python jobs/benchmarks/bench_lanes.py DATASET DATASET... [OPTIONS]
 
 Each dataset is one robot, normalized and split as in the other benchmarks. One network learns all
 of them in open loop, with equal shares, and is told the robot. Without seeds none is trained.

@@ -1,6 +1,6 @@
 """Writes docs/api.md from the docstrings.
 
-python jobs/write_reference.py
+python docs/write_reference.py
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-PAGE = Path(__file__).parents[1] / "docs" / "api.md"
+PAGE = Path(__file__).with_name("api.md")
 MODULES = (
     "",
     ".adapters",
@@ -30,7 +30,7 @@ MODULES = (
 )
 _INTRODUCTION = """# Python reference
 
-Generated from the docstrings by `python jobs/write_reference.py`. In shapes, B is a batch, H the
+Generated from the docstrings by `python docs/write_reference.py`. In shapes, B is a batch, H the
 horizon, T an episode's frames and D the columns.
 """
 _SECTION = re.compile(r"^(Args|Attributes|Returns|Raises):\n((?: {4}.*\n?)+)", re.MULTILINE)

@@ -1,6 +1,6 @@
 """Serves a checkpoint with llama.cpp's server on loopback, and generates under the mask.
 
-    python jobs/check_llama_cpp.py CHECKPOINT [--rows 10] [--server llama-server]
+    python jobs/checks/check_llama_cpp.py CHECKPOINT [--rows 10] [--server llama-server]
 
 CHECKPOINT is a GPT-2 with action tokens, such as the policy/ of examples/finetune.py. This needs
 `pip install gguf`, and writes the GGUF itself, since conda-forge's llama.cpp has no converter.

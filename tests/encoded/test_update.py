@@ -14,7 +14,7 @@ from motionpiece import MotionPieceError, Source, Tokenizer
 from motionpiece.datasets import Episodes, Segment
 from motionpiece.datasets.tables import TableFile
 from motionpiece.encoded.stage import Encoder
-from tests.pipeline.conftest import Stop, encode, read_folder, snapshot, write_episodes
+from tests.encoded.conftest import Stop, encode, read_folder, snapshot, write_episodes
 
 FORMATS = Path(__file__).parents[1] / "formats"
 pytestmark = pytest.mark.filterwarnings("ignore:.*ids start again")

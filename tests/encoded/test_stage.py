@@ -12,7 +12,7 @@ from motionpiece import MotionPieceError, Source, Tokenizer
 from motionpiece.datasets.tables import TableFile
 from motionpiece.encoded.stage import Encoder
 from motionpiece.execution import open_executor
-from tests.pipeline.conftest import encode, expected_chunks, read_folder, snapshot
+from tests.encoded.conftest import encode, expected_chunks, read_folder, snapshot
 
 KEEP = ["state", "task"]
 

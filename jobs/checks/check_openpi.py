@@ -1,6 +1,6 @@
 """Runs openpi's own transforms and FAST tokenizer class against an export. Needs openpi installed.
 
-    python jobs/check_openpi.py DATASET [--episodes 0-9] [--horizon 32] [--aloha] [--basis time]
+    python jobs/checks/check_openpi.py DATASET [OPTIONS]
 
 Chunks go through its normalization and tokenization, and the tokens that a perfect policy would
 generate go back. No model is built. With `--aloha` they also go through `adapt_to_pi` and are made
@@ -35,7 +35,7 @@ from motionpiece.adapters.openpi import TEXT_SAFE_IDS, adapted_to_pi
 from motionpiece.datasets import Selection, open_dataset
 
 GEMMA = "google/siglip2-base-patch16-224"
-MANUAL = Path(__file__).parents[1] / "docs/hosts.md"
+MANUAL = Path(__file__).parents[2] / "docs/hosts.md"
 BUDGET, STRIDE, GRIPPERS = 1024, 7, (6, 13)
 
 

@@ -12,7 +12,7 @@ import pytest
 import motionpiece
 from motionpiece import MotionPieceWarning
 from motionpiece.errors import MotionPieceError, StorageError
-from tests.pipeline.conftest import encode, snapshot, write_episodes
+from tests.encoded.conftest import encode, snapshot, write_episodes
 
 JOB, MANIFEST = "_job.json", "_manifest.json"
 FIRST, SECOND, LAST = (f"part-0000{number}.parquet" for number in range(3))

@@ -3,7 +3,7 @@
 # gives the stored tokens and fits the stored tokenizers again, bit for bit.
 # Needs the packages g++-aarch64-linux-gnu and qemu-user. Installs nothing outside build/aarch64.
 set -eu
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 work="$PWD/build/aarch64" system="$PWD/build/aarch64/system" site="$PWD/build/aarch64/site"
 
 if [ ! -d "$site/numpy" ]; then

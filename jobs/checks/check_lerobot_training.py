@@ -1,6 +1,6 @@
 """Fine-tunes pi0_fast through `lerobot-train` with our plugin, then loads it and asks for actions.
 
-    python jobs/check_lerobot_training.py DATASET [--episodes 0-3] [--steps 60] [--basis time]
+    python jobs/checks/check_lerobot_training.py DATASET [OPTIONS]
 
 Needs `pip install 'lerobot[pi,peft,training]'`. The policy class, pipelines and training script are
 LeRobot's. What is gated or large has a stand-in: a one-layer random PaliGemma, a word list for its

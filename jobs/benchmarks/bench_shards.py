@@ -2,8 +2,8 @@
 
 The critical path is the CPU time of all the driver's threads, plus that of each round's slowest
 shard. It leaves out start-up and bandwidth. Each --round-trip adds a column that projects the
-efficiency when every round waits so much longer; `jobs/multi_node.py` measures such a wait. Each
-DATASET is its own robot.
+efficiency when every round waits so much longer; `check_multi_node.py` measures such a wait.
+Each DATASET is its own robot.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Submits a fit, an encode and a verify to a Ray cluster of several hosts, with the data on S3.
 
-    python -m jobs.multi_node --delay 20 --cut fit --cut encode     # from the repository's root
+    python -m jobs.checks.check_multi_node --delay 20 --cut fit --cut encode
 
 It fails unless the results equal those of one process, byte for byte. The hosts are namespaces of
 this machine on a private bridge with no route out, and the store is an emulator. Nothing outlives
@@ -97,7 +97,7 @@ class Cluster:
         return False
 
     def time_round_trips(self) -> None:
-        code = f"import jobs.multi_node as job; job.print_round_trips({self.address!r})"
+        code = f"import jobs.checks.check_multi_node as m; m.print_round_trips({self.address!r})"
         if self.head.start(sys.executable, "-c", code).wait(_LONGEST_JOB):
             raise click.ClickException("the round trips could not be timed")
 

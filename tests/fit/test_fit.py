@@ -22,8 +22,8 @@ from motionpiece.fit.planning import plan_fit
 from motionpiece.fit.sharding import shard_specs
 from motionpiece.fitting import FitRequest, fit_datasets
 from motionpiece.storage import Location
+from tests.encoded.conftest import write_episodes
 from tests.motions import file_bytes, smooth_episodes
-from tests.pipeline.conftest import write_episodes
 
 REQUEST = FitRequest(horizon=8, vocab_size=400)
 

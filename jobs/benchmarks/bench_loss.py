@@ -1,6 +1,6 @@
 """Times the cross-entropy kernel against a plain copy and against torch, on one GPU.
 
-    python jobs/bench_loss.py [--mebibytes 2048] [--json results.json]
+    python jobs/benchmarks/bench_loss.py [--mebibytes 2048] [--json results.json]
 
 Ours goes through the public function, with torch tensors. There are two times, each a median.
 "Queued" is the GPU's time for one of several calls made back to back, as in a training loop, with

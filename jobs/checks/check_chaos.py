@@ -1,6 +1,6 @@
 """Disturbs the jobs at random, and compares each result with a calm run's.
 
-    python -m jobs.chaos --faults 300 --kills 24 --seed 0      # from the repository's root
+    python -m jobs.checks.check_chaos --faults 300 --kills 24 --seed 0
 
 It works on simulated data, in both bases, with its own Ray cluster and S3 server on
 loopback, and kills only processes of its own. The seed fixes the data and the random draws; what a

@@ -1,7 +1,7 @@
 """Strong and weak scaling of fit and encode on a Ray cluster.
 
 The corpus is simulated, and written under OUTPUT, which every node must be able to reach. Run it
-directly with --address, or as `ray job submit --working-dir jobs -- python bench_scale.py ...`.
+directly with --address, or through `ray job submit --working-dir jobs/benchmarks`.
 """
 
 from __future__ import annotations

@@ -13,7 +13,7 @@ import motionpiece
 from motionpiece import Tokenizer
 from motionpiece.cli import main
 from motionpiece.datasets import Selection
-from tests.pipeline.conftest import encode, read_folder, snapshot, write_episodes
+from tests.encoded.conftest import encode, read_folder, snapshot, write_episodes
 from tests.rotating import swaying, written
 
 FORMATS = Path(__file__).parents[1] / "formats"

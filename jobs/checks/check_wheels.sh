@@ -3,7 +3,7 @@
 # environments whose PATH has no compiler, runs the demo from one and the stored tokenizers from
 # the other.
 set -eu
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 root="$PWD" work="$(mktemp -d)"
 trap 'rm -rf "$work"' EXIT
 for name in tools full runtime; do "${PYTHON:-python3}" -m venv "$work/$name"; done

@@ -11,7 +11,7 @@ import motionpiece
 from motionpiece.encoded import claims
 from motionpiece.errors import MotionPieceError, StorageError
 from motionpiece.storage import Location
-from tests.pipeline.conftest import encode, snapshot
+from tests.encoded.conftest import encode, snapshot
 from tests.s3 import s3_url  # noqa: F401
 
 

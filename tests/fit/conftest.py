@@ -1,0 +1,1 @@
+from tests.encoded.conftest import dataset, episodes, tokenizer  # noqa: F401
