@@ -19,12 +19,31 @@ struct Batch {
         values(array.data()) {
     if (frames > quantizer.horizon()) fail("a chunk has at most ", quantizer.horizon(), " frames");
   }
-  const Value* chunk(size_t index) const { return values + index * frames * uses.size(); }
+
+  // Whole chunks that begin at these rows of a (frames, columns) array.
+  Batch(const Quantizer& quantizer, const Array<Value>& array, const Array<int64_t>& firsts,
+        const Columns& columns)
+      : uses(quantizer.use(columns)),
+        frames(quantizer.horizon()),
+        chunks(firsts.size()),
+        values(array.data()),
+        starts(firsts.data()) {
+    if (array.ndim() != 2 || size_t(array.shape(1)) != uses.size())
+      fail("each frame must have ", uses.size(), " values");
+    for (size_t i = 0; i < chunks; ++i)
+      if (starts[i] < 0 || starts[i] > array.shape(0) - frames)
+        fail("chunk ", i, " does not lie within the frames");
+  }
+
+  const Value* chunk(size_t index) const {
+    return values + (starts ? size_t(starts[index]) : index * frames) * uses.size();
+  }
 
   std::vector<ColumnUse> uses;
   int frames;
   size_t chunks;
   const Value* values;
+  const int64_t* starts = nullptr;
 };
 
 template <typename Value>
@@ -76,6 +95,20 @@ TokenRows encode(const ActionCodec& codec, const Array<Value>& array, const Colu
       [&] { return codec.encode(batch.values, batch.chunks, batch.frames, batch.uses, threads); });
 }
 
+// Tokens, offsets, and by column the largest error that the quantizer saw.
+template <typename Value>
+py::tuple encode_windows(const ActionCodec& codec, const Array<Value>& array,
+                         const Array<int64_t>& starts, const Columns& columns) {
+  const Batch<Value> batch(codec.quantizer(), array, starts, columns);
+  std::vector<double> errors(batch.uses.size());
+  TokenRows rows = without_gil([&] {
+    return codec.encode(batch.values, batch.chunks, batch.frames, batch.uses, 1, batch.starts,
+                        errors.data());
+  });
+  return py::make_tuple(to_array(std::move(rows.tokens)), to_array(std::move(rows.offsets)),
+                        to_array(std::move(errors)));
+}
+
 template <typename Value>
 Array<double> largest_errors(const ActionCodec& codec, const Array<Value>& array,
                              const Array<int64_t>& tokens, const Array<int64_t>& offsets,
@@ -102,6 +135,7 @@ Array<bool> within_envelope(const ActionCodec& codec, const Array<Value>& array,
 template <typename Value>
 void bind_encode(py::class_<ActionCodec>& codec) {
   codec.def("largest_errors", largest_errors<Value>);
+  codec.def("encode_windows", encode_windows<Value>);
   codec.def("within_envelope", within_envelope<Value>);
   codec.def("encode",
             [](const ActionCodec& self, const Array<Value>& array, const Columns& columns,

@@ -51,6 +51,10 @@ int64_t CosineQuantizer::squared_error(int frames, const Scratch& scratch) const
   return sum;
 }
 
+double CosineQuantizer::largest_miss(int frames, const Scratch& scratch) const {
+  return largest_magnitude(static_cast<const Work&>(scratch).rounder.misses(), frames);
+}
+
 void CosineQuantizer::quantize_column(size_t index, int frames, Scratch& scratch) const {
   const CosineColumn& column = columns_[index];
   Work& work = static_cast<Work&>(scratch);
@@ -62,7 +66,7 @@ void CosineQuantizer::quantize_column(size_t index, int frames, Scratch& scratch
   column.kind->to_path(targets, frames, column.reach.origin, 1 / column.step);
   if (!column.held) return state_shapes(index, frames, work);
   hold(column, targets, frames, work.levels.data(), work.rests.data());
-  for (int t = 0; t < frames && work.traced; ++t)
+  for (int t = 0; t < frames; ++t)
     work.rounder.misses()[t] = targets[t] - column.levels[work.levels[t]] - double(work.rests[t]);
   state_jumps(index, frames, work);
 }

@@ -27,6 +27,7 @@ class CosineQuantizer final : public Quantizer {
  private:
   struct Work;
 
+  double largest_miss(int frames, const Scratch& scratch) const override;
   void quantize_column(size_t index, int frames, Scratch& scratch) const override;
   void restore_column(size_t index, const Stated& stated, Reading& reading) const override;
 

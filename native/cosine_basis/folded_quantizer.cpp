@@ -135,6 +135,11 @@ int64_t FoldedQuantizer::squared_error(int frames, const Scratch& scratch) const
       256);
 }
 
+double FoldedQuantizer::largest_miss(int frames, const Scratch& scratch) const {
+  const Work& work = static_cast<const Work&>(scratch);
+  return largest_magnitude(work.in_steps ? work.jump_misses.data() : work.rounder.misses(), frames);
+}
+
 void FoldedQuantizer::quantize_column(size_t index, int frames, Scratch& scratch) const {
   const CosineColumn& column = columns_[index];
   Work& work = static_cast<Work&>(scratch);

@@ -36,6 +36,7 @@ class FoldedQuantizer final : public Quantizer {
   static std::vector<Column> checked(const std::vector<CosineColumn>& columns, int horizon,
                                      const std::vector<int64_t>& bases);
 
+  double largest_miss(int frames, const Scratch& scratch) const override;
   void quantize_column(size_t index, int frames, Scratch& scratch) const override;
   void restore_column(size_t index, const Stated& stated, Reading& reading) const override;
 

@@ -95,24 +95,33 @@ void ActionCodec::end_rows(TokenRows& rows, const std::vector<uint8_t>& outside)
 
 template <typename Value>
 TokenRows ActionCodec::encode(const Value* values, size_t chunks, int frames,
-                              const std::vector<ColumnUse>& uses, size_t threads) const {
+                              const std::vector<ColumnUse>& uses, size_t threads,
+                              const int64_t* starts, double* errors) const {
   const std::vector<PlacedRotation> rotations = place_rotations(uses);
   const int closed = quantizer_->least_closed(uses);
   const size_t width = uses.size();
   const Envelope::OfChunks envelope(envelope_, frames, uses);
+  const size_t measured = errors ? width : 0;
+  if (!rotations.empty()) std::fill_n(errors, measured, HUGE_VAL);  // the basis sees only signals
   return collect_rows(
       chunks, threads, workers_, [&] { return std::make_unique<Worker>(*this); },
       [&](Worker& worker, size_t first, size_t end, TokenRows& rows) {
         Quantizer::Scratch& scratch = *worker.scratch;
+        const auto measure = [&](const ColumnUse& use) {
+          if (use.input >= measured) return;
+          const double error = quantizer_->largest_error(use.column, frames, scratch);
+          errors[use.input] = larger(errors[use.input], error);
+        };
         worker.outside.clear();
         for (size_t chunk = first; chunk < end; ++chunk) {
           poll_interrupt();
           const auto quantize = [&](const auto* seen) {
-            quantizer_->quantize(seen, frames, uses, chunk, scratch);
+            quantizer_->quantize(seen, frames, uses, chunk, scratch, measure);
             worker.outside.push_back(seal_ && (scratch.far || !envelope.contains(seen)));
           };
-          with_signals(values + chunk * frames * width, frames, width, chunk, rotations,
-                       worker.signals, quantize);
+          const size_t start = starts ? size_t(starts[chunk]) : chunk * frames;
+          with_signals(values + start * width, frames, width, chunk, rotations, worker.signals,
+                       quantize);
           worker.encoder.add_chunk(scratch.atoms, closed, rows);
         }
         worker.encoder.flush(rows);
@@ -190,9 +199,9 @@ std::vector<double> ActionCodec::largest_errors(const Value* values, const RowsV
 }
 
 template TokenRows ActionCodec::encode(const float*, size_t, int, const std::vector<ColumnUse>&,
-                                       size_t) const;
+                                       size_t, const int64_t*, double*) const;
 template TokenRows ActionCodec::encode(const double*, size_t, int, const std::vector<ColumnUse>&,
-                                       size_t) const;
+                                       size_t, const int64_t*, double*) const;
 template void ActionCodec::within_envelope(const float*, size_t, int, const std::vector<ColumnUse>&,
                                            bool*) const;
 template void ActionCodec::within_envelope(const double*, size_t, int,

@@ -32,9 +32,12 @@ class ActionCodec {
   const Quantizer& quantizer() const { return *quantizer_; }
 
   // `values` is (chunks, frames, uses), with at most the quantizer's horizon of frames.
+  // With `starts`, it is one run of frames, and these say where each chunk begins in it. With one
+  // thread, `errors` may be given: each input column's is raised to `Quantizer::largest_error`.
   template <typename Value>
   TokenRows encode(const Value* values, size_t chunks, int frames,
-                   const std::vector<ColumnUse>& uses, size_t threads) const;
+                   const std::vector<ColumnUse>& uses, size_t threads,
+                   const int64_t* starts = nullptr, double* errors = nullptr) const;
 
   // Sets a flag for each such chunk: does it lie within the envelope?
   template <typename Value>

@@ -128,6 +128,30 @@ void Quantizer::state_far_values(const ColumnUse& use, int frames, size_t chunk,
   }
 }
 
+double Quantizer::largest_error(size_t index, int frames, const Scratch& scratch) const {
+  const Column& column = columns_[index];
+  if (scratch.far) return HUGE_VAL;
+  if (!column.discrete) return largest_miss(frames, scratch) * column.step;
+  const double* values = scratch.targets.data();
+  for (int t = 0; t < frames; ++t)
+    if (!t || values[t] != values[t - 1])
+      if (column.levels[column.nearest_level(values[t])] != values[t]) return HUGE_VAL;
+  return 0;
+}
+
+double Quantizer::largest_magnitude(const double* values, int count) {
+  return vectorized([=](auto bytes) MOTIONPIECE_KERNEL {
+    using Doubles = Vector<double, bytes>;
+    Doubles lanes{};
+    int i = 0;
+    for (; i + kLanesOf<Doubles> <= count; i += kLanesOf<Doubles>)
+      lanes = higher(lanes, magnitude(load<Doubles>(values + i)));
+    double largest = highest_lane(lanes);
+    for (; i < count; ++i) largest = std::max(largest, std::abs(values[i]));
+    return largest;
+  });
+}
+
 void Quantizer::note_far(size_t index, int far_tier, int64_t number, Reading& reading) const {
   reading.far.resize(columns_.size() * horizon_);
   reading.far[index * horizon_ + far_tier % horizon_] +=

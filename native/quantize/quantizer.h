@@ -152,6 +152,10 @@ class Quantizer {
   // 1/256 of a grid step squared. A discrete column's is meaningless.
   virtual int64_t squared_error(int frames, const Scratch& scratch) const = 0;
 
+  // The largest error in the column that was just quantized, in its own unit and before the
+  // envelope clamps it. It is infinite where only decoding can tell.
+  double largest_error(size_t index, int frames, const Scratch& scratch) const;
+
   void note(int frame, int atom, Reading& reading) const {
     if (atom == gate_atom()) return;
     const Slots::Meaning& meaning = slots_.meaning(atom);
@@ -187,6 +191,10 @@ class Quantizer {
 
   // Approximates `scratch.targets`, and states the result.
   virtual void quantize_column(size_t index, int frames, Scratch& scratch) const = 0;
+
+  // As `largest_error`, in grid steps, for a column that is not discrete.
+  virtual double largest_miss(int frames, const Scratch& scratch) const = 0;
+  static double largest_magnitude(const double* values, int count);
 
   // Fills `reading.anchors` and `reading.path` from the column's statement for each tier.
   virtual void restore_column(size_t index, const Stated& stated, Reading& reading) const = 0;

@@ -32,6 +32,12 @@ int64_t TimeQuantizer::squared_error(int frames, const Scratch& scratch) const {
   return sum;
 }
 
+double TimeQuantizer::largest_miss(int frames, const Scratch& scratch) const {
+  double misses[kMaxHorizon];
+  for (int t = 0; t < frames; ++t) misses[t] = double(scratch.path[t]) - scratch.targets[t];
+  return largest_magnitude(misses, frames);
+}
+
 void TimeQuantizer::quantize_column(size_t index, int frames, Scratch& scratch) const {
   const TimeColumn& column = columns_[index];
   Search& search = static_cast<Search&>(scratch);

@@ -17,6 +17,7 @@ class TimeQuantizer final : public Quantizer {
  private:
   struct Search;
 
+  double largest_miss(int frames, const Scratch& scratch) const override;
   void quantize_column(size_t index, int frames, Scratch& scratch) const override;
   void restore_column(size_t index, const Stated& stated, Reading& reading) const override;
   void write_atoms(size_t index, int frames, Search& search) const;

@@ -270,6 +270,9 @@ class ActionCodec:
     def encode_flat(
         self, chunks: NDArray[Any], columns: Sequence[int], threads: int, /
     ) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
+    def encode_windows(
+        self, frames: NDArray[Any], starts: NDArray[np.int64], columns: Sequence[int], /
+    ) -> tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.float64]]: ...
     def decode(
         self,
         tokens: NDArray[np.int64],
