@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from motionpiece import MotionPieceWarning
 from policybench import aids
 from policybench.generation import generate
-from policybench.metaworld_tasks import MetaWorld
+from policybench.metaworld_tasks import SCENES, MetaWorld
 from policybench.network import Network
 from policybench.open_loop import OpenLoop
 from policybench.pusht import PushT, switch
@@ -51,8 +51,8 @@ def takes_aid(run: Run) -> bool:
 
 @functools.lru_cache(maxsize=1)
 def load_task(name: str, places: Places) -> Task:
-    if name == "metaworld":
-        return MetaWorld()
+    if name in SCENES:
+        return MetaWorld(SCENES[name], places.networks)
     if name in ("pusht", "pusht-relative"):
         return PushT(str(places.pusht), relative=name != "pusht")
     dataset, _, horizon = name.rpartition(":")
