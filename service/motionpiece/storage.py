@@ -114,6 +114,11 @@ class Location:
         return f"{self}?{'&'.join(options)}" if options else str(self)
 
     @property
+    def has_secret(self) -> bool:
+        """Whether the URI holds a password, a key or a signature."""
+        return bool(self.login) or any(key in _SECRET_OPTIONS for key, _ in parse_qsl(self.query))
+
+    @property
     def is_local(self) -> bool:
         return not self.scheme
 

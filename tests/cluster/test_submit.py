@@ -145,6 +145,14 @@ def test_a_relative_path_is_refused(line, capsys):
     assert "error: here would be looked up on the cluster's head" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("uri", ["s3://key:hush@b/d", "abfs://c@a.example/d?sv=1&sig=hush"])
+def test_a_secret_is_not_handed_to_ray(uri, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["submit", "--address", f"127.0.0.1:{free_port()}", "--", "fit", uri, "-o", "/t"])
+    error = capsys.readouterr().err
+    assert "holds a secret" in error and "hush" not in error
+
+
 @pytest.mark.usefixtures("executor")
 @pytest.mark.slow
 def test_pipeline_through_plain_ray_job_submit(cluster, jobs, tmp_path):

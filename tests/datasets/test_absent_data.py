@@ -3,7 +3,6 @@
 import json
 import shutil
 import sys
-from contextlib import nullcontext
 
 import h5py
 import numpy as np
@@ -38,26 +37,33 @@ def test_a_missing_zarr_chunk_costs_its_episodes(tmp_path, version):
     assert_reads(opened(store, skip_bad=True), EPISODES[:2])
 
 
-def test_zarr_chunks_that_the_writer_left_out_are_zeros(tmp_path):
-    actions = np.concatenate(EPISODES)
-    actions[3:11] = 0
-    ids = np.repeat([0, 1], [8, 6])
-    store = write_zarr(tmp_path / "a.zarr", {"action": actions, "episode_index": ids}, rows=2)
-    for key in ("action/2.0", "action/3.0", "episode_index/0", "episode_index/3"):
-        (store / key).unlink(missing_ok=True)
+def test_zarr_ids_and_an_unused_column_that_the_writer_left_out_are_zeros(tmp_path):
+    actions, ids = np.concatenate(EPISODES) * np.float32([1, 0, 1]), np.repeat([0, 1], [8, 6])
+    store = write_zarr(tmp_path / "a.zarr", {"episode_index": ids}, rows=2)
+    options = {"zarr_format": 2} if hasattr(zarr, "config") else {}
+    layout = {"shape": actions.shape, "chunks": (4, 1), "dtype": "f4", **options}
+    zarr.open_array(str(store / "action"), mode="w", **layout)[:] = actions
+    for file in [*store.glob("action/*.1"), *store.glob("episode_index/[03]")]:
+        file.unlink()
     assert_reads(opened(store), np.split(actions, [8]))
 
 
-@pytest.mark.parametrize("zeros", [[3], [6], [2, 3, 6]], ids=["before", "after", "stored"])
-def test_a_zarr_chunk_lost_beside_zeros_is_noticed(tmp_path, zeros):
+@pytest.mark.parametrize("zeros", [[3], [3, 6], [3, 4, 5, 6]], ids=["before", "around", "within"])
+def test_a_zarr_chunk_missing_among_zeros_is_refused_until_it_is_stored(tmp_path, zeros):
     actions = np.concatenate(EPISODES)
     actions[zeros] = 0
-    keep_all = {"array.write_empty_chunks": True}  # As release 2 of the library does by itself.
-    with zarr.config.set(keep_all) if hasattr(zarr, "config") else nullcontext():
-        store = write_zarr(tmp_path / "a.zarr", {"action": actions}, rows=2)
-    (store / "action/2.0").unlink()
-    with pytest.raises(DatasetError, match=r"the chunk action/2\.0 is missing"):
+    store = write_zarr(tmp_path / "a.zarr", {"action": actions}, rows=2)
+    (store / "action/2.0").unlink(missing_ok=True)
+    with pytest.raises(DatasetError, match=r"the chunk action/2\.0 is missing") as refusal:
         read(opened(store))
+    if hasattr(zarr, "config"):  # The advice is for release 3 of the library.
+        with zarr.config.set({"array.write_empty_chunks": False}):  # This puts it back.
+            exec(
+                str(refusal.value).partition("zarr 3: ")[2],
+                {"zarr": zarr, "PATH": store / "action"},
+            )
+        actions[4:6] = 0
+        assert_reads(opened(store), [actions])
 
 
 @pytest.mark.parametrize("lost", ["meta/episode_ends/0", "meta/episode_ends/.zarray"])

@@ -221,6 +221,14 @@ def test_filler_at_the_last_step_is_left_out_and_a_real_action_is_kept(tmp_path,
     assert warned(dataset, "3 frames are left out: each is the step with is_last")
 
 
+@pytest.mark.parametrize(
+    "moves", [[1, 0, 5, 5, 0], [4, 3, 2, 1, 0], [0, 0]], ids=["rested", "slowed down", "still"]
+)
+def test_a_robot_that_stops_at_the_last_step_keeps_it(tmp_path, moves):
+    action = np.outer(moves, [1, -2, 0.5]).astype(np.float32)
+    assert_reads(opened(write_rlds(tmp_path / "a.tfrecord", [steps_of(action)])), [action])
+
+
 def test_zeros_without_is_last_are_an_action(tmp_path):
     action = np.vstack([ALL, np.zeros(3, np.float32)])
     assert_reads(opened(write_rlds(tmp_path / "a.tfrecord", [steps_of(action, False)])), [action])

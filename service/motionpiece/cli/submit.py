@@ -50,8 +50,11 @@ def submit(
 ) -> None:
     """Run a command that takes --address as a job on a Ray cluster.
 
-    It follows the job's log and exits with its status; Ctrl-C stops the job. Paths are those of
-    the cluster, so they must be absolute, or URIs.
+    It follows the job's log and exits with its status. Ctrl-C stops the job, and a lost connection
+    does not. Paths are those of the cluster, so they must be absolute, or URIs without secrets.
+
+    With --json it prints the id as `job`, the exit `status` and the command's own `result`, and the
+    log goes to stderr.
     """
     arguments = ("--json", *arguments) if as_json else arguments
     output = _checked_output(command, arguments)
@@ -89,19 +92,23 @@ def follow(api: JobsApi, job: str, as_json: bool) -> None:
 
 
 def _checked_output(command: str, arguments: Sequence[str]) -> str:
-    """Refuses mistyped options and relative paths, and returns what the job will write."""
+    """Refuses mistyped options, relative paths and secrets, and returns what the job will write."""
     context = _JOBS[command].make_context(command, list(arguments))
     typed = _JOBS[command].make_parser(context).parse_args(list(arguments))[0]
     if typed.get("vocabulary") in vocabularies.FILES:
         del typed["vocabulary"]
-    given = map(typed.get, _PATHS)
-    for path in (
-        one for own in given for one in (own if isinstance(own, (list, tuple)) else [own])
-    ):
-        if isinstance(path, str) and not path.startswith("/") and "://" not in path:
+    given = [typed.get(name) for name in _PATHS]
+    paths = [one for own in given for one in (own if isinstance(own, (list, tuple)) else [own])]
+    for path in (one for one in paths if isinstance(one, str)):
+        if not path.startswith("/") and "://" not in path:
             raise click.UsageError(
                 f"{path} would be looked up on the cluster's head, where workers cannot see it and "
                 "a result would be lost; give an absolute path on shared storage, or a URI"
+            )
+        if Location.of(path).has_secret:
+            raise click.UsageError(
+                f"the URI of {Location.of(path)} holds a secret, which Ray would show in its "
+                "dashboard and logs; put the credentials in each node's environment"
             )
     output = context.params.get("output") or context.params.get("report")
     return str(Location.of(output)) if output else ""

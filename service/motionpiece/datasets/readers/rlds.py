@@ -28,7 +28,7 @@ _STEPS, _GZIP = "steps/", b"\x1f\x8b\x08"
 _SHARD = re.compile(r"(.+)\.tfrecord-[0-9]+-of-([0-9]+)")
 _MAX_BYTES = 16 << 20
 _LEAP = 3  # Times the largest step before it.
-_FILLER = "each is the step with is_last, whose action is zeros, not finite or a leap, as filler is"
+_FILLER = "each is the step with is_last, whose action leaps or is not finite, as filler does"
 _KINDS = {"FeaturesDict": "featuresDict", "Dataset": "sequence", "Sequence": "sequence"}
 _KINDS |= {"Tensor": "tensor", "Scalar": "tensor"}
 _NUMBER_TYPES = {name for name in np.sctypeDict if str(name).startswith(("float", "int", "uint"))}
@@ -97,14 +97,19 @@ def open_rlds(file: StoredFile) -> Reader:
 def _ends_in_filler(actions: NDArray[np.float64]) -> bool:
     """RLDS gives the action at is_last no meaning, but many datasets put a real one there.
 
-    It is real unless most of the columns that moved before drop to zero, or leap.
+    It is real unless most of the columns that moved before drop to zero, or leap. All zeros are
+    real if the robot also rested so in mid-episode, or comes to them by a usual step.
     """
     before, last = actions[:-1], actions[-1]
-    if not np.isfinite(last).all() or not last.any():
+    if not np.isfinite(last).all():
         return True
     if len(before) < 2:
-        return False
-    largest = np.abs(np.diff(before, axis=0)).max(axis=0)
+        return not last.any() and bool(before.any())
+    steps = np.abs(np.diff(before, axis=0))
+    if not last.any():
+        slows_down = (np.abs(before[-1]) <= np.percentile(steps, 90, axis=0)).all()
+        return not slows_down and bool(before[1:].any(axis=1).all())
+    largest = steps.max(axis=0)
     odd = ((last == 0) & (before[-1] != 0)) | (np.abs(last - before[-1]) > _LEAP * largest)
     return bool(2 * odd[largest > 0].sum() > (largest > 0).sum())
 

@@ -125,11 +125,11 @@ def _in_folder(root: Location) -> tuple[_Fetch, dict[str, Any]]:
 
 
 class _Array:
-    """An array whose missing chunks are not taken for zeros without a reason.
+    """An array whose missing chunks are not taken for zeros.
 
     A writer may leave out a chunk that holds only the fill value, and nothing records that it did.
-    So a missing chunk counts as such only if the stored rows on both sides hold that value too,
-    and are not themselves in a chunk that such a writer would have left out.
+    So a missing chunk is an error, except in flags and ids, which are mostly zero, and in columns
+    that lack every one of several chunks while other columns are there.
     """
 
     def __init__(
@@ -157,12 +157,11 @@ class _Array:
             if key not in self._filled and not self._was_left_out(key):
                 raise BadFileError(
                     self._file.location,
-                    f"the chunk {self._path}/{key} is missing; copy the store again or, if that "
-                    "chunk is all zeros, write the array with write_empty_chunks=True",
+                    f"the chunk {self._path}/{key} is missing; copy the store again or, if the "
+                    "writer left it out for being all zeros, store it with zarr 3: "
+                    "zarr.config.set({'array.write_empty_chunks': True}); "
+                    "a = zarr.open_array(PATH); a[:] = a[:]",
                 )
-            if self._array.dtype.kind == "f":
-                told = f"chunks of {self._path!r} are missing, and are read as its fill value"
-                self._file.warnings[told] = None
         return values
 
     def _noting(self, key: str) -> bytes | None:
@@ -173,27 +172,22 @@ class _Array:
 
     def _was_left_out(self, key: str) -> bool:
         array, (rows, *widths) = self._array, self._chunk
-        first, *others = map(int, re.findall("[0-9]+", key))
-        band = [slice(n * size, (n + 1) * size) for n, size in zip(others, widths, strict=True)]
-        run, edges, keeps_empty = [key], [], False
-        is_flag = not band and (array.dtype.kind != "f" or bool(role_of(self._path)))
-        for numbers in (range(first - 1, -1, -1), range(first + 1, -(-array.shape[0] // rows))):
+        first, count = int(re.findall("[0-9]+", key)[0]), -(-array.shape[0] // rows)
+        run, beside = [key], []
+        for numbers in (range(first - 1, -1, -1), range(first + 1, count)):
             for number in numbers:
                 other = re.sub("[0-9]+", str(number), key, count=1)
                 if self._fetch(other) is not None:
-                    stored = array[(slice(number * rows, (number + 1) * rows), *band)]
-                    edges += list(stored) if is_flag else [stored[0 if number > first else -1]]
-                    keeps_empty |= bool(np.all(stored == array.fill_value))
+                    beside.append(slice(number * rows, (number + 1) * rows))
                     break
                 run.append(other)
-        if edges:
+        if widths or (array.dtype.kind == "f" and not role_of(self._path)):
+            sound = not beside and count > 1 and tuple(widths) < array.shape[1:]
+        else:
             # The ids of the first episode are all zero, however long it is.
-            is_id = not band and array.dtype.kind in "iu" and not role_of(self._path)
+            is_id = array.dtype.kind in "iu" and not role_of(self._path)
             first_ids = is_id and re.sub("[0-9]+", "0", key) in run
-            at_rest = (any if is_flag else all)(np.all(edge == array.fill_value) for edge in edges)
-            sound = first_ids or (at_rest and (is_flag or not keeps_empty))
-        else:  # A flag or a single column may be zero throughout. A whole action is not.
-            sound = tuple(widths) < array.shape[1:] or array.shape[1:] in ((), (1,))
+            sound = first_ids or not beside or any(array.fill_value in array[s] for s in beside)
         self._filled.update(run if sound else ())
         return sound
 
