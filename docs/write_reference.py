@@ -16,18 +16,26 @@ from pathlib import Path
 from typing import Any
 
 PAGE = Path(__file__).with_name("api.md")
-MODULES = (
-    "",
-    ".adapters",
-    ".torch",
-    ".datasets",
-    ".fitting",
-    ".ray",
-    ".evaluation",
-    ".loss",
-    ".probe",
-    ".cells",
-)
+# The names to describe of each module. None stands for all that it exports.
+MODULES = {
+    "": None,
+    ".adapters": None,
+    ".torch": None,
+    ".ray": None,
+    ".datasets": ("open_dataset", "Selection"),
+    ".evaluation": ("Evaluation", "TokenizerResult", "score_logits"),
+    ".loss": None,
+    ".probe": ("run_probe",),
+    ".cells": ("CellCodec", "train"),
+}
+# Users get these from calls, and never construct them.
+RETURNED = {"Tokenizer", "Stream", "RowStatus", "RepairError", "Evaluation", "TokenizerResult"}
+# Members that serve the package's other modules or a host, and no user.
+UNLISTED = {
+    *("apply", "parse", "split", "episode_ranges", "rules", "match_columns", "columns_of"),
+    *("windowing", "state_columns", "register_for_auto_class", "bpe_tokenizer", "scale"),
+    *("resized", "applied_to", "Selection.of", "Encoder.encode", "atom_ids"),
+}
 _INTRODUCTION = """# Python reference
 
 Generated from the docstrings by `python docs/write_reference.py`. In shapes, B is a batch, H the
@@ -77,40 +85,39 @@ def prose(thing: Any) -> str:
 
 
 def members(owner: type) -> Iterator[str]:
-    """The members that have a docstring. Other properties and the fields are only named."""
-    named = (
-        [field.name for field in dataclasses.fields(owner)]
-        if dataclasses.is_dataclass(owner)
-        else []
-    )
+    """The members that have a docstring. Those that no other text shows are only named."""
+    named = []
+    if dataclasses.is_dataclass(owner) and owner.__name__ in RETURNED:
+        named = [field.name for field in dataclasses.fields(owner)]
     described = []
     for name, member in vars(owner).items():
         is_property = isinstance(member, (property, cached_property))
         is_method = inspect.isfunction(member) or isinstance(member, (classmethod, staticmethod))
-        if name.startswith("_") or not (is_property or is_method):
+        unlisted = name.startswith("_") or {name, f"{owner.__name__}.{name}"} & UNLISTED
+        if unlisted or not (is_property or is_method):
             continue
         if text := prose(member):
             call = "" if is_property else parameters(getattr(owner, name))
-            described.append(f"**`{owner.__name__}.{name}{call}`**\n\n{text}")
+            described.append(f"**`.{name}{call}`** {text}")
         elif is_property:
             named.append(name)
-    if named := [name for name in named if not name.startswith("_")]:
-        yield f"Attributes: {', '.join(f'`{name}`' for name in named)}."
+    if named := [f"`{name}`" for name in named if f"`{name}`" not in prose(owner)]:
+        yield f"It has {', '.join(named)}."
     yield from described
 
 
 def blocks() -> Iterator[str]:
     yield _INTRODUCTION.strip()
-    for suffix in MODULES:
+    for suffix, names in MODULES.items():
         module = importlib.import_module(f"motionpiece{suffix}")
         yield f"## `{module.__name__}`"
-        yield prose(module)
-        for name in module.__all__:
+        # The class that matters most comes first.
+        for name in sorted(names or module.__all__, key=lambda name: name != "Tokenizer"):
             thing = getattr(module, name)
             if not callable(thing) or thing.__name__ != name:  # A constant, or a second name.
                 continue
             yield f"### `{name}`"
-            if call := parameters(thing):
+            if name not in RETURNED and (call := parameters(thing)):
                 yield f"`{name}{call}`"
             yield prose(thing)
             if inspect.isclass(thing):

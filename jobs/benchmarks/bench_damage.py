@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 import numpy as np
 from benchlib import peers
-from benchlib.corpus import BASES, TOLERANCE, Array, load_split
+from benchlib.corpus import TOLERANCE, Array, load_split
 
 from motionpiece import Tokenizer
 from motionpiece.cli import main
@@ -46,22 +46,18 @@ def describe(name: str, kind: str, noticed: list[bool], errors: Array) -> None:
 @click.argument("dataset", metavar="DATASET:HORIZON")
 def bench(dataset: str) -> None:
     split = load_split(dataset, stride=3)
-    tokenizers = [split.fit(basis) for basis in BASES]
-    chunks = split.held[tokenizers[0].within_envelope(split.held)]  # which a policy can write
+    ours = split.fit("cosine")
+    chunks = split.held[ours.within_envelope(split.held)]  # which a policy can write
     fast = peers.Fast(split, peers.fast_scale(chunks, peers.largest, TOLERANCE))
     print("| One token | Decoder | Noticed | Median | 95th percentile |\n|---|---|--:|--:|--:|")
 
-    def describe_ours(ours: Tokenizer, kind: str, rows: list[list[int]]) -> None:
+    def describe_ours(kind: str, rows: list[list[int]]) -> None:
         back, statuses = ours.decode(rows, repair=True, fallback=chunks[:, 0], return_status=True)
-        describe(f"MotionPiece, {ours.basis}", kind, [not s.ok for s in statuses], back - chunks)
+        describe("MotionPiece", kind, [not s.ok for s in statuses], back - chunks)
 
-    for ours in tokenizers:
-        describe_ours(
-            ours, "substituted, within the mask", with_legal_mistake(ours, ours.encode(chunks))
-        )
+    describe_ours("substituted, within the mask", with_legal_mistake(ours, ours.encode(chunks)))
     for kind in KINDS:
-        for ours in tokenizers:
-            describe_ours(ours, kind, damaged(ours.encode(chunks), kind, ours.vocab_size))
+        describe_ours(kind, damaged(ours.encode(chunks), kind, ours.vocab_size))
         rows = damaged(fast.encode(chunks), kind, fast.vocab_size)
         strict = [fast.decode(row) for row in rows]
         noticed = [chunk is None for chunk in strict]

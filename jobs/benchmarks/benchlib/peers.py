@@ -1,16 +1,15 @@
-"""What we compare with: text BPE, FAST, and plain lines."""
+"""What we compare with: text BPE and FAST."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.fft import dct, idct
 
-from benchlib.corpus import TOLERANCE, Array, Split
+from benchlib.corpus import Array, Split
 from motionpiece.evaluation.fast import FIRST_CHARACTER
 from motionpiece.evaluation.fast import as_text as as_text
 from motionpiece.evaluation.fast import train_text_bpe as train_text_bpe
@@ -119,42 +118,3 @@ def fast_scale(chunks: Array, measure: Callable[[Array], float], target: float) 
     """The smallest scale that meets an error, or the largest there is."""
     meeting = (s for s in FAST_SCALES if measure(fast_errors(chunks, s)) <= target)
     return float(next(meeting, FAST_SCALES[-1]))
-
-
-def plain_lines_tokens(split: Split, vocab_size: int = 2048) -> float:
-    """Held-out tokens per chunk with the fewest straight segments and nothing else.
-
-    It is our own search with every atom at one price, starts and changes as base-17 digits, and
-    each column searched alone. Merges are learned on the chunks as they are.
-    """
-    from motionpiece.cells import train
-    from motionpiece.fit.tolerances import outline_column
-    from motionpiece.quantize.bases.time.column import LINES
-    from motionpiece.quantize.bases.time.design import plain_column
-    from motionpiece.quantize.kinds import Position
-    from motionpiece.quantize.rules import ColumnRule
-    from motionpiece.quantize.summary import ColumnStatistics
-    from motionpiece.tokenizer.formats.version_1 import CONSTANTS, VERSION_1
-
-    chunks = np.concatenate([split.train, split.held])
-    found = ColumnStatistics(chunks.min(), chunks.max(), -1, 0, 1, 2, ())
-    rule = ColumnRule("", TOLERANCE, False, Position())
-    column = plain_column(CONSTANTS, outline_column(rule, found, split.horizon, False), LINES)
-    column = replace(column, bases=(17,) * 6, change_prices=(32,) * 49)
-    quantizer = VERSION_1.basis.quantizer([column], split.horizon)
-
-    slots = []
-    for values in np.moveaxis(chunks, 2, 0):
-        path = quantizer.trace(np.ascontiguousarray(values[..., None]), [0])[0][0]
-        starts, changes = np.zeros_like(path), np.diff(path, 2, prepend=path[:, [0, 0]])
-        starts[:, 0] = path[:, 0]
-        for rest in (starts, changes):
-            while rest.any():  # balanced base-17 digits, one slot each
-                rest, digit = np.divmod(rest + 8, 17)
-                seen = np.union1d(digit, [8])
-                slots.append((np.searchsorted(seen, digit), len(seen), np.searchsorted(seen, 8)))
-    used = [slot for slot in slots if slot[1] > 1]
-    cells = np.stack([slot[0].astype(np.int32) for slot in used], axis=2)
-    bins, zero = [slot[1] for slot in used], [int(slot[2]) for slot in used]
-    codec = train(cells[: len(split.train)], bins, zero, vocab_size)
-    return len(codec.encode_flat(cells[len(split.train) :])[0]) / len(split.held)

@@ -47,7 +47,12 @@ def loss(
     address: str | None,
     threads: int,
 ) -> None:
-    """Score a model's logits, stored in Parquet or Arrow files, against their targets."""
+    """Score a model's logits, stored in Parquet or Arrow files, against their targets.
+
+    It prints the mean loss, the perplexity and the top-1 accuracy. A target whose logit is -inf
+    makes the loss infinite, and is counted as impossible. On the CPU, the result is the same to the
+    last bit however the work is divided.
+    """
     from motionpiece.evaluation import score_logits
     from motionpiece.execution import open_executor
 

@@ -63,7 +63,9 @@ def sweep(
 ) -> None:
     """Plot tokens against error over a range of tolerances, beside FAST.
 
-    It takes fit's options, fits a sample at each scale, and measures on held-out episodes.
+    It takes fit's options. At each scale it fits about 8,000 chunks and measures on every fifth
+    episode, so a fit of all the data takes somewhat fewer tokens. FAST is our rewrite, fitted to
+    the same chunks in units of the tolerances, and interpolated to each of our errors.
     """
     from motionpiece.evaluation import sweep_plot, sweeping
 

@@ -32,6 +32,9 @@ def verify(
 
     Given the datasets, it also checks that each chunk has its row and is within tolerance, and
     tells a folder that is out of date from one that is damaged. It reads them as encode did.
+
+    With --json, test `ok`. `problems` lists the damage, and `changes` what is out of date. For a
+    folder whose manifest holds no tokenizer, pass -t to check more than bytes and counts.
     """
     places = list(map(Location.of, datasets))
     with console.progress() as observe:

@@ -122,6 +122,23 @@ class Probe(ProbeResult):
 
 @dataclass(frozen=True)
 class TokenizerResult:
+    """One tokenizer's figures, over the chunks that `encode` would write.
+
+    Attributes:
+        datasets: the main figures again for each dataset.
+        tokens_per_chunk: their mean, percentiles and histogram, with the end token.
+        columns: each column's errors in its own units, and its share of the tokens.
+        timing_tokens_per_chunk: the tokens that belong to no column, such as the end token.
+        vocabulary: how many ids occur, and how evenly.
+        neighbour_overlap: the share of tokens that consecutive chunks have in common.
+        wrong_token: what repair makes of about 2,000 rows with one random id each.
+        typical, worst: a chunk of the median length, and the one with the largest RMS error.
+        probe: its `generated_error` and bits per chunk. If it is None, `probe_note` says why.
+        beyond_reach, outside_envelope: the chunks that are far outside the training range, and
+            those that a policy is not allowed to write.
+        episodes: how many of those scored the fit saw, and how many others were left out.
+    """
+
     name: str
     fingerprint: str
     horizon: int
@@ -131,20 +148,18 @@ class TokenizerResult:
     largest_error_in_tolerances: float
     rms_error_in_tolerances: float
     columns: list[ColumnResult]  # those that the datasets use
-    timing_tokens_per_chunk: (
-        float  # tokens that only end a tier or the row, and belong to no column
-    )
+    timing_tokens_per_chunk: float
     vocabulary: VocabularyUse
     neighbour_overlap: float | None  # None if no episode has two chunks with tokens
     wrong_token: WrongToken | None  # None if no chunk has a token
-    typical: Example  # of the median length
-    worst: Example  # with the largest RMS error
+    typical: Example
+    worst: Example
     probe: Probe | None
-    probe_note: str | None  # why there is no probe
+    probe_note: str | None
     skipped: list[Skipped]
     fps: float | None  # that the datasets were resampled to
     beyond_reach: BeyondReach | None
-    outside_envelope: int  # chunks that can be encoded, but that a policy is not allowed to write
+    outside_envelope: int
     episodes: Novelty
 
     @property
