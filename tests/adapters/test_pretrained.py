@@ -1,6 +1,5 @@
 """`motionpiece export pretrained`, called in the ways that hosts call FAST+."""
 
-import json
 import pickle
 
 import numpy as np
@@ -10,9 +9,7 @@ from click.testing import CliRunner
 from motionpiece import MotionPieceError, Tokenizer
 from motionpiece.adapters import PretrainedProcessor, export
 from motionpiece.cli.export import export as command
-from motionpiece.storage import Location
 from tests.adapters.robot import decode_as_lerobot
-from tests.shared_data import ROOT
 
 
 def actions(horizon, width):
@@ -41,8 +38,9 @@ def test_the_shape_comes_from_the_call_the_attributes_or_the_last_encode(shape):
     assert np.array_equal(processor.decode(rows, time_horizon=shape[0], action_dim=shape[1]), back)
 
 
-def test_without_a_shape_nothing_is_guessed():
-    processor = PretrainedProcessor()
+def test_without_a_shape_nothing_is_guessed(transformers, tmp_path):
+    assert run(tmp_path).exit_code == 0
+    processor = transformers.AutoProcessor.from_pretrained(tmp_path, trust_remote_code=True)
     # LeRobot swallows an error of `bpe_tokenizer`, and then reads `scale`.
     for call in (lambda: processor.decode([[1]]), lambda: processor.scale):
         with pytest.raises(MotionPieceError, match="shape is unknown"):
@@ -57,17 +55,19 @@ def test_the_folder_loads_with_its_settings(transformers, tmp_path):
     assert abs(processor.decode(rows) - 4 * actions(8, 3)).max() <= 0.01
 
 
-def test_a_stored_folder_keeps_its_vocabulary():
-    folder = ROOT / "tests/formats/pretrained-processor-1"
-    processor = PretrainedProcessor._read(Location.of(folder / "processor_config.json"))
-    assert processor(actions(12, 9)) == json.loads((folder / "rows.json").read_text())
+def test_an_export_of_a_pretrained_tokenizer_starts_from_its_shape(transformers, tmp_path):
+    tok = Tokenizer.pretrained(8, 3, 0.02)
+    export(tok, tmp_path)
+    processor = transformers.AutoProcessor.from_pretrained(tmp_path, trust_remote_code=True)
+    assert processor.encoder.horizon == processor.time_horizon == 8
+    assert abs(processor.decode(tok.encode(actions(8, 3))) - actions(8, 3)).max() <= 0.02
+    assert abs(processor.decode(processor(actions(20, 5))) - actions(20, 5)).max() <= 0.02
 
 
 def test_another_export_is_replaced_only_on_request(tmp_path):
     export(Tokenizer.pretrained(8, 3), tmp_path)
     assert "--overwrite" in str(run(tmp_path).exception)
     assert run(tmp_path, "--overwrite").exit_code == run(tmp_path).exit_code == 0
-    assert not (tmp_path / "motionpiece_tokenizer.json").exists()
     assert "--overwrite" in str(run(tmp_path, "--tolerance", 0.1).exception)
     with pytest.raises(MotionPieceError, match="overwrite"):
         export(Tokenizer.pretrained(8, 3), tmp_path)
@@ -79,8 +79,12 @@ def test_options_of_the_other_kind_of_export_are_refused(tmp_path):
     assert "--horizon is for `export pretrained`" in result.output
 
 
-def test_an_export_of_one_shape_refuses_a_host_that_sets_another(tmp_path):
-    processor = export(Tokenizer.pretrained(8, 3), tmp_path)
+@pytest.mark.parametrize(
+    ("made", "exported"),
+    [({"delta": 0}, {}), ({"tolerance": [0.1, 0.2, 0.1]}, {}), ({}, {"action_steps": 4})],
+)
+def test_an_export_of_one_shape_refuses_a_host_that_sets_another(tmp_path, made, exported):
+    processor = export(Tokenizer.pretrained(8, 3, **made), tmp_path, **exported)
     processor.time_horizon, processor.action_dim = 8, 3
     for name in ("time_horizon", "action_dim"):
         with pytest.raises(MotionPieceError, match=f"sets {name} to 16"):

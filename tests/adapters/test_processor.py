@@ -54,18 +54,18 @@ def test_openpi_keeps_the_tolerance_with_padding(tok, chunks, tmp_path, mode, pa
     assert processor.decode(processor(given[..., :5]), action_dim=5).shape == chunks.shape
 
 
-def test_characters_alone_come_close_and_min_token_adds_the_rest(tok, chunks):
+def test_characters_alone_come_close_and_the_division_adds_the_rest(tok, chunks):
     processor = MotionPieceProcessor(tok)
     first, second = processor(chunks[:2])
     exact = decode_as_lerobot(processor, first)
     np.testing.assert_allclose(exact, processor.decode([first])[0], atol=1e-9)
 
-    codes = np.array(list(map(ord, processor.bpe_tokenizer.decode(first))))
-    plain = codes + int(processor.min_token)
-    assert 0 < np.abs(codes + processor.min_token - plain).max() <= 0.5
-    np.testing.assert_array_equal(codes - processor.min_token, codes - int(processor.min_token))
+    text = processor.bpe_tokenizer.decode(first)
+    codes = np.reshape([*map(ord, text)], (HORIZON, -1)) + processor.min_token
+    plain = codes / np.array(processor.scale)
+    assert 0 < np.abs((codes / processor.scale - plain) * processor.scale).max() <= 0.5
     processor.bpe_tokenizer.decode(second)
-    np.testing.assert_array_equal(codes + processor.min_token, plain)
+    np.testing.assert_array_equal(codes / processor.scale, plain)
 
 
 @pytest.mark.filterwarnings("ignore:.*held inside")
@@ -83,6 +83,8 @@ def test_lerobot_can_take_fewer_steps_than_the_horizon(tok, chunks, tmp_path):
     processor = export_raw(tok, tmp_path, action_steps=3)
     back = decode_as_lerobot(processor, processor(chunks[0])[0], frames=3)
     assert worst(tok, chunks[0, :3], back) <= 1
+    with pytest.raises(MotionPieceError, match=r"shape \(5, 5\).*--action-steps"):
+        np.zeros((5, 5), int) / processor.scale  # LeRobot pads or cuts our text to its own shape.
 
 
 @pytest.mark.parametrize("tok", ["time"], indirect=True)

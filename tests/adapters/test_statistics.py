@@ -80,6 +80,24 @@ def test_statistics_in_other_units_are_refused(tok, tmp_path, host, factor):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("host", ["lerobot", "openpi"])
+@pytest.mark.parametrize("factors", [[0.1] * 7, [1 / 2.54] * 3 + [1] * 4, [2.54] * 6 + [1]])
+def test_a_near_unit_is_told_from_another_task(tmp_path, host, factors):
+    walks = np.random.default_rng(0).normal(size=(12, 60, 7)).cumsum(axis=1)
+    tok = Tokenizer.fit(walks, HORIZON, vocabulary="universal")
+
+    def export_with(values):
+        low, q01, q99, high = np.percentile(values, [0, 1, 99, 100], axis=(0, 1))
+        stats = {"mean": values.mean(axis=(0, 1)), "std": values.std(axis=(0, 1))}
+        stats.update(min=low, q01=q01, q99=q99, max=high)
+        export(tok, tmp_path / "out", read(tmp_path, stats, host=host))
+
+    with pytest.raises(MotionPieceError, match="the same ranges, multiplied by"):
+        export_with(walks * factors)
+    for first in range(0, 12, 2):
+        export_with(walks[first : first + 2])
+
+
 def test_one_column_that_is_far_larger_is_refused_and_one_far_smaller_may_be_idle(tok, tmp_path):
     def with_wrist(factor):
         stats = {name: row * [1, factor, 1, 1, 1] for name, row in statistics().items()}

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from motionpiece import MotionPieceError, Source, Tokenizer, encode
-from motionpiece.adapters import IdMap, writable_rows
+from motionpiece.adapters import ActionLogitsProcessor, IdMap, writable_rows
 from tests.shared_data import ROOT
 from tests.two_robots import chunk, episodes, tokenizer
 
@@ -51,6 +51,15 @@ def test_a_checkpoint_holds_its_tokenizer_and_refuses_another(
     grown = add_action_tokens(model, text, wider)
     assert grown.first_id == ids.first_id and len(text) == grown.span.stop > ids.span.stop
     assert model.get_input_embeddings().weight[: len(weights)].equal(weights)
+
+
+def test_paged_generation_is_refused_however_it_is_asked_for(language_model):
+    (model, text), tok = language_model(), tokenizer()
+    mask = ActionLogitsProcessor(tok, add_action_tokens(model, text, tok), robot="arm")
+    with pytest.raises(MotionPieceError, match="cannot mask"):
+        model.generate(torch.tensor([[5]]), logits_processor=[mask], cache_implementation="paged")
+    with pytest.raises(MotionPieceError, match="cannot mask"):
+        copy.deepcopy(model).generate_batch([[5]])
 
 
 def test_the_collator_takes_tokens_or_actions_and_drops_seals():

@@ -4,9 +4,9 @@ That policy never calls `decode`. It takes `ord` of each character that `bpe_tok
 returns, adds `min_token`, reshapes to (frames, columns), divides by `scale` and applies an inverse
 DCT. So we return the characters from which those steps rebuild our chunk.
 
-A character has 20 bits, too few for a column whose reach is large against its tolerance. So
-`min_token` is an integer that, when added to the array of the latest text's characters, also adds
-what rounding took from them. In any other sum it is the plain integer.
+The division is the one step that is outside LeRobot's `try` and that shows the host's shape. So
+`scale` is an array that takes part in it. It raises if the shape is not ours, and it restores what
+rounding took, since a character's 20 bits are too few for a column with a long reach.
 """
 
 from __future__ import annotations
@@ -23,22 +23,25 @@ from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.tokenizer.tokenizer import Actions
 
 _LARGEST = sys.maxunicode // 2
-_latest = (
-    threading.local()
-)  # `codes` of this thread's latest text, and their `exact` values; or its `refusal`
+MIN_TOKEN = -_LARGEST
+_latest = threading.local()  # a thread's latest `exact` and `rounded` values, or its `refusal`
 
 
-class _MinToken(int):
+class _Scale(np.ndarray[Any, Any]):
+    frames = 0
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        plain = [int(self) if value is self else value for value in inputs]
-        adding = ufunc is np.add and method == "__call__" and not options
-        codes = getattr(_latest, "codes", None)
-        if adding and codes is not None and any(np.array_equal(one, codes) for one in plain):
-            return _latest.exact.copy()
+        plain = [np.asarray(value) for value in inputs]
+        if ufunc is np.divide and inputs[-1] is self and self.frames and plain[0].ndim == 2:
+            if plain[0].shape != (self.frames, len(self)):
+                raise MotionPieceError(
+                    f"the host decodes chunks of the shape {plain[0].shape}, and the export's are "
+                    f"{self.frames, len(self)}; export for its chunk size, with its "
+                    "n_action_steps as --action-steps"
+                )
+            if np.array_equal(plain[0], getattr(_latest, "rounded", ())):
+                plain[0] = _latest.exact
         return getattr(ufunc, method)(*plain, **options)
-
-
-MIN_TOKEN: int = _MinToken(-_LARGEST)
 
 
 class CoefficientText:
@@ -73,7 +76,9 @@ class CoefficientText:
         """
         if (refusal := vars(_latest).pop("refusal", None)) is not None:
             raise refusal
-        return self._scale
+        scale = self._scale.view(_Scale)
+        scale.frames = len(self._basis)
+        return scale
 
     def get_vocab_size(self) -> int:
         """RLinf asks this, and takes a row with any higher id for invalid."""
@@ -91,6 +96,5 @@ class CoefficientText:
             message = "a chunk lies too far beyond the training data for LeRobot's characters"
             warnings.warn(message, MotionPieceWarning, stacklevel=2)
             written = self._basis @ np.clip(chunk, -self._largest, self._largest) * self._scale
-        codes = np.rint(written).astype(np.int64).ravel() + _LARGEST
-        _latest.codes, _latest.exact = codes, exact.ravel()
-        return "".join(map(chr, codes.tolist()))
+        _latest.exact, _latest.rounded = exact, np.rint(written).astype(np.int64)
+        return "".join(map(chr, (_latest.rounded.ravel() - MIN_TOKEN).tolist()))

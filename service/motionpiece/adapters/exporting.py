@@ -15,6 +15,7 @@ from motionpiece.adapters.bounds import FLOAT32_ERROR
 from motionpiece.adapters.folders import FILES, MODULE_OPENING
 from motionpiece.adapters.normalization import Normalization
 from motionpiece.adapters.openpi import TEXT_SAFE_IDS, adapted_to_pi
+from motionpiece.adapters.pretrained import PretrainedProcessor
 from motionpiece.adapters.processor import FORMAT, MAX_WIDTH, MotionPieceProcessor
 from motionpiece.adapters.units import check_units
 from motionpiece.cells.arguments import whole
@@ -46,8 +47,11 @@ def export(
     adapt_to_pi: bool = False,
     end_token: bool = False,
     overwrite: bool = False,
-) -> MotionPieceProcessor:
+) -> MotionPieceProcessor | PretrainedProcessor:
     """Writes a folder for `AutoProcessor.from_pretrained(folder, trust_remote_code=True)`.
+
+    An export has its tokenizer's shape. That of a pretrained tokenizer takes any other shape too,
+    unless an option or a tolerance for each column ties it to its own.
 
     Args:
         normalization: what the host applies before it calls. Only a pretrained tokenizer goes
@@ -106,8 +110,9 @@ def export(
     )
     for doubt in (*doubts, *_arithmetic_doubts(processor)):
         warnings.warn(doubt, MotionPieceWarning, stacklevel=2)
-    processor.save_pretrained(folder, overwrite=overwrite)
-    return processor
+    flexible = PretrainedProcessor._like(processor) if all(map(takes_normalized, specs)) else None
+    (flexible or processor).save_pretrained(folder, overwrite=overwrite)
+    return flexible or processor
 
 
 def check_folder(folder: Where, guard: outputs.Guard) -> None:

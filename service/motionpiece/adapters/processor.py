@@ -22,7 +22,6 @@ from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError, MotionPieceWarning, RepairError
 from motionpiece.quantize.arrays import float_array
 from motionpiece.quantize.rotations import in_use
-from motionpiece.storage import Location
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.repair import RowStatus
 from motionpiece.tokenizer.tokenizer import Actions, Tokenizer, Where
@@ -216,13 +215,12 @@ class MotionPieceProcessor:
         return self.bpe_tokenizer.scale
 
     def save_pretrained(self, save_directory: Where, *, overwrite: bool = False) -> None:
-        """Writes the folder. The config goes last and names the tokenizer that it belongs to.
+        """Writes the folder. It replaces a different tokenizer only with `overwrite`."""
+        config, tokenizer = self._config(), self.action_tokenizer
+        folders.write(save_directory, MotionPieceProcessor, tokenizer, config, overwrite)
 
-        It replaces a different tokenizer only with `overwrite`.
-        """
-        folder = Location.of(save_directory)
-        self.action_tokenizer.save(folder / TOKENIZER_FILE, overwrite=overwrite)
-        config = {
+    def _config(self) -> documents.Document:
+        return {
             "format": FORMAT,
             "format_version": VERSIONS[-1],
             "tokenizer_fingerprint": self.action_tokenizer.fingerprint,
@@ -236,7 +234,6 @@ class MotionPieceProcessor:
             "max_ids": self.max_ids if self.max_ids < self.vocab_size else None,
             "end_token": self.end_token,
         }
-        folders.write(folder, MotionPieceProcessor.__name__, config)
 
     @classmethod
     def from_pretrained(cls, name_or_path: Any, **options: Any) -> MotionPieceProcessor:

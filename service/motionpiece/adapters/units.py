@@ -12,9 +12,12 @@ from motionpiece.fit.pretrained import takes_normalized
 from motionpiece.fit.tolerances import REACH
 from motionpiece.quantize.column import Column
 from motionpiece.sources.units import Difference, Pair, Spread, other_units
+from motionpiece.tokenizer.envelope import MARGIN
 from motionpiece.tokenizer.tokenizer import Actions
 
 _NAMES = "the tokenizer", "the statistics"
+_AGREEING = 0.02  # how far factors may differ, as a share, and still be one factor
+_LEAST_FACTOR = 1.5
 
 
 def check_units(
@@ -47,6 +50,13 @@ def check_units(
                 raise MotionPieceError(f"{seen}; {advice}")
             yield f"it may be that {seen}; {advice}"
 
+    spans = (high - low) / (1 + 2 * MARGIN)
+    if factor := _one_factor(spans, ranges, normalization, given):
+        raise MotionPieceError(
+            "the statistics are in other units than the fit: they describe the same ranges, "
+            f"multiplied by {factor:.3g}; {advice}"
+        )
+
     least, most = usual[:, : len(low)] if given.statistics else (mean[: len(low)],) * 2
     # A standard deviation of 1 is the usual stand-in for that of a column that never moves.
     still = (low == high) & np.isclose(most - least, 2)
@@ -60,6 +70,29 @@ def check_units(
             f"the statistics of {', '.join(np.compress(apart, names))} lie far outside the "
             f"tokenizer's envelope, so a policy could not follow them; {advice}"
         )
+
+
+def _one_factor(
+    spans: Actions, ranges: Actions, normalization: Normalization, given: Normalization
+) -> float | None:
+    """Finds the fit's own data in a unit that is too near for the values' size to tell.
+
+    Another task changes each column's range by a factor of its own. A unit, such as inches for
+    centimetres, changes some by exactly one factor and leaves the rest as they are.
+    """
+    if (statistics := given.statistics) is None:
+        return None
+    ours, ends = (spans, ("min", "max")) if "max" in statistics.values else (ranges, ("q01", "q99"))
+    values = np.array([statistics.get(name, given.width) for name in ends])
+    theirs = np.ptp(normalization.restore(given.normalize(values)), axis=0)[: len(ours)]
+    moving = (theirs > 0) & (spans > 0)
+    logs = np.log(theirs[moving] / ours[moving])
+    changed = logs[np.abs(logs) > np.log(_LEAST_FACTOR)]
+    if len(changed) < max(2, min(3, len(logs))):
+        return None
+    same, scaled = (np.abs(logs - log) < _AGREEING for log in (0, np.median(changed)))
+    explained = (same | scaled).mean() >= 0.75 and scaled.sum() >= min(3, len(logs))
+    return float(np.exp(np.median(changed))) if explained else None
 
 
 def _hosts_values(

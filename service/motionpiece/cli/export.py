@@ -13,7 +13,7 @@ from motionpiece.cli import console, options
 from motionpiece.storage import Location
 
 if TYPE_CHECKING:
-    from motionpiece.adapters import MotionPieceProcessor
+    from motionpiece.adapters import MotionPieceProcessor, PretrainedProcessor
 
 _OF_PRETRAINED = ("tolerance", "envelope", "time_horizon", "action_dim")
 _OF_FILES = (
@@ -104,7 +104,7 @@ def _limit_option(flag: str, text: str) -> Callable[[Any], Any]:
     "time_horizon",
     type=int,
     metavar="N",
-    help="For pretrained: the frames in a chunk, if the host never says.",
+    help="For pretrained: fix the frames in a chunk, for a host that never says its shape.",
 )
 @click.option("--action-dim", type=int, metavar="N", help="For pretrained: likewise, its columns.")
 @options.overwrite_option
@@ -140,9 +140,10 @@ def export(
     settings = {name: reading.pop(name) for name in _OF_PRETRAINED}
     if tokenizer == "pretrained" and not os.path.isfile(tokenizer):
         _refuse_given(_OF_FILES, "pretrained takes normalized chunks of any shape, and so no {}")
-        given = {**settings, "max_ids": max_ids, "action_steps": action_steps}
-        outputs.Guard(overwrite=overwrite).folder(folder)
-        _export_pretrained(folder, given, overwrite, as_json)
+        check_folder(folder, outputs.Guard(overwrite=overwrite))
+        _export_pretrained(
+            folder, {**settings, "max_ids": max_ids}, action_steps, overwrite, as_json
+        )
         return
     _refuse_given(_OF_PRETRAINED, "{} is for `export pretrained`; a tokenizer's file has its own")
     if stats is not None and mode == "none":
@@ -223,19 +224,28 @@ def _refuse_given(names: Sequence[str], message: str) -> None:
             raise click.UsageError(message.format(option.opts[0]))
 
 
-def _export_pretrained(folder: str, given: dict[str, Any], overwrite: bool, as_json: bool) -> None:
-    from motionpiece.adapters import PretrainedProcessor
+def _export_pretrained(
+    folder: str, settings: dict[str, Any], action_steps: int | None, overwrite: bool, as_json: bool
+) -> None:
+    from motionpiece.adapters import MotionPieceProcessor, PretrainedProcessor
 
-    processor = PretrainedProcessor(**{k: v for k, v in given.items() if v is not None})
+    shape = settings.pop("time_horizon"), settings.pop("action_dim")
+    processor: Any = PretrainedProcessor(**{k: v for k, v in settings.items() if v is not None})
+    sizes = "any shape"
+    if (*shape, action_steps) != (None, None, None):
+        tokenizer, sizes = processor.shaped(*shape).action_tokenizer, "{} by {}".format(*shape)
+        processor = MotionPieceProcessor(
+            tokenizer, action_steps=action_steps, max_ids=processor.max_ids
+        )
     processor.save_pretrained(folder, overwrite=overwrite)
     output, ids = str(Location.of(folder)), processor.max_ids
     if as_json:
         console.print_json({"output": output, "vocab_size": processor.vocab_size, "max_ids": ids})
     else:
-        console.show([(f"Wrote {output}: {ids:,} ids, for normalized chunks of any shape.",)])
+        console.show([(f"Wrote {output}: {ids:,} ids, for normalized chunks of {sizes}.",)])
 
 
-def _duties_of_host(processor: MotionPieceProcessor) -> Iterator[str]:
+def _duties_of_host(processor: MotionPieceProcessor | PretrainedProcessor) -> Iterator[str]:
     if any(column.relative for column in processor.columns):
         absolute = ", ".join(column.name for column in processor.columns if not column.relative)
         exception = f", apart from {absolute}" if absolute else ""

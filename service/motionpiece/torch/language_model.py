@@ -20,6 +20,9 @@ def add_action_tokens(model: Any, text_tokenizer: Any, tokenizer: Tokenizer) -> 
     for `Tokenizer.from_pretrained`. Call this again after loading a checkpoint: it refuses any
     tokenizer but the one that was saved, or one that extends it. Call it before making an
     optimizer or wrapping the model, since it replaces the embeddings.
+
+    The model then refuses paged generation, which would drop the mask without a word. To generate
+    plain text that way, `del model.init_continuous_batching`.
     """
     from transformers import AddedToken
 
@@ -59,9 +62,17 @@ def add_action_tokens(model: Any, text_tokenizer: Any, tokenizer: Tokenizer) -> 
     text_tokenizer.init_kwargs[_KEY] = dict(record)
     for owner in (model, text_tokenizer):
         owner.save_pretrained = functools.partial(_save_both, owner, tokenizer)
+    model.init_continuous_batching = _refuse_paging
     if tokenizer.end_token is None:
         return IdMap(tokenizer.vocab_size, first_id, start)
     return IdMap.of(tokenizer, first_id)
+
+
+def _refuse_paging(*arguments: Any, **options: Any) -> None:
+    raise MotionPieceError(
+        'cache_implementation="paged" and generate_batch ignore logits processors, so they cannot '
+        "mask action tokens; call generate with another cache"
+    )
 
 
 def _save_both(

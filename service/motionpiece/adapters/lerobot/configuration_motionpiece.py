@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,7 +62,7 @@ def load_tokenizer(config: PI0FastMotionPieceConfig) -> MotionPieceProcessor:
         )
     file = folders.find(source, folders.CONFIG_FILE, where)
     folders.find(source, folders.FILES[-1], where)  # The preprocessor loads from the same folder.
-    any_shape = json.loads(file.read_bytes()).get("processor_class") == PretrainedProcessor.__name__
+    any_shape = folders.config(source, where).get("processor_class") == PretrainedProcessor.__name__
     export: Any = PretrainedProcessor if any_shape else MotionPieceProcessor
     export, folder = export.from_pretrained(source, **where), str(file.parent)
     processor: MotionPieceProcessor = export

@@ -1,5 +1,0 @@
-"""Lets AutoProcessor find its class in the motionpiece package."""
-
-from motionpiece.adapters import PretrainedProcessor
-
-__all__ = ["PretrainedProcessor"]
