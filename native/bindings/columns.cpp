@@ -72,9 +72,11 @@ void bind_columns(py::module_& module) {
   py::class_<Column>(module, "Column")
       .def(py::init([](std::shared_ptr<Kind> kind, double tolerance, double step, double lowest,
                        double highest, double origin, bool discrete, bool states_level,
-                       std::vector<double> levels, std::vector<int64_t> bases) {
+                       std::vector<double> levels, std::vector<int64_t> bases,
+                       std::vector<int32_t> head, int32_t head_reach) {
         return Column{kind,     tolerance,    step,   {lowest, highest, origin},
-                      discrete, states_level, levels, bases};
+                      discrete, states_level, levels, bases,
+                      head,     head_reach};
       }));
   bind_time_basis(module);
   bind_cosine_basis(module);

@@ -149,9 +149,15 @@ py::tuple rules(const ActionCodec& codec, const Columns& columns) {
   const Quantizer& quantizer = codec.quantizer();
   const auto uses = quantizer.use(columns);
   const Grammar grammar = codec.grammar(uses);
+  py::list head;
+  for (const Head::Place place : quantizer.head().places(uses)) {
+    const auto [first, last] = quantizer.head().tokens(place);
+    const bool graded = !quantizer.head().part(place.column).says_level;
+    head.append(py::make_tuple(place.column, place.shape, first, last, graded));
+  }
   return py::make_tuple(quantizer.active_slots(uses), quantizer.near_frames(uses),
                         grammar.order == Order::kAsEncoded, grammar.least_closed, grammar.gate,
-                        grammar.ends);
+                        grammar.ends, grammar.head_ids, head);
 }
 
 // Without `cut_off`, decoding is strict.
@@ -185,6 +191,7 @@ void bind_quantizing(py::module_& module) {
   module.attr("GATE_TOKEN") = kGateMarker;
   module.attr("NORMALIZED_ENVELOPE") = Envelope::kNormalized;
   module.attr("MARKERS") = kMarkers;
+  module.attr("HEAD_SHAPES") = Head::kShapes;
   module.attr("MAX_GRID_STEPS") = kMaxGridSteps;
   module.attr("MAX_MAGNITUDE_STEPS") = kMaxMagnitudeSteps;
 

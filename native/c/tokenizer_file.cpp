@@ -85,7 +85,12 @@ std::shared_ptr<Quantizer> cosine_quantizer(const std::vector<Json>& stored, int
                             how["new_atom"].number(), how["rounds"].whole()};
     columns.emplace_back(read_column(own, own["kind"]["name"].text(), own["kind"]),
                          own["scheme"].text() != "cosine", rounding);
-    columns.back().states_level &= !folded;
+    CosineColumn& column = columns.back();
+    if (own.has("head")) {
+      column.head = numbers<int32_t>(own["head"]);
+      column.head_reach = own["head_reach"].whole();
+    }
+    column.states_level &= !folded && (column.held || column.head.empty());
   }
   if (!folded) return std::make_shared<CosineQuantizer>(columns, horizon, ends);
   std::vector<int64_t> bases{13, 17};

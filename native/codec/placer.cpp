@@ -26,6 +26,10 @@ const char* describe(Rejection rejection) {
       return "the row has already ended";
     case Rejection::kUnsealed:
       return "only the encoder may write the gate, which lets a chunk leave the envelope";
+    case Rejection::kNotOfHead:
+      return "this place of the head takes other ids";
+    case Rejection::kPastHead:
+      return "the token belongs in the head, which is over";
   }
   return "";
 }
@@ -65,7 +69,7 @@ Placer::Placer(const Vocabulary& vocabulary, int horizon, const std::vector<uint
 void Placer::reset() {
   std::fill_n(filled_.begin(), std::min(horizon_, open_ + kMaxLookahead) * words_, 0);
   horizon_ = near_horizon_;
-  open_ = lowest_lead_ = 0;
+  open_ = lowest_lead_ = head_placed_ = 0;
   closed_ = 0;
   ended_ = false;
 }
@@ -83,6 +87,11 @@ Rejection Placer::check(int64_t id) const {
   if (grammar_.ends && token == kPadMarker) return Rejection::kNoEnd;
   if (grammar_.ends && token == kEndMarker)
     return may_end() ? Rejection::kNone : Rejection::kMissingAtom;
+  if (head_left() && token != grammar_.gate) {
+    const auto [first, last] = next_of_head();
+    return first <= token && token <= last ? Rejection::kNone : Rejection::kNotOfHead;
+  }
+  if (kMarkers <= token && token < kMarkers + grammar_.head_ids) return Rejection::kPastHead;
   const Shape& shape = vocabulary_->shape(token);
   const int room = horizon_ - open_;
   if (shape.span > room || (shape.span == room && shape.closes >> (room - 1)))
@@ -93,7 +102,7 @@ Rejection Placer::check(int64_t id) const {
     if (test_bit(filled(open_ + atom.offset), atom.slot)) return Rejection::kFilledCell;
   }
   if ((open_ == 0 || any_dense_) && closes_too_early(token)) return Rejection::kMissingAtom;
-  if ((token == grammar_.gate && open_) || (ordered() && !in_order(token)))
+  if ((token == grammar_.gate && (open_ || head_placed_)) || (ordered() && !in_order(token)))
     return Rejection::kOutOfOrder;
   return Rejection::kNone;
 }
@@ -134,7 +143,7 @@ bool Placer::closes_too_early(int token) const {
 }
 
 bool Placer::may_end() const {
-  if (frames_to_close()) return false;
+  if (head_left() || frames_to_close()) return false;
   for (int frame = open_; frame < (any_dense_ ? horizon_ : 1); ++frame)
     for (size_t word = 0; word < words_; ++word)
       if (needed(frame)[word] & ~filled(frame)[word]) return false;

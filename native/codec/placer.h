@@ -20,6 +20,8 @@ enum class Rejection : int32_t {
   kNoEnd,
   kAfterEnd,
   kUnsealed,
+  kNotOfHead,
+  kPastHead,
 };
 
 // The encoder writes a frame's tokens by their lowest slot, and the one that closes it last. With
@@ -34,6 +36,10 @@ enum class Order { kAny, kAsEncoded };
 constexpr int kPadMarker = 0;  // never in a row, so that padding cannot pass for a token
 constexpr int kEndMarker = 1, kGateMarker = 2, kMarkers = 3;
 
+struct IdRange {
+  int first, last;
+};
+
 // What a quantizer asks of a row, beyond what the codec does.
 struct Grammar {
   Order order = Order::kAny;
@@ -41,6 +47,9 @@ struct Grammar {
   int gate = -1;         // a token after which the horizon is `far_horizon`
   int far_horizon = 0;
   bool ends = false;  // the first ids are the markers, and a row has the end marker last
+  int head_ids = 0;   // so many ids after the markers are for the head alone
+  std::vector<IdRange> head =
+      {};  // what each of a row's first tokens may be; the gate comes sooner
 };
 
 const char* describe(Rejection rejection);
@@ -67,10 +76,13 @@ class Placer {
   // it, so that is reported here, at the token to blame.
   Rejection check(int64_t token) const;
 
-  // Places a token that `check` accepts, calling sink(frame, atom) for each of its atoms.
+  // Places a token that `check` accepts, calling sink(frame, atom) for each of its atoms. The
+  // "frame" of a token of the head is the complement of its place.
   template <typename Sink>
   void place(int token, Sink sink) {
     if (grammar_.ends && token == kEndMarker) return void(ended_ = true);
+    if (head_left() && token != grammar_.gate)
+      return sink(~head_placed_++, *vocabulary_->atoms(token).begin());
     for (const auto& atom : vocabulary_->atoms(token)) {
       set_bit(&filled_[(open_ + atom.offset) * words_], atom.slot);
       sink(open_ + atom.offset, atom);
@@ -112,6 +124,8 @@ class Placer {
   int lowest_lead() const { return lowest_lead_; }
   int highest_lead() const;
 
+  int head_left() const { return int(grammar_.head.size()) - head_placed_; }
+  IdRange next_of_head() const { return grammar_.head[head_placed_]; }
   int frames_to_close() const { return std::max(0, grammar_.least_closed - open_); }
   int horizon() const { return horizon_; }
   int open_frame() const { return open_; }
@@ -128,7 +142,7 @@ class Placer {
 
   const Vocabulary* vocabulary_;
   Grammar grammar_;
-  int near_horizon_, horizon_, open_ = 0, lowest_lead_ = 0;
+  int near_horizon_, horizon_, open_ = 0, lowest_lead_ = 0, head_placed_ = 0;
   uint64_t closed_ = 0;
   size_t words_;
   bool any_dense_ = false, ended_ = false, admits_gate_ = false;

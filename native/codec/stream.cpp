@@ -37,6 +37,7 @@ Stream::Stream(std::shared_ptr<const CellCodec> codec, int horizon,
   for (size_t id = vocabulary.size(); id < tables.words() * 64; ++id) set_bit(never_.data(), id);
   if (grammar.gate >= 0) set_bit(never_.data(), size_t(grammar.gate));
   if (grammar.ends) set_bit(never_.data(), kPadMarker);
+  for (int id = kMarkers; id < kMarkers + grammar.head_ids; ++id) set_bit(never_.data(), id);
   for_each_bit(placer_.inactive(), placer_.words(), [&](size_t slot) {
     for (int offset = 0; offset < vocabulary.lookahead(); ++offset)
       unite(never_.data(), tables.filling(offset, slot), tables.words());
@@ -47,6 +48,7 @@ int64_t Stream::spare_tokens() const {
   if (budget_ == kNoBudget) return std::numeric_limits<int64_t>::max();
   int64_t spare = budget_ - int64_t(tokens_.size()) - placer_.frames_to_close();
   spare -= placer_.grammar().ends && !placer_.ended();
+  spare -= placer_.head_left();
   for_each_missing_slot([&](size_t) { --spare; });
   return spare;
 }
@@ -65,6 +67,15 @@ void Stream::ban_out_of_order(uint64_t* banned) const {
 }
 
 void Stream::fill_mask(uint32_t* mask) const {
+  const size_t size = size_t(vocabulary_size() + 31) / 32;
+  if (placer_.head_left()) {
+    const auto [first, last] = placer_.next_of_head();
+    std::fill_n(mask, size, 0);
+    std::fill(mask + first / 32, mask + last / 32 + 1, ~uint32_t{0});
+    mask[first / 32] &= ~uint32_t{0} << first % 32;
+    mask[last / 32] &= ~uint32_t{0} >> (31 - last % 32);
+    return;
+  }
   const MaskTables& tables = codec_->mask_tables();
   const size_t words = tables.words();
   uint64_t banned[kMaxVocabulary / 64];
@@ -95,15 +106,15 @@ void Stream::fill_mask(uint32_t* mask) const {
   if (placer_.grammar().ends)
     placer_.may_end() ? clear_bit(banned, kEndMarker) : set_bit(banned, kEndMarker);
   if (placer_.ended()) std::fill_n(banned, words, ~uint64_t{0});
-  for (size_t i = 0; i < size_t(vocabulary_size() + 31) / 32; ++i)
-    mask[i] = ~uint32_t(banned[i / 2] >> i % 2 * 32);
+  for (size_t i = 0; i < size; ++i) mask[i] = ~uint32_t(banned[i / 2] >> i % 2 * 32);
 }
 
 void Stream::push(int64_t token) {
   const Rejection rejection = placer_.check(token);
   if (rejection != Rejection::kNone)
     fail("position ", tokens_.size(), " (id ", token, "): ", describe(rejection));
-  if (spare_tokens() == 0 && !(placer_.grammar().ends && token == kEndMarker)) {
+  if (spare_tokens() == 0 && !placer_.head_left() &&
+      !(placer_.grammar().ends && token == kEndMarker)) {
     bool useful = placer_.frames_to_close() && codec_->vocabulary().shape(int(token)).closes & 1;
     for_each_missing_slot([&](size_t slot) {
       useful |= test_bit(codec_->mask_tables().filling(0, slot), size_t(token));

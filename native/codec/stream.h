@@ -9,9 +9,9 @@ namespace motionpiece {
 
 // One chunk, token by token, for a layout without dense slots. Copy it to branch.
 //
-// A prefix that the placer accepts can always be completed, with one atom for each held slot that
-// frame 0 still lacks and an E for each frame that must close. So the tokens that it accepts are
-// exactly those that lead to a chunk. It never accepts the gate.
+// A prefix that the placer accepts can always be completed, with the rest of the head, one atom for
+// each held slot that frame 0 still lacks and an E for each frame that must close. So the tokens
+// that it accepts are exactly those that lead to a chunk. It never accepts the gate.
 class Stream {
  public:
   static constexpr int64_t kNoBudget = -1;
@@ -34,7 +34,7 @@ class Stream {
   template <typename Visit>
   void for_each_missing_slot(Visit visit) const;
   void ban_out_of_order(uint64_t* banned) const;
-  // Tokens of the budget that are not reserved for those atoms and Es, or for the end marker.
+  // Tokens of the budget that are not reserved for those, or for the end marker.
   int64_t spare_tokens() const;
 
   std::shared_ptr<const CellCodec> codec_;

@@ -32,8 +32,8 @@ Reach CosineColumn::check_numbers(int horizon) const {
 void CosineColumn::check(int horizon) const {
   const Reach starts = check_numbers(horizon);
   if (silent() && !states_level) return;
-  if (states_level == (from_zero || (discrete && levels.size() == 1)))
-    fail("only a delta column and a constant go without a level");
+  if (states_level == (from_zero || (discrete && levels.size() == 1) || (!held && !head.empty())))
+    fail("only a delta column, a constant and shapes with a head go without a level");
   for (const double level : levels) {
     const double value = discrete ? level : reach.origin + level * level_unit(horizon);
     if (!(value >= starts.lowest - tolerance && value <= starts.highest + tolerance))

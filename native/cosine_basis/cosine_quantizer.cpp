@@ -83,8 +83,10 @@ void CosineQuantizer::state_shapes(size_t index, int frames, Work& work) const {
   const double first = coefficients[0];
   const size_t level = nearest_level(index, first);
   state_level(index, 0, level, work);
-  state_number(0, int64_t(first) - (column.from_zero ? 0 : int64_t(column.levels[level])), work);
-  coefficients.for_each([&](int k) { state_number(k, int64_t(coefficients.values[k]), work); }, 1);
+  const int64_t stated = column.states_level ? int64_t(column.levels[level]) : 0;
+  state_coefficient(index, 0, int64_t(first) - stated, work);
+  coefficients.for_each(
+      [&](int k) { state_coefficient(index, k, int64_t(coefficients.values[k]), work); }, 1);
   if (work.traced) {
     for (int k = 0; k < shapes.count; ++k) work.path[k] = int64_t(coefficients[k]);
     std::fill_n(&work.path[shapes.count], horizon(), 0);
@@ -113,10 +115,11 @@ void CosineQuantizer::state_jumps(size_t index, int frames, Work& work) const {
 
 // A jump that has its level but not yet its frame would happen in the middle of the chunk.
 void CosineQuantizer::drop_unfinished(int closed_tiers, Reading& reading) const {
-  const int first = std::max(closed_tiers - 1, 0) | 1;  // of the first jump with an open tier
-  for (size_t index = 0; index < columns_.size(); ++index)
-    if (columns_[index].held)
-      std::fill_n(&reading.statements[index * tiers()] + first, tiers() - first, Statement{});
+  for (size_t index = 0; index < columns_.size(); ++index) {
+    const int shift = head().part(index).shift;
+    const int first = std::max(closed_tiers + shift - 1, 0) | 1;  // of the first open jump
+    if (columns_[index].held) forget_from(index, first - shift, reading);
+  }
 }
 
 void CosineQuantizer::restore_column(size_t index, const Stated& stated, Reading& reading) const {

@@ -14,7 +14,8 @@ namespace motionpiece {
 //   then        tier k: coefficient k                      tier 2j - 1: jump j's level and frame
 //               tier K + t: a correction of frame t        tier 2j: its rest
 //
-// A frame counts from the middle of the chunk, and a correction is in units of the bound.
+// A frame counts from the middle of the chunk, and a correction is in units of the bound. With a
+// head, a sum of shapes has no level, and the head says a held column's first.
 class CosineQuantizer final : public Quantizer {
  public:
   CosineQuantizer(std::vector<CosineColumn> columns, int64_t horizon, bool marks_end);

@@ -15,6 +15,9 @@ double sum_of_squares(const double* values, int count) {
   return sum;
 }
 
+// How many tiers after that of its frame a jump is stated.
+int jump_delay(const Column& column) { return std::max(int(column.head.size()) - 1, 0); }
+
 // A quick lower bound, which rules out steps for most joints that move: there is a jump between any
 // two frames that differ by more than twice the bound.
 int fewest_jumps(const double* path, int frames) {
@@ -65,15 +68,19 @@ struct FoldedQuantizer::Writing {
 
   Writing(int tiers, bool in_steps_) : numbers(tiers + 1), in_steps(in_steps_) {}
 
-  void add(int tier, int64_t value) { numbers[count] = {tier, value}, count += value != 0; }
+  void start(int places_) { count = in_head = 0, places = places_; }
+  void add(int tier, int64_t value) {
+    numbers[count] = {tier, value}, count += value != 0, in_head += value != 0 && tier < places;
+  }
 
-  // About its number of tokens: its atoms, and the tiers that must be closed to reach the last.
+  // About its number of tokens after the head: its atoms, and the tiers that must be closed to
+  // reach the last.
   int cost() const {
-    return in_steps + count + (count ? numbers[count - 1].tier / kTiersPerToken : 0);
+    return in_steps + count - in_head + (count ? numbers[count - 1].tier / kTiersPerToken : 0);
   }
 
   std::vector<Number> numbers;
-  int count = 0;
+  int count = 0, in_head = 0, places = 0;
   bool in_steps;
 };
 
@@ -153,18 +160,25 @@ void FoldedQuantizer::quantize_column(size_t index, int frames, Scratch& scratch
   }
   std::fill(targets + frames, targets + horizon(), targets[frames - 1]);
   try_shapes(column, frames, work);
-  work.in_steps = !column.from_zero && work.shapes.cost() > 3 && try_jumps(column, frames, work);
+  const int shortest = column.head.empty() ? 3 : 2;  // the flag, a jump and the first coefficient
+  work.in_steps =
+      !column.from_zero && work.shapes.cost() > shortest && try_jumps(column, frames, work);
 
   if (work.in_steps) state_flag(work);
   const Writing& best = work.in_steps ? work.jumps : work.shapes;
+  if (work.traced) {
+    std::fill(work.path.begin(), work.path.end(), 0);
+    for (int i = 0; i < (work.in_steps ? best.count && !best.numbers[0].tier : best.count); ++i)
+      work.path[best.numbers[i].tier] = best.numbers[i].value;
+  }
   for (int i = 0; i < best.count; ++i)
-    state_number(best.numbers[i].tier, best.numbers[i].value, work);
+    state_coefficient(index, best.numbers[i].tier, best.numbers[i].value, work);
 }
 
 void FoldedQuantizer::try_shapes(const CosineColumn& column, int frames, Work& work) const {
   const Shapes& shapes = *shapes_[column.from_zero];
   Writing& writing = work.shapes;
-  writing.count = 0;
+  writing.start(int(column.head.size()));
   const bool within =
       work.rounder.round(shapes, column.rounding, column.from_zero, work.targets.data());
   const Coefficients& coefficients = work.rounder.coefficients();
@@ -182,13 +196,13 @@ bool FoldedQuantizer::try_jumps(const CosineColumn& column, int frames, Work& wo
   const int to_beat = work.shapes.cost();
   if (1 + fewest_jumps(targets, frames) >= to_beat) return false;
   Writing& writing = work.jumps;
-  writing.count = 0;
+  writing.start(int(column.head.size()));
   double held = 0;
   for (int first = 0; first < frames;) {
     const auto [end, lowest, highest] = plateau_from(first, targets, frames, kBound);
     const double size = first ? kBound : unit;
     const int64_t number = rounded(((lowest + highest) / 2 - held) / size);
-    writing.add(first, number);
+    writing.add(first ? first + jump_delay(column) : 0, number);
     held += double(number) * size;
     if (writing.cost() >= to_beat || std::max(highest - held, held - lowest) > kBound) return false;
     for (; first < end; ++first) work.jump_misses[first] = targets[first] - held;
@@ -206,7 +220,7 @@ void FoldedQuantizer::state_codes(size_t index, int frames, Work& work) const {
     const int64_t code = codes.of(value);
     const bool near = std::abs(codes.value(last) - value) <= kBound * codes.column.step;
     if (near && !codes.is_level(code)) continue;
-    state_number(t, code - last, work);
+    state_coefficient(index, t, code - last, work);
     last = code;
   }
 }
@@ -216,9 +230,7 @@ void FoldedQuantizer::drop_unfinished(int closed_frames, Reading& reading) const
   const int frames = reading.folding.frames;
   for (size_t rank = 0; rank < reading.by_rank.size(); ++rank) {
     const int own = reading.folding.place(0, int(rank)).frame;
-    const int first = std::min((closed_frames - own + frames - 1) / frames, tiers());
-    std::fill_n(&reading.statements[reading.by_rank[rank] * tiers()] + first, tiers() - first,
-                Statement{});
+    forget_from(reading.by_rank[rank], (closed_frames - own + frames - 1) / frames, reading);
   }
 }
 
@@ -233,12 +245,16 @@ void FoldedQuantizer::restore_column(size_t index, const Stated& stated, Reading
     return;
   }
   std::fill(reading.anchors.begin(), reading.anchors.end(), column.reach.origin);
-  if (stated[0].level < 0)
+  if (stated[head().part(index).shift].level < 0)
     return add_up(shapes, stated, 0, column.rounding.unit, reading.path.data());
-  const double first = double(stated[0].number) * column.rounding.unit;
+  const int delay = jump_delay(column);
   for (int64_t t = 0, jumps = 0; t < frames; ++t) {
-    jumps += t ? stated[t].number : 0;
-    reading.path[t] = first * shapes.by_shape[t] + double(jumps) * kBound;
+    double smooth = 0;
+    for (int k = 0; k <= delay; ++k)
+      smooth += double(stated[k].number) * column.rounding.unit *
+                shapes.by_shape[k * shapes.padded_frames + t];
+    jumps += t ? stated[t + delay].number : 0;
+    reading.path[t] = smooth + double(jumps) * kBound;
   }
 }
 

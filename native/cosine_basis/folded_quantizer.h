@@ -15,7 +15,8 @@ namespace motionpiece {
 //               tier K + t: a correction of frame t
 //
 // Jumps and corrections are in units of the bound. A discrete column is always in steps, and its
-// numbers add up to a code for each frame: see `Codes`.
+// numbers add up to a code for each frame: see `Codes`. Where a head has n places of a column in
+// steps, they still say shapes, and its jumps come n - 1 tiers later.
 class FoldedQuantizer final : public Quantizer {
  public:
   FoldedQuantizer(std::vector<CosineColumn> columns, int64_t horizon, int lanes,

@@ -116,24 +116,36 @@ inline std::shared_ptr<Quantizer> make_time_quantizer(Bytes& bytes) {
                                          SearchWeights{4, 1, 16, 4, 0.8f}, bytes.below(2));
 }
 
+// Gives the column a head, or none. Returns whether rows have the markers.
+inline bool add_head(Bytes& bytes, Column& column, bool held) {
+  if (!bytes.below(2)) return bytes.below(2);
+  column.head_reach = 1 + bytes.mostly_below(30);
+  for (int count = bytes.mostly_below(held ? 2 : 4); count > 0; --count)
+    column.head.push_back(held || bytes.below(2) ? 1 : 1 + bytes.mostly_below(9));
+  column.states_level &= held || column.head.empty();
+  return true;
+}
+
 inline std::shared_ptr<Quantizer> make_cosine_quantizer(Bytes& bytes) {
-  const Column column = make_column(bytes, 2);
+  Column column = make_column(bytes, 2);
   const Rounding rounding{bytes.mostly(1 + bytes.below(60) / 4.0),
                           bytes.mostly(0.5 + bytes.below(6) / 10.0), bytes.mostly(0.8),
                           bytes.mostly(2), bytes.below(20)};
-  const CosineColumn summed(column, column.discrete || bytes.below(4) == 3, rounding);
+  const bool held = column.discrete || bytes.below(4) == 3, ends = add_head(bytes, column, held);
+  const CosineColumn summed(column, held, rounding);
   return std::make_shared<CosineQuantizer>(
-      std::vector{summed}, bytes.mostly_below(bytes.below(16) == 15 ? 200 : 40), bytes.below(2));
+      std::vector{summed}, bytes.mostly_below(bytes.below(16) == 15 ? 200 : 40), ends);
 }
 
 inline std::shared_ptr<Quantizer> make_folded_quantizer(Bytes& bytes) {
   Column column = make_column(bytes, 2);
   column.states_level = false;
+  const bool ends = add_head(bytes, column, column.discrete);
   const CosineColumn summed(column, column.discrete,
                             {bytes.mostly(3.4), 0.75, 0.8, 2, bytes.below(20)});
   return std::make_shared<FoldedQuantizer>(std::vector{summed},
                                            bytes.mostly_below(bytes.below(16) == 15 ? 200 : 40),
-                                           1 + bytes.below(3), column.bases, bytes.below(2));
+                                           1 + bytes.below(3), column.bases, ends);
 }
 
 // One row, as the decoders take it.

@@ -24,13 +24,15 @@ ActionCodec::ActionCodec(std::shared_ptr<const Quantizer> quantizer,
   if (quantizer_->gate_atom() < 0) return;
   const int gate = vocabulary.token_of_atom(quantizer_->gate_atom());
   const bool ends = quantizer_->slots().marks_end();
+  const int head_ids = quantizer_->head().ids(), unmerged = ends ? kMarkers + head_ids : 0;
   for (const Merge& rule : vocabulary.rules())
     for (const int part : {rule.left, rule.right})
-      if (part == gate || (ends && part < kMarkers)) fail("no merge may take a marker");
+      if (part == gate || part < unmerged) fail("no merge may take a marker, or an id of the head");
   if (!ends) return;
-  for (int marker = 0; marker < kMarkers; ++marker)
-    if (vocabulary.token_of_atom(marker) != marker) fail("the markers must have the first ids");
-  const int digits = quantizer_->slots().first_lane_atoms();
+  for (int marker = 0; marker < unmerged; ++marker)
+    if (vocabulary.token_of_atom(marker) != marker)
+      fail("the markers and the head must have the first ids");
+  const int digits = head_ids ? head_ids : quantizer_->slots().first_lane_atoms();
   if (digits < 2) fail("at least one column must have digits");
   seal_.emplace(digits);
 }
@@ -54,9 +56,16 @@ std::vector<ActionCodec::PlacedRotation> ActionCodec::place_rotations(
 
 Grammar ActionCodec::grammar(const std::vector<ColumnUse>& uses) const {
   const int gate = quantizer_->gate_atom();
-  return {quantizer_->order(), quantizer_->least_closed(uses),
-          gate < 0 ? gate : codec_->vocabulary().token_of_atom(gate), quantizer_->far_frames(uses),
-          seal_.has_value()};
+  const Head& head = quantizer_->head();
+  std::vector<IdRange> ranges;
+  for (const Head::Place place : head.places(uses)) ranges.push_back(head.tokens(place));
+  return {quantizer_->order(),
+          quantizer_->least_closed(uses),
+          gate < 0 ? gate : codec_->vocabulary().token_of_atom(gate),
+          quantizer_->far_frames(uses),
+          seal_.has_value(),
+          head.ids(),
+          std::move(ranges)};
 }
 
 Stream ActionCodec::stream(const std::vector<ColumnUse>& uses, int64_t budget) const {
@@ -78,13 +87,17 @@ void ActionCodec::with_signals(const Value* given, int frames, size_t width, siz
   use(signals.data());
 }
 
-void ActionCodec::end_rows(TokenRows& rows, const std::vector<uint8_t>& outside) const {
+void ActionCodec::finish_rows(TokenRows& rows, const Worker& worker, size_t places) const {
+  const std::vector<uint8_t>& outside = worker.outside;
   std::vector<int32_t> ended;
-  ended.reserve(rows.tokens.size() + outside.size());
+  ended.reserve(rows.tokens.size() + worker.heads.size() + outside.size());
   int64_t begin = 0;
-  for (size_t row = 0; row < outside.size(); ++row) {
+  auto head = worker.heads.begin();
+  for (size_t row = 0; row < outside.size(); ++row, head += places) {
     const size_t first = ended.size();
     const int64_t end = rows.offsets[row + 1];
+    if (begin < end && rows.tokens[begin] == kGateMarker) ended.push_back(rows.tokens[begin++]);
+    ended.insert(ended.end(), head, head + places);
     ended.insert(ended.end(), rows.tokens.begin() + begin, rows.tokens.begin() + end);
     if (outside[row]) seal_->append(ended, first);
     ended.push_back(kEndMarker);
@@ -101,6 +114,8 @@ TokenRows ActionCodec::encode(const Value* values, size_t chunks, int frames,
   const int closed = quantizer_->least_closed(uses);
   const size_t width = uses.size();
   const Envelope::OfChunks envelope(envelope_, frames, uses);
+  const Head& head = quantizer_->head();
+  const std::vector<Head::Place> places = head.places(uses);
   const size_t measured = errors ? width : 0;
   if (!rotations.empty()) std::fill_n(errors, measured, HUGE_VAL);  // the basis sees only signals
   return collect_rows(
@@ -113,6 +128,8 @@ TokenRows ActionCodec::encode(const Value* values, size_t chunks, int frames,
           errors[use.input] = larger(errors[use.input], error);
         };
         worker.outside.clear();
+        worker.heads.resize((end - first) * places.size());
+        int32_t* heads = worker.heads.data();
         for (size_t chunk = first; chunk < end; ++chunk) {
           poll_interrupt();
           const auto quantize = [&](const auto* seen) {
@@ -122,10 +139,12 @@ TokenRows ActionCodec::encode(const Value* values, size_t chunks, int frames,
           const size_t start = starts ? size_t(starts[chunk]) : chunk * frames;
           with_signals(values + start * width, frames, width, chunk, rotations, worker.signals,
                        quantize);
+          for (const auto [column, shape] : places)
+            *heads++ = head.token(scratch.head[column * Head::kShapes + shape]);
           worker.encoder.add_chunk(scratch.atoms, closed, rows);
         }
         worker.encoder.flush(rows);
-        if (seal_) end_rows(rows, worker.outside);
+        if (seal_) finish_rows(rows, worker, places.size());
       });
 }
 

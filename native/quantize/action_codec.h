@@ -67,6 +67,7 @@ class ActionCodec {
     Encoder encoder;
     std::vector<double> signals;
     std::vector<uint8_t> outside;  // [chunk] of a block
+    std::vector<int32_t> heads;    // (chunks, places)
   };
 
   // A rotation that is in use, and where a caller's frames have its columns.
@@ -88,8 +89,8 @@ class ActionCodec {
                            const std::vector<PlacedRotation>& rotations,
                            std::vector<double>& signals, Use use);
 
-  // Gives each row its end token, and before it a seal where `outside` says so.
-  void end_rows(TokenRows& rows, const std::vector<uint8_t>& outside) const;
+  // Gives each of the codec's rows its head and its end token, and a seal if it lies outside.
+  void finish_rows(TokenRows& rows, const Worker& worker, size_t places) const;
 
   std::shared_ptr<const Quantizer> quantizer_;
   std::shared_ptr<const CellCodec> codec_;

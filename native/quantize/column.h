@@ -26,6 +26,8 @@ struct Column {
   bool states_level;           // false where there is nothing to choose from
   std::vector<double> levels;  // increasing; whole numbers unless the column is discrete
   std::vector<int64_t> bases;  // of the digits, lowest first; odd, so that digits can be negative
+  std::vector<int32_t> head = {};  // the stride of each of its places in a row's head: see head.h
+  int32_t head_reach = 0;          // of that alphabet; 0 if rows have no head
 
   // A rotation has three coordinates. Any other columns of its group have no slots.
   bool silent() const { return bases.empty(); }
@@ -37,6 +39,12 @@ struct Column {
 
   // Throws unless the digits can write every number up to ±`largest`.
   void check_digits(int64_t largest) const;
+};
+
+// The columns that a caller's frames have, in the quantizer's order. A column's path depends on
+// those before it, so this order keeps the tokens the same however the caller arranges them.
+struct ColumnUse {
+  size_t column, input;
 };
 
 // `Column::nearest_level` for whole positions, from a table unless the levels lie far apart.

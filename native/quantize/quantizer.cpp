@@ -16,7 +16,8 @@ Quantizer::Quantizer(std::vector<Column> columns, int horizon, int tiers, const 
     : horizon_(horizon),
       tiers_(tiers),
       columns_(std::move(columns)),
-      slots_(columns_, plan),
+      head_(columns_, horizon),
+      slots_(columns_, plan, head_.ids()),
       level_finders_(columns_.begin(), columns_.end()) {
   if (gate_atom() < 0) return;
   for (const Column& column : columns_)
@@ -25,6 +26,8 @@ Quantizer::Quantizer(std::vector<Column> columns, int horizon, int tiers, const 
 
 Quantizer::Reading::Reading(const Quantizer& owner, const std::vector<ColumnUse>& uses)
     : folding(owner.folding(uses)),
+      places(owner.head_.places(uses)),
+      head(owner.column_count() * Head::kShapes),
       statements(owner.column_count() * owner.tiers()),
       noted(owner.column_count() * words_for(owner.tiers())),
       anchors(padded(owner.horizon())),
@@ -158,6 +161,25 @@ void Quantizer::note_far(size_t index, int far_tier, int64_t number, Reading& re
       far_[index].part(far_tier / horizon_, number);
 }
 
+int Quantizer::known_tiers(int closed_frames, const std::vector<ColumnUse>& uses,
+                           const Reading& reading) const {
+  const int closed = closed_frames / reading.folding.frames;
+  if (!head_.ids()) return closed;
+  int known = tiers_;
+  for (const ColumnUse& use : uses) {
+    const Column& column = columns_[use.column];
+    if (column.silent() || (column.discrete && column.levels.size() == 1)) continue;
+    const int32_t* values = &reading.head[use.column * Head::kShapes];
+    known = std::min(known, head_.known_tiers(use.column, values, closed));
+  }
+  return known;
+}
+
+void Quantizer::forget_from(size_t index, int tier, Reading& reading) const {
+  for (const int shift = head_.part(index).shift; tier < tiers_; ++tier)
+    reading.statements[index * tiers_ + (tier + shift) % tiers_] = {};
+}
+
 void Quantizer::restore(Reading& reading, const std::vector<ColumnUse>& uses,
                         double* values) const {
   for (const ColumnUse& use : uses) {
@@ -165,6 +187,15 @@ void Quantizer::restore(Reading& reading, const std::vector<ColumnUse>& uses,
     Statement* stated = &reading.statements[use.column * tiers_];
     const size_t words = words_for(tiers_);
     uint64_t* noted = &reading.noted[use.column * words];
+    const Head::Part& part = head_.part(use.column);
+    for (int shape = 0; shape < part.places; ++shape) {
+      const int32_t value = std::exchange(reading.head[use.column * Head::kShapes + shape], 0);
+      if (column.states_level)
+        stated[0].level = part.middle + value;
+      else
+        stated[shape].number += value * part.strides[shape];
+      set_bit(noted, shape);
+    }
     restore_column(use.column, {stated, noted, words}, reading);
     column.kind->from_path(reading.anchors.data(), reading.path.data(), column.step, horizon_,
                            values + use.input, uses.size());

@@ -7,6 +7,7 @@
 #include "codec/placer.h"
 #include "quantize/column.h"
 #include "quantize/far_values.h"
+#include "quantize/head.h"
 #include "quantize/slots.h"
 
 namespace motionpiece {
@@ -20,17 +21,12 @@ struct OutOfReach : std::exception {
   size_t input;
 };
 
-// The columns that a caller's frames have, in the quantizer's order. A column's path depends on
-// those before it, so this order keeps the tokens the same however the caller arranges them.
-struct ColumnUse {
-  size_t column, input;
-};
-
 // Actions to atoms and back. Each basis is a subclass.
 //
 // A chunk becomes a sequence of tiers. On a tier, each column may state a level and a number, and
 // most state nothing. A tier is one frame of the lossless codec or, where the columns share a few
 // lanes, as many frames as give each a turn. With a gate, far tiers follow: see far_values.h.
+// In format 3 the first tiers may go into a head instead: see head.h.
 class Quantizer {
  public:
   // Where a column writes: its frame within a tier, and its lane.
@@ -64,6 +60,8 @@ class Quantizer {
     bool far = false;  // did that open the gate?
     Place place;       // of the column that is being quantized
     int tier_frames = 1;
+    const Head::Part* part = nullptr;  // of that column
+    std::vector<int32_t> head;         // (columns, Head::kShapes) values of the last chunk
   };
 
   // What the atoms of a column state on one tier.
@@ -86,6 +84,8 @@ class Quantizer {
     Reading(const Quantizer& owner, const std::vector<ColumnUse>& uses);
     Folding folding;
     std::vector<size_t> by_rank;  // the columns that take turns on shared lanes, in that order
+    std::vector<Head::Place> places;
+    std::vector<int32_t> head;          // (columns, Head::kShapes)
     std::vector<Statement> statements;  // (columns, tiers)
     std::vector<uint64_t> noted;        // (columns, words): the tiers that have an atom
     std::vector<uint64_t> far;          // (columns, horizon) changes of code; mostly empty
@@ -100,6 +100,7 @@ class Quantizer {
   const Column& column(size_t index) const { return columns_[index]; }
   const Layout& layout() const { return slots_.layout(); }
   const Slots& slots() const { return slots_; }
+  const Head& head() const { return head_; }
   int gate_atom() const { return slots_.gate_atom(); }
   std::vector<ColumnUse> use(const std::vector<int64_t>& columns) const;
   std::vector<uint8_t> active_slots(const std::vector<ColumnUse>& uses) const;
@@ -112,7 +113,7 @@ class Quantizer {
     return (tiers_ + far_layers_ * horizon_) * tier_frames(uses);
   }
   int least_closed(const std::vector<ColumnUse>& uses) const {
-    return slots_.shared_lanes() ? tier_frames(uses) : 0;
+    return slots_.shared_lanes() && !head_.ids() ? tier_frames(uses) : 0;
   }
 
   virtual std::unique_ptr<Scratch> make_scratch() const = 0;
@@ -130,10 +131,13 @@ class Quantizer {
     const Folding turns = folding(uses);
     int rank = 0;
     scratch.tier_frames = turns.frames;
+    scratch.head.resize(columns_.size() * Head::kShapes);
     scratch.begin_chunk();
     for (const ColumnUse& use : uses) {
       if (columns_[use.column].silent()) continue;
       scratch.place = turns.place(use.column, rank++);
+      scratch.part = &head_.part(use.column);
+      std::fill_n(&scratch.head[use.column * Head::kShapes], Head::kShapes, 0);
       if (!gather(values + use.input, frames, uses.size(), columns_[use.column].reach,
                   scratch.targets.data()))
         state_far_values(use, frames, chunk, scratch);
@@ -157,6 +161,10 @@ class Quantizer {
   double largest_error(size_t index, int frames, const Scratch& scratch) const;
 
   void note(int frame, int atom, Reading& reading) const {
+    if (frame < 0) {
+      const auto [column, shape] = reading.places[~frame];
+      return void(reading.head[column * Head::kShapes + shape] = head_.value(atom));
+    }
     if (atom == gate_atom()) return;
     const Slots::Meaning& meaning = slots_.meaning(atom);
     size_t index = meaning.lane;
@@ -167,11 +175,16 @@ class Quantizer {
       index = reading.by_rank[index];
     }
     if (tier >= tiers_) return note_far(index, tier - tiers_, meaning.number, reading);
+    if ((tier += head_.part(index).shift) >= tiers_) tier -= tiers_;
     Statement& statement = reading.statements[index * tiers_ + tier];
     set_bit(&reading.noted[index * words_for(tiers_)], tier);
     statement.number += meaning.number;
     statement.level = std::max(statement.level, meaning.level);
   }
+
+  // For a row whose head is whole: how many of its first tiers it has told of every column.
+  int known_tiers(int closed_frames, const std::vector<ColumnUse>& uses,
+                  const Reading& reading) const;
 
   // For a row that ended early: forgets the noted atoms that would mislead without the rest.
   virtual void drop_unfinished(int /*closed_frames*/, Reading&) const {}
@@ -199,16 +212,29 @@ class Quantizer {
   // Fills `reading.anchors` and `reading.path` from the column's statement for each tier.
   virtual void restore_column(size_t index, const Stated& stated, Reading& reading) const = 0;
 
+  // Forgets what the codec said of a column from this one of its tiers on, as a row orders them.
+  void forget_from(size_t index, int tier, Reading& reading) const;
+
   // These speak of the column that is being quantized.
   void state_level(size_t index, int tier, size_t level, Scratch& scratch) const {
-    if (columns_[index].states_level)
+    if (!tier && scratch.part->says_level)
+      scratch.head[index * Head::kShapes] = int32_t(level) - scratch.part->middle;
+    else if (columns_[index].states_level)
       scratch.atoms.add(frame_of(tier, scratch), slots_.level_atom(index, level));
   }
   void state_number(int tier, int64_t number, Scratch& scratch) const {
     slots_.write_number(scratch.place.lane, number, frame_of(tier, scratch), scratch.atoms);
   }
+  void state_coefficient(size_t index, int tier, int64_t number, Scratch& scratch) const {
+    if (tier < scratch.part->places) {
+      scratch.head[index * Head::kShapes + tier] = Head::take(*scratch.part, tier, number);
+      if (!number) return;
+    }
+    state_number(tier, number, scratch);
+  }
+  // The flag is on the column's tier that comes first in the codec.
   void state_flag(Scratch& scratch) const {
-    scratch.atoms.add(frame_of(0, scratch), slots_.level_atom(scratch.place.lane, 0));
+    scratch.atoms.add(scratch.place.frame, slots_.level_atom(scratch.place.lane, 0));
   }
 
   // For a whole position of a column that is not discrete.
@@ -217,7 +243,8 @@ class Quantizer {
   }
 
  private:
-  static int frame_of(int tier, const Scratch& scratch) {
+  int frame_of(int tier, const Scratch& scratch) const {
+    if (tier < tiers_ && (tier -= scratch.part->shift) < 0) tier += tiers_;
     return tier * scratch.tier_frames + scratch.place.frame;
   }
 
@@ -234,6 +261,7 @@ class Quantizer {
 
   int horizon_, tiers_, far_layers_ = 0;
   std::vector<Column> columns_;
+  Head head_;
   Slots slots_;
   std::vector<LevelFinder> level_finders_;  // [column]
   std::vector<FarValues> far_;              // [column], if there is a gate

@@ -42,8 +42,8 @@ class ActionCodec::Reader {
   // How far the row that was read got. Until a row with the gate is whole, nothing says where its
   // far values take the robot.
   void tell_progress(RowReport& report) const {
-    if (placer_.horizon() != quantizer_.near_frames(uses_)) return;
-    report.closed_tiers = placer_.open_frame() / quantizer_.tier_frames(uses_);
+    if (placer_.horizon() != quantizer_.near_frames(uses_) || placer_.head_left()) return;
+    report.closed_tiers = quantizer_.known_tiers(placer_.open_frame(), uses_, reading_);
     report.placed = placer_.may_end();
   }
 

@@ -5,20 +5,25 @@
 namespace motionpiece {
 namespace {
 
-Layout layout_of(const std::vector<Column>& columns, const Slots::Plan& plan) {
+Layout layout_of(const std::vector<Column>& columns, const Slots::Plan& plan, int head_ids) {
   std::vector<int64_t> bins, zero;
   const auto add_digits = [&](std::vector<int64_t> bases) {
     if (plan.order == Slots::Digits::kHighestFirst) std::reverse(bases.begin(), bases.end());
     for (const int64_t base : bases) bins.push_back(base), zero.push_back(base / 2);
   };
-  if (plan.markers == Slots::Markers::kFirst) bins.push_back(1 + kMarkers), zero.push_back(0);
+  if (plan.markers == Slots::Markers::kFirst)
+    bins.push_back(1 + kMarkers + head_ids), zero.push_back(0);
+  else if (head_ids)
+    fail("only format 3 has a head");
   for (int lane = 0; lane < plan.shared_lanes; ++lane) {
     bins.push_back(2), zero.push_back(0);
     add_digits(plan.shared_bases);
   }
   for (size_t i = 0; i < columns.size() && !plan.shared_lanes; ++i) {
-    if (columns[i].states_level)
-      bins.push_back(int64_t(columns[i].levels.size())), zero.push_back(kHeldSlot);
+    if (const bool in_head = !columns[i].head.empty(); columns[i].states_level) {
+      bins.push_back(int64_t(columns[i].levels.size()) + in_head);
+      zero.push_back(in_head ? 0 : kHeldSlot);
+    }
     add_digits(columns[i].bases);
   }
   if (plan.markers == Slots::Markers::kGateLast) bins.push_back(2), zero.push_back(0);
@@ -27,8 +32,8 @@ Layout layout_of(const std::vector<Column>& columns, const Slots::Plan& plan) {
 
 }  // namespace
 
-Slots::Slots(const std::vector<Column>& columns, const Plan& plan)
-    : layout_(layout_of(columns, plan)),
+Slots::Slots(const std::vector<Column>& columns, const Plan& plan, int head_ids)
+    : layout_(layout_of(columns, plan, head_ids)),
       markers_(plan.markers),
       shared_lanes_(plan.shared_lanes),
       end_slot_(marks_end()),

@@ -13,7 +13,8 @@ namespace motionpiece {
 // Either each column has a lane of its own: a held slot for its level and a motion slot for each
 // digit. Or the columns take turns on a few shared lanes, each with a flag in place of the level,
 // and a column uses as many of a lane's digits as its `bases` has.
-// Format 3 has a slot for its markers before the lanes, and format 2 one for its gate after them.
+// Format 3 has a slot for its markers and the head's alphabet before the lanes, and format 2 one
+// for its gate after them. Where the head says a column's first level, that slot is a motion slot.
 class Slots {
  public:
   enum class Digits { kLowestFirst, kHighestFirst };  // the order of their slots
@@ -32,7 +33,7 @@ class Slots {
     int32_t level = -1, lane = 0;  // a flag is level 0
   };
 
-  Slots(const std::vector<Column>& columns, const Plan& plan);
+  Slots(const std::vector<Column>& columns, const Plan& plan, int head_ids);
 
   const Layout& layout() const { return layout_; }
   int shared_lanes() const { return shared_lanes_; }

@@ -32,7 +32,7 @@ from motionpiece.quantize.column import Column, Outline
 from motionpiece.quantize.kinds import Angle
 from motionpiece.quantize.rotations import RotationGroup
 from motionpiece.quantize.summary import ColumnStatistics, Histogram
-from motionpiece.tokenizer.model import Model
+from motionpiece.tokenizer.model import Model, head_reach
 from motionpiece.tokenizer.seen import Seen
 
 _SAMPLE_CHUNKS, _SAMPLE_VALUES = 4096, 4_000_000  # for each robot
@@ -142,7 +142,9 @@ def design(
         return tuple(known)
     sample = partial(_count_on_sample, shards, known, outlines)
     taken = (old.codec.vocab_size - 1, len(old.codec.bins)) if old else (_native.MARKERS, 1)
-    room = Room(plan.request.vocab_size, *taken)
+    given = old.codec if old else plan.pretrained
+    reach = None if given is None else head_reach(given) * plan.version.basis.marks_end
+    room = Room(plan.request.vocab_size, *taken, reach)
     return (*known, *plan.version.basis.design(outlines, horizon, room, sample))
 
 

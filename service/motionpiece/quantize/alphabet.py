@@ -34,6 +34,11 @@ class Room:
     vocab_size: int
     taken_ids: int = 0
     taken_slots: int = 0
+    head_reach: int | None = 0  # of the head's alphabet; None if that is yet to be chosen
+
+    @property
+    def free_ids(self) -> int:
+        return self.vocab_size - self.taken_ids
 
     def most_digits(self, columns: int) -> int:
         """For each column, beside its level."""
@@ -45,7 +50,7 @@ class Room:
 
 def spare_atoms(columns: Sequence[Outline], fewest: int, room: Room) -> int:
     """How many atoms each column may add to the `fewest` with which all of them work."""
-    vocab_size = room.vocab_size - room.taken_ids
+    vocab_size = room.free_ids
     if vocab_size <= fewest:
         raise TooFineError(
             f"vocab_size {room.vocab_size} is too small for these columns and tolerances; "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,8 @@ class Column(Outline, ABC):
     bases: tuple[int, ...]  # of the digits of a number, lowest first
     level_prices: tuple[int, ...]  # in eighths of a bit; empty if the basis has no use for them
     change_prices: tuple[int, ...]
+    head: tuple[int, ...] = field(default=(), kw_only=True)  # the stride of each place that it has
+    head_reach: int = field(default=0, kw_only=True)  # the head's ids say ± this; 0 without a head
 
     @abstractmethod
     def to_json(self) -> dict[str, Any]:
@@ -98,14 +100,16 @@ class Column(Outline, ABC):
             self.states_level,
             self.levels,
             self.bases,
+            self.head,
+            self.head_reach,
         )
 
 
 def check_stored(stored: dict[str, Any], fields: Sequence[str], schemes: Sequence[str]) -> None:
     """What every format asks of a stored column."""
-    for field, wanted in (("name", str), ("relative", bool)):
-        if not isinstance(stored[field], wanted):
-            raise TypeError(f"a column's {field} must be a {wanted.__name__}")
+    for name, wanted in (("name", str), ("relative", bool)):
+        if not isinstance(stored[name], wanted):
+            raise TypeError(f"a column's {name} must be a {wanted.__name__}")
     if unknown := stored.keys() - fields:
         raise ValueError(f"a column has no field {min(unknown)}")
     if stored["scheme"] not in schemes:

@@ -40,6 +40,9 @@ class Histogram(NamedTuple):
         values, counts = zip(*parts, strict=True)
         return cls.of(np.concatenate(values), np.concatenate(counts))
 
+    def nonzero(self) -> Histogram:
+        return Histogram(self.values[self.values != 0], self.counts[self.values != 0])
+
     @property
     def total(self) -> int:
         return int(self.counts.sum())

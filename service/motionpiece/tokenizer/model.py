@@ -224,6 +224,11 @@ class Model:
         return list(chunks.tolist())
 
 
+def head_reach(codec: CellCodec) -> int:
+    """Of the head's alphabet, which in format 3 follows the markers in the first slot."""
+    return (codec.bins[0] - 1 - _native.MARKERS) // 2
+
+
 def checked_rate(fps: Any) -> float | None:
     if fps is not None and not (isinstance(fps, Real) and 0 < float(fps) < math.inf):
         raise MotionPieceError(f"fps must be a number above 0, not {fps!r:.20}")

@@ -17,6 +17,16 @@ from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.model import Model
 
 
+class HeadPlace(NamedTuple):
+    """One of the first tokens of every row. Its ids say its values in order."""
+
+    column: int  # its position among the tokenizer's
+    shape: int  # 0 for the slowest
+    first: int  # the lowest id that it takes
+    last: int
+    graded: bool  # whether near ids say near motions; not so for a switch's levels
+
+
 class Rules(NamedTuple):
     """What a mask must know beside the codec. `native/codec/placer.h` says more."""
 
@@ -26,6 +36,8 @@ class Rules(NamedTuple):
     least_closed: int
     gate: int
     ends: bool  # whether a row has an end token
+    head_ids: int = 0  # so many ids after the markers are for the head alone
+    head: tuple[HeadPlace, ...] = ()
 
 
 class Stream:
@@ -81,7 +93,8 @@ class Stream:
 
     def rules(self) -> Rules:
         """For a mask that is computed elsewhere, as `adapters.ArrayMask` is."""
-        return Rules(*self._model.native.rules(self._used))
+        rules = Rules(*self._model.native.rules(self._used))
+        return rules._replace(head=tuple(map(HeadPlace._make, rules.head)))
 
     def copy(self) -> Stream:
         """An independent stream with the same tokens, for beam search."""

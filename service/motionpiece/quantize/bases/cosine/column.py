@@ -15,6 +15,7 @@ COSINE, HELD, DISCRETE = SCHEMES = ("cosine", "held", "discrete")
 
 _NUMBERS = ("tolerance", "lowest", "highest", "median")
 _STORED = ("name", "kind", "scheme", *_NUMBERS, "relative", "levels", "bases", "rounding")
+_OF_HEAD = ("head", "head_reach")
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class Rounding:
 class CosineColumn(Column):
     rounding: Rounding
 
+    @property
+    def states_level(self) -> bool:
+        return super().states_level and not (self.head and self.scheme == COSINE)
+
     def level_unit(self, horizon: int) -> float:
         """What one more in a level adds to the column's value."""
         if self.scheme == COSINE:
@@ -53,12 +58,15 @@ class CosineColumn(Column):
 
     def to_json(self) -> dict[str, Any]:
         nested = {"kind": self.kind.stored(), "rounding": asdict(self.rounding)}
-        return {field: nested.get(field) or getattr(self, field) for field in _STORED}
+        return {
+            field: nested.get(field) or getattr(self, field)
+            for field in _STORED + _OF_HEAD * bool(self.head_reach)
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], grid_per_tolerance: float) -> CosineColumn:
         """Checks the types. The native quantizer and the fingerprint check the values."""
-        check_stored(stored, _STORED, SCHEMES)
+        check_stored(stored, _STORED + _OF_HEAD, SCHEMES)
         kind = read_kind(stored["kind"])
         if kind.exact != (stored["scheme"] == DISCRETE):
             raise ValueError("a discrete column, and no other, has the scheme discrete")
@@ -77,6 +85,8 @@ class CosineColumn(Column):
             level_prices=(),
             change_prices=(),
             rounding=Rounding.from_json(stored["rounding"]),
+            head=tuple(stored.get("head", ())),
+            head_reach=stored.get("head_reach", 0),
             **numbers,
         )
 

@@ -1,17 +1,17 @@
-"""Choosing a scheme, levels and digits for each column, from one trial of each scheme."""
+"""Choosing a scheme, a head, levels and digits for each column, from one trial of each scheme."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
+from motionpiece import _native
 from motionpiece.quantize import alphabet
 from motionpiece.quantize.arrays import Indices
-from motionpiece.quantize.bases.basis import Sample, SampleChunks
+from motionpiece.quantize.bases.basis import Sample
+from motionpiece.quantize.bases.cosine import head
 from motionpiece.quantize.bases.cosine.column import (
     COSINE,
     DISCRETE,
@@ -20,29 +20,12 @@ from motionpiece.quantize.bases.cosine.column import (
     Rounding,
     native_quantizer,
 )
+from motionpiece.quantize.bases.cosine.trials import Trial, tried
 from motionpiece.quantize.column import Outline
 from motionpiece.quantize.summary import Histogram
 
 ROUNDING = Rounding()
 _GRID_ERROR = 32  # what rounding a steady value to the grid may add to `squared_error`, per frame
-
-
-class Trial(NamedTuple):
-    """What one column did on the sample. These counts add up exactly across shards."""
-
-    stated: Histogram  # the positions that take a level
-    numbers: Histogram  # all else that takes digits
-    chunks: int
-    squared_error: int  # in 1/256 of a grid step squared
-
-    @classmethod
-    def merged(cls, parts: Sequence[Trial]) -> Trial:
-        stated, numbers, chunks, errors = zip(*parts, strict=True)
-        return cls(Histogram.merged(stated), Histogram.merged(numbers), sum(chunks), sum(errors))
-
-    @property
-    def atoms(self) -> int:
-        return self.stated.total + self.numbers.total
 
 
 def design_columns(
@@ -71,31 +54,49 @@ def design_columns(
 
     smooth, held = ([with_fewest_digits(o, scheme) for o in outlines] for scheme in (COSINE, HELD))
     fewest = [max(a.atom_count, b.atom_count) for a, b in zip(smooth, held, strict=True)]
-    spare = alphabet.spare_atoms(outlines, sum(fewest), room)
-    for_jumps = spare * max(1, sum(not o.kind.exact for o in outlines)) // len(outlines)
-    smooth_trials, held_trials = (
-        [Trial.merged(parts) for parts in zip(*sample(partial(_try, rival, horizon)), strict=True)]
-        for rival in (smooth, held)
+    alphabet.spare_atoms(outlines, sum(fewest) + head.FEWEST_IDS * (room.head_reach is None), room)
+    rivals = (
+        zip(own, tried(native_quantizer, own, horizon, sample), strict=True)
+        for own in (smooth, held)
     )
+    columns, trials = zip(
+        *(
+            b if not a[0].kind.silent and _is_switch(b[1], a[1], horizon) else a
+            for a, b in zip(*rivals, strict=True)
+        ),
+        strict=True,
+    )
+    reach, needed = room.head_reach, sum(fewest)
+    if reach is None:
+        reach = head.reach_for(columns, [t.slowest for t in trials], (room.free_ids - needed) // 2)
+        room = replace(room, taken_ids=room.taken_ids + 2 * reach + 1)
+    spare = alphabet.spare_atoms(outlines, needed, room)
+    for_jumps = spare * max(1, sum(not o.kind.exact for o in outlines)) // len(outlines)
 
     chosen = []
-    for index, least in enumerate(fewest):
-        column, trial = smooth[index], smooth_trials[index]
+    for column, trial, least in zip(columns, trials, fewest, strict=True):
+        if column.scheme == COSINE:
+            column = head.with_head(column, trial.slowest, reach)
         if column.kind.silent:
             chosen.append(column)
             continue
-        if _is_switch(held_trials[index], trial, horizon):
-            column, trial = held[index], held_trials[index]
-        numbers = trial.numbers
-        if column.states_level and not column.kind.exact:
-            levels = _levels(column, trial.stated, alphabet.most_levels(spare), horizon)
+        numbers = head.left_over(column, trial.slowest)
+        if column.kind.exact:
+            numbers = []
+        elif column.states_level:
+            most = min(alphabet.most_levels(spare), reach or _native.MAX_VOCABULARY)
+            levels = _levels(column, trial.slowest[0], most, horizon)
             column = replace(column, levels=tuple(levels.tolist()))
-            numbers = Histogram.merged([numbers, alphabet.remainders(levels, trial.stated)])
+            numbers[0] = alphabet.remainders(levels, trial.slowest[0])
+        if column.scheme != COSINE:
+            column = head.with_head(column, trial.slowest, reach)
         largest = column.to_native().largest_number(horizon)
         # A discrete column needs few spare atoms: only for the frames of its jumps.
         extra = min(for_jumps, horizon) if column.kind.exact else spare
         atoms = least + extra - column.states_level * len(column.levels)
-        bases = alphabet.choose_bases(numbers, trial.chunks, largest, slots, atoms)
+        bases = alphabet.choose_bases(
+            Histogram.merged([*numbers, trial.later]), trial.chunks, largest, slots, atoms
+        )
         chosen.append(replace(column, bases=bases))
     return chosen
 
@@ -112,29 +113,3 @@ def _levels(column: CosineColumn, stated: Histogram, most: int, horizon: int) ->
     levels = alphabet.choose_levels(stated, most, lowest, highest, spacing=1)
     uses = np.bincount(alphabet.nearest(levels, stated.values), stated.counts, len(levels))
     return levels[uses >= min(2, uses.max())]  # a level that was hardly used gives its id back
-
-
-def _try(columns: Sequence[CosineColumn], horizon: int, sample: SampleChunks) -> list[Trial]:
-    """A shard's side: one Trial for each column."""
-    quantizer, nothing = native_quantizer(columns, horizon), Histogram.of(np.empty(0, np.int64))
-    parts = [[Trial(nothing, nothing, 0, 0)] for _ in columns]
-    for used, chunks in sample:
-        paths, errors = quantizer.trace(np.ascontiguousarray(chunks, float), used)
-        for index, path, error in zip(used, paths, errors.tolist(), strict=True):
-            stated, numbers = _stated_and_numbers(columns[index], path, horizon)
-            counted = Histogram.of(stated), Histogram.of(numbers[numbers != 0])
-            parts[index].append(
-                Trial(*counted, len(path), 0 if columns[index].kind.exact else error)
-            )
-    return [Trial.merged(trials) for trials in parts]
-
-
-def _stated_and_numbers(
-    column: CosineColumn, path: Indices, horizon: int
-) -> tuple[Indices, Indices]:
-    if column.scheme == COSINE:
-        levelled = int(column.states_level)
-        return path[:, :levelled], path[:, levelled:]
-    jumps = np.diff(path[:, :horizon]) != 0
-    frames = np.nonzero(jumps)[1] + 1
-    return np.append(path[:, 0], path[:, 1:horizon][jumps]), frames - horizon // 2

@@ -12,10 +12,11 @@ from dataclasses import dataclass, replace
 from typing import cast
 
 from motionpiece import _native
-from motionpiece.quantize.alphabet import Room
+from motionpiece.quantize.alphabet import Room, atoms_of, spare_atoms
 from motionpiece.quantize.bases.basis import Sample
-from motionpiece.quantize.bases.cosine import CosineBasis
+from motionpiece.quantize.bases.cosine import CosineBasis, head
 from motionpiece.quantize.bases.cosine.column import COSINE, DISCRETE, CosineColumn, Rounding
+from motionpiece.quantize.bases.cosine.trials import tried
 from motionpiece.quantize.column import Column, Outline
 
 
@@ -46,7 +47,15 @@ class FoldedBasis(CosineBasis):
     def design(
         self, outlines: Sequence[Outline], horizon: int, room: Room, sample: Sample
     ) -> Sequence[Column]:
-        return [self.column(outline, horizon) for outline in outlines]
+        columns, reach = [self.column(outline, horizon) for outline in outlines], room.head_reach
+        if reach == 0:
+            return columns
+        slowest = [trial.slowest for trial in tried(self.quantizer, columns, horizon, sample)]
+        if reach is None:
+            atoms = self.lanes * (1 + atoms_of(self.bases))
+            spare_atoms(outlines, atoms + head.FEWEST_IDS, room)
+            reach = head.reach_for(columns, slowest, (room.free_ids - atoms) // 2)
+        return [head.with_head(*pair, reach) for pair in zip(columns, slowest, strict=True)]
 
     def column(self, outline: Outline, horizon: int) -> FoldedColumn:
         column = FoldedColumn(

@@ -1,0 +1,87 @@
+"""Choosing a row's head: the coefficients that get a token each. See `native/quantize/head.h`."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from motionpiece import _native
+from motionpiece.quantize.bases.cosine.column import COSINE, CosineColumn
+from motionpiece.quantize.summary import Histogram
+
+Own = TypeVar("Own", bound=CosineColumn)
+
+MOST_REACH = 255
+FEWEST_IDS = 3
+_COVERED_PER_THOUSAND = 998  # of a place's coefficients; outliers must not coarsen its stride
+
+
+def reach_for(
+    columns: Sequence[CosineColumn], slowest: Sequence[Sequence[Histogram]], ids: int
+) -> int:
+    """The reach of an alphabet of at most `ids` that says all that was seen, and a bit."""
+    sizes = [
+        int(np.abs(h.values).max(initial=0))
+        for c, own in zip(columns, slowest, strict=True)
+        if c.scheme == COSINE
+        for h in own
+    ]
+    sizes += [
+        max(len(c.levels), len(own[0].values))
+        for c, own in zip(columns, slowest, strict=True)
+        if c.scheme != COSINE
+    ]
+    return max(1, min(max(sizes) * 9 // 8 + 1, MOST_REACH, (ids - 1) // 2))
+
+
+def with_head(column: Own, slowest: Sequence[Histogram], reach: int) -> Own:
+    """`slowest` has the column's first coefficients on the sample, zeros too."""
+    if not reach or column.kind.silent:
+        return replace(column, head_reach=reach)
+    if column.scheme != COSINE:
+        says_level = len(column.levels) <= reach and not (
+            column.kind.exact and len(column.levels) == 1
+        )
+        return replace(column, head=(1,) * says_level, head_reach=reach)
+    share = float(os.environ.get("MP_SHARE", 0.5))
+    places = 1
+    while (
+        places < min(len(slowest), int(os.environ.get("MP_K", 3)))
+        and slowest[places].nonzero().total >= share * slowest[places].total
+    ):
+        places += 1
+    strides = (stride_for(_covering_size(seen), reach) for seen in slowest[:places])
+    return replace(column, head=tuple(strides), head_reach=reach)
+
+
+def with_nominal_head(column: Own, horizon: int, size: float, reach: int) -> Own:
+    """The head for a column of which no data is at hand, whose values reach ±`size`."""
+    places = min(horizon, _native.HEAD_SHAPES, int(os.environ.get("MP_K", 3)))
+    first = size / column.level_unit(horizon) * (horizon / 4 if column.kind.from_zero else 1)
+    strides = (stride_for(first / 2**shape, reach) for shape in range(places))
+    return replace(column, head=tuple(strides) if reach else (), head_reach=reach)
+
+
+def stride_for(size: float, reach: int) -> int:
+    return min(max(1, math.ceil(size / reach)), 2**31 - 1)
+
+
+def left_over(column: CosineColumn, slowest: Sequence[Histogram]) -> list[Histogram]:
+    """What the codec must still say of each of the first coefficients."""
+    left = list(slowest)
+    for shape, stride in enumerate(column.head):
+        values, counts = left[shape]
+        said = np.clip((values + stride // 2) // stride, -column.head_reach, column.head_reach)
+        left[shape] = Histogram.of(values - said * stride, counts)
+    return [part.nonzero() for part in left]
+
+
+def _covering_size(seen: Histogram) -> int:
+    sizes, counts = Histogram.of(np.abs(seen.values), seen.counts)
+    enough = np.cumsum(counts) * 1000 >= _COVERED_PER_THOUSAND * seen.total
+    return int(sizes[enough.argmax()]) if len(sizes) else 0
