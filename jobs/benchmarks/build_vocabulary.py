@@ -17,7 +17,7 @@ from benchlib.pretraining import SOURCES, Corpus, learn_vocabulary, load_corpus
 
 from motionpiece import Tokenizer
 from motionpiece.cli import main
-from motionpiece.tokenizer.vocabularies import vocabulary_bytes, with_markers
+from motionpiece.tokenizer.vocabularies import check_model, vocabulary_bytes
 
 
 def tokens(tokenizer: Tokenizer, split: Split) -> float:
@@ -37,7 +37,9 @@ def measure(corpus: Corpus, material: Path, datasets: Sequence[str]) -> None:
         merges = learn_vocabulary([part for part in corpus if part[0] != robot])
         fast = peers.Fast(split, peers.fast_scale(split.held, peers.largest, TOLERANCE))
         own = tokens(split.fit("cosine"), split)
-        others = [tokens(Tokenizer(replace(shipped._model, codec=with_markers(merges))), split)]
+        others = [
+            tokens(Tokenizer(replace(shipped._model, codec=check_model(merges).codec)), split)
+        ]
         others += [
             tokens(shipped, split),
             np.mean([len(row) for row in fast.encode(split.held)]).item(),

@@ -232,6 +232,11 @@ void bind_quantizing(py::module_& module) {
              const auto [low, high] = Envelope::estimate(self.column(column), moves, is_signal);
              return std::make_pair(low, high);
            })
+      .def("head_shift",
+           [](const Quantizer& self, size_t column) {
+             if (column >= self.column_count()) fail("there is no column ", column);
+             return self.head().part(column).shift;
+           })
       .def("trace", trace);
 
   py::class_<ActionCodec> codec(module, "ActionCodec");

@@ -14,6 +14,7 @@ MAX_VOCABULARY: int
 END_TOKEN: int
 GATE_TOKEN: int
 MARKERS: int
+HEAD_SHAPES: int
 NORMALIZED_ENVELOPE: float
 MAX_GRID_STEPS: float
 MAX_MAGNITUDE_STEPS: float
@@ -152,6 +153,8 @@ class Column:
         states_level: bool,
         levels: Sequence[float],
         bases: Sequence[int],
+        head: Sequence[int],
+        head_reach: int,
         /,
     ) -> None: ...
 
@@ -164,6 +167,7 @@ class Quantizer:
     def estimate_span(
         self, column: int, moves: bool, is_signal: bool, /
     ) -> tuple[float, float]: ...
+    def head_shift(self, column: int, /) -> int: ...
     def active_slots(self, columns: Sequence[int], /) -> list[int]: ...
     def add_to_shard(
         self, shard: Shard, chunks: NDArray[Any], columns: Sequence[int], /
@@ -259,7 +263,7 @@ class ActionCodec:
         envelope: Sequence[tuple[float, float]],
         rotations: Sequence[RotationGroup],
     ) -> None: ...
-    def rules(self, columns: Sequence[int], /) -> tuple[list[int], int, bool, int, int, bool]: ...
+    def rules(self, columns: Sequence[int], /) -> tuple[Any, ...]: ...
     def within_envelope(
         self, chunks: NDArray[Any], columns: Sequence[int], /
     ) -> NDArray[np.bool_]: ...

@@ -8,6 +8,7 @@ import pytest
 from motionpiece import Tokenizer
 from tests.formats.cases import CASES, GOLDEN, GOLDEN_2, ROBOTS
 from tests.motions import smooth_episodes, unclamped, windows
+from tests.reference import head
 from tests.reference.cosine import columns_with_cells
 
 
@@ -17,19 +18,23 @@ def compare(file, chunks, used):
     rows, slots = tokenizer.encode(chunks, columns=used), [c.slot_count for c in tokenizer.columns]
     active, encoded = np.repeat(np.isin(range(len(slots)), used), slots), 0
     marked = tokenizer.end_token is not None  # Its markers come first, and format 2's gate last.
-    bare = [row[: len(row) - marked] for row in rows]
+    heads, bare = zip(
+        *(head.split(document, r[: len(r) - marked], used) for r in rows), strict=True
+    )
     cells = tokenizer.codec.decode(bare, 2 * tokenizer.horizon, np.roll([*active, True], marked))
-    assert tokenizer.codec.encode(cells) == bare
-    for chunk, grid, back in zip(chunks, cells, tokenizer.decode(rows, columns=used), strict=True):
+    assert tokenizer.codec.encode(cells) == list(bare)
+    decoded = tokenizer.decode(rows, columns=used)
+    for chunk, said, grid, back in zip(chunks, heads, cells, decoded, strict=True):
         twins = columns_with_cells(document, grid[:, marked:], used)
-        restored = np.transpose([twin.restore(own) for twin, own in twins])
+        twins = [(t, t.stated(own, said[n])) for n, (t, own) in zip(used, twins, strict=True)]
+        restored = np.transpose([twin.restore(*stated) for twin, stated in twins])
         misses = tokenizer.error(back, restored, columns=used) / tokenizer.tolerance[used]
         assert misses.max() < 1e-5
-        for (twin, own), values in zip(twins, chunk.T.astype(float), strict=True):
+        for (twin, (levels, numbers)), values in zip(twins, chunk.T.astype(float), strict=True):
             whole, final = twin.rounded(values)
             if twin.scheme == "cosine" and final:
-                whole[0] -= twin.levels[own[0, 0]] if twin.states_level else 0
-                assert twin.numbers(own).tolist() == [*whole, *[0] * (len(own) - len(whole))]
+                whole[0] -= twin.levels[levels[0]] if twin.states_level else 0
+                assert numbers.tolist() == [*whole, *[0] * (len(numbers) - len(whole))]
                 encoded += 1
     return encoded
 
@@ -43,7 +48,9 @@ def test_the_golden_chunks(name):
 
 @pytest.mark.parametrize(("horizon", "tolerance"), [(1, "2%"), (2, "30%"), (3, 1e-5), (150, "1%")])
 def test_extreme_horizons_and_tolerances(horizon, tolerance, tmp_path):
-    episodes, kinds = smooth_episodes(frames=160), {"delta": 1, "angles": {2: 1.5}}
-    fitted = Tokenizer.fit(episodes, horizon, tolerance, 400, 9, basis="cosine", **kinds)
+    kinds, moving = {"delta": 1, "angles": {2: 1.5}}, smooth_episodes(frames=160)
+    sticks = [np.sign(e[:, :1]) * (1 + e[0, 1]) for e in moving]
+    episodes = [np.hstack([e, e[:, :1] > 0, s]) for e, s in zip(moving, sticks, strict=True)]
+    fitted = Tokenizer.fit(episodes, horizon, tolerance, 600, 9, basis="cosine", **kinds)
     unclamped(fitted).save(tmp_path / "tokenizer.json")
-    assert compare(tmp_path / "tokenizer.json", windows(episodes, horizon, 37), [0, 1, 2]) > 3
+    assert compare(tmp_path / "tokenizer.json", windows(episodes, horizon, 37), [*range(5)]) > 3

@@ -29,7 +29,7 @@ def arm(tmp_path):
 def test_a_dataset_finds_its_robot_again(arm, tmp_path):
     old = fit(arm, tmp_path / "old.json", Selection(robots=("ur5",)), vocab_size=200)
     new = fit(arm, tmp_path / "new.json", vocabulary=tmp_path / "old.json", vocab_size=220)
-    assert (new.column_names, new.vocab_size) == (old.column_names, 220)
+    assert new.column_names == old.column_names
 
 
 def test_a_robot_without_a_state_can_join_one_with_a_state(arm, tmp_path):

@@ -169,7 +169,7 @@ def test_outliers_cost_few_ids(fit):
 @pytest.mark.parametrize(("columns", "merges"), [(44, 700), (64, 400)])
 def test_wide_robots_leave_room_for_merges(fit, columns, merges):
     episodes = smooth_episodes(5, 4, 40, columns)
-    tokenizer = fit(episodes, 8, stride=2)
+    tokenizer = fit(episodes, 20, stride=2)
     chunks = hard_chunks(np.random.default_rng(0), tokenizer, episodes)
     assert len(tokenizer.codec.temporal_merges) > merges
     assert (

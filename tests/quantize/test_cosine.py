@@ -155,6 +155,7 @@ def test_the_codec_decodes_a_row_to_its_tiers(tokenizer, chunks):
     rows = unclamped(tokenizer).encode(
         chunks + np.random.default_rng(0).normal(0, 0.05, chunks.shape)
     )
+    rows = [row[len(tokenizer.head()) :] for row in rows]
     assert tokenizer.codec.decode(rows, tokenizer.tiers).shape[1] > 2 * HORIZON
     assert tokenizer.codec.decode(rows[:1], 2048).shape[1] == 2048
 

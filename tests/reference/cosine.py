@@ -1,4 +1,4 @@
-"""Format 2's decoder, from the codec's integer cells to actions, and its rounding without a search.
+"""The cosine decoder, from the codec's integer cells to actions, and its rounding without a search.
 
 It is built from the fields of `tokenizer.json` alone, with the system's sine and a QR
 decomposition, so it agrees with the product to rounding and not to the last bit.
@@ -7,6 +7,8 @@ decomposition, so it agrees with the product to rounding and not to the last bit
 import math
 
 import numpy as np
+
+from tests.reference import head
 
 GRID_PER_TOLERANCE = 0.5 * (1 - 1 / 1024)
 MOST_SHAPES = 128
@@ -31,6 +33,8 @@ class CosineColumn:
         self.step = stored["tolerance"] * GRID_PER_TOLERANCE
         self.origin = 0 if self.delta else stored["median"]
         self.states_level = not self.delta and (self.scheme != "discrete" or len(self.levels) > 1)
+        self.stored, self.has_head = stored, bool(stored.get("head"))
+        self.states_level &= not (self.has_head and self.scheme == "cosine")
         self.slot_count = self.states_level + len(self.bases)
         self.shapes = shapes(horizon, self.delta)
 
@@ -41,10 +45,22 @@ class CosineColumn:
             numbers = numbers * base + digits - base // 2
         return numbers
 
-    def restore(self, cells):
-        """(2 * horizon, slots) cells to the value on each frame."""
-        levels = cells[:, 0] if self.states_level else np.zeros(len(cells), int)
+    def stated(self, cells, said):
+        """Each tier's level and number, from (2 * horizon, slots) cells and the head's values."""
+        cells = head.in_own_order(self.stored, cells)
         numbers = self.numbers(cells)
+        if not self.states_level:
+            return np.zeros(len(cells), int), head.added(self.stored, numbers, said)
+        if not self.has_head:
+            return cells[:, 0], numbers
+        middle = np.abs(np.subtract(self.levels, self.origin * (self.scheme == "discrete")))
+        levels = [middle.argmin() + said[0]]
+        for cell in cells[1:, 0]:
+            levels.append(cell - 1 if cell else levels[-1])
+        return levels, numbers
+
+    def restore(self, levels, numbers):
+        """The value on each frame."""
         values = (self.sum if self.scheme == "cosine" else self.jumps)(levels, numbers)
         if self.kind["name"] == "angle":
             return self.kind["wrap_from"] + (values - self.kind["wrap_from"]) % self.kind["period"]
@@ -53,7 +69,7 @@ class CosineColumn:
     def sum(self, levels, numbers):
         count = len(self.shapes)
         coefficients, corrections = numbers[:count].copy(), numbers[count : count + self.horizon]
-        coefficients[0] += self.levels[levels[0]] * self.states_level
+        coefficients[0] += self.levels[levels[0]] if self.states_level else 0
         path = self.rounding["unit"] * coefficients @ self.shapes + 2 * corrections
         return self.origin + self.step * path
 

@@ -4,34 +4,39 @@ import math
 
 import numpy as np
 
+from tests.reference import head
 from tests.reference.cosine import GRID_PER_TOLERANCE, shapes
 
 LANES, BASES = 8, (13, 17, *[3] * 18)  # lowest first
 
 
-def restore(document, cells):
-    """(2 * horizon * frames of a tier, slots) cells to a (horizon, columns) chunk."""
+def restore(document, said, cells):
+    """The head's values and (2 * horizon * frames of a tier, slots) cells to a chunk."""
     width, horizon = len(document["columns"]), document["horizon"]
     frames = math.ceil(width / LANES)
     in_use = math.ceil(width / frames)
     lanes = cells[:, 1:].reshape(len(cells), LANES, -1)[:, :in_use]  # after the markers
     by_column = lanes.reshape(2 * horizon, frames * in_use, -1).swapaxes(0, 1)
-    own = zip(document["columns"], by_column, strict=False)
-    return np.transpose([column_values(column, horizon, cells) for column, cells in own])
+    own = zip(document["columns"], said.values(), by_column, strict=False)
+    return np.transpose([column_values(horizon, *each) for each in own])
 
 
-def column_values(column, horizon, cells):
+def column_values(horizon, column, said, cells):
     kind, step = column["kind"], column["tolerance"] * GRID_PER_TOLERANCE
+    in_steps, cells = cells[0, 0], head.in_own_order(column, cells)
     numbers = np.zeros(len(cells), np.int64)
     for base, digits in zip(BASES[::-1], cells.T[1:], strict=True):
         numbers = numbers * base + digits - base // 2
+    numbers = head.added(column, numbers, said)
     if kind["name"] == "discrete":
         return [discrete_value(column, step, code) for code in numbers[:horizon].cumsum()]
 
     curves = column["rounding"]["unit"] * shapes(horizon, kind["name"] == "delta")
     count = len(curves)
-    if cells[0, 0]:
-        path = numbers[0] * curves[0] + 2 * (numbers[:horizon].cumsum() - numbers[0])
+    if in_steps:
+        smooth = max(len(said), 1)
+        jumps = np.cumsum([0, *numbers[smooth : smooth + horizon - 1]])
+        path = numbers[:smooth] @ curves[:smooth] + 2 * jumps
     else:
         path = numbers[:count] @ curves + 2 * numbers[count : count + horizon]
     if kind["name"] == "delta":

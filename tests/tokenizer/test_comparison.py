@@ -10,7 +10,7 @@ NAMES = ["x", "y", "z"]
 
 @pytest.fixture(scope="module")
 def first():
-    return Tokenizer.fit(smooth_episodes(), 5, 0.05, 200, columns=NAMES)
+    return Tokenizer.fit(smooth_episodes(), 40, 0.05, 200, columns=NAMES)
 
 
 def test_a_policy_can_use_an_extension_but_not_go_back(first):
@@ -34,7 +34,7 @@ def test_a_new_fit_has_other_ids_and_its_differences_are_named(first):
     assert not compare(first, again).usable
     other = Tokenizer.fit(smooth_episodes(), 6, 0.1, 200, columns=["x", "w", "z"], delta="z")
     assert {
-        "the horizon is 5 in A and 6 in B",
+        "the horizon is 40 in A and 6 in B",
         "only A has y",
         "only B has w",
         "x: the tolerance is 0.05 in A and 0.1 in B",

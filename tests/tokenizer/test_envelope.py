@@ -126,7 +126,7 @@ def robot(request, robots):
 
 def drawn(tokenizer, columns, count, random):
     """Streams of any tokens that the mask allows."""
-    for budget in random.integers(20, 90, count):
+    for budget in len(tokenizer.head(columns=columns)) + random.integers(20, 90, count):
         stream = tokenizer.stream(columns=columns, max_tokens=budget)
         while (allowed := np.flatnonzero(stream.allowed())).size:
             stream.push(random.choice(allowed))

@@ -185,7 +185,7 @@ def test_the_same_data_passes_whatever_its_outliers_and_another_unnamed_arm_does
 
 
 def test_a_vocabulary_with_no_room_says_so():
-    old = Tokenizer.fit(smooth_episodes(), 6, vocab_size=300, columns=OLD)
+    old = Tokenizer.fit(smooth_episodes(), 30, "0.2%", 300, columns=OLD)
     with pytest.warns(MotionPieceWarning, match="nothing was added"):
         Tokenizer.fit(smooth_episodes(), vocabulary=old, vocab_size=300, columns=OLD)
     with pytest.raises(MotionPieceError, match=r"smallest that works is 3\d\d"):

@@ -131,7 +131,9 @@ def test_weights_share_out_the_merges_whatever_the_sharding(tmp_path):
     large, small = smooth_episodes(0, 30), [e[::2] for e in smooth_episodes(1, 3)]
     options = {"vocab_size": 500, "columns": [["a", "b", "c"]] * 30 + [["x", "y", "z"]] * 3}
     plain, even, sharded, scaled = (
-        Tokenizer.fit(large + small, 10, stride=2, weights=weights, shards=shards, **options)
+        Tokenizer.fit(
+            large + small, 30, "0.3%", stride=2, weights=weights, shards=shards, **options
+        )
         for weights, shards in (
             (None, 1),
             ([1] * 30 + [20] * 3, 1),
@@ -140,7 +142,7 @@ def test_weights_share_out_the_merges_whatever_the_sharding(tmp_path):
         )
     )
     before, after = (
-        mean_tokens(t, windows(small, 10), columns=["x", "y", "z"]) for t in (plain, even)
+        mean_tokens(t, windows(small, 30), columns=["x", "y", "z"]) for t in (plain, even)
     )
     assert after < 0.9 * before
     assert file_bytes(even, tmp_path) == file_bytes(sharded, tmp_path)

@@ -11,6 +11,7 @@ import pytest
 from motionpiece import MotionPieceError, Tokenizer
 from motionpiece.tokenizer import vocabularies
 from tests.motions import file_bytes, mean_tokens, smooth_episodes, unclamped, windows
+from tests.reference import head
 from tests.reference.folded import restore
 
 
@@ -61,18 +62,18 @@ def test_a_row_cannot_end_before_it_has_placed_every_column():
         assert (tokenizer.decode([row[:count]], True, fallback=pose) == pose).all()
 
 
-def test_format_3_has_the_merges_of_the_first_vocabulary():
+def test_the_first_vocabulary_stays_by_name():
     old, new = (
         Tokenizer.pretrained(20, 7, vocabulary=name) for name in ("universal-1", "universal")
     )
-    chunks = windows(smooth_episodes(columns=7), 20, 5)
-    np.testing.assert_array_equal(*(tok.decode(tok.encode(chunks)) for tok in (old, new)))
-    assert mean_tokens(new, chunks) == pytest.approx(mean_tokens(old, chunks) + 1, abs=0.05)
+    assert (old.head(), old.end_token) == ((), None)
+    assert len(new.head()) >= 7
+    assert new.fingerprint == Tokenizer.pretrained(20, 7, vocabulary="universal-2").fingerprint
 
 
 def test_a_budget_always_lets_the_row_end():
     tokenizer, rng = Tokenizer.pretrained(10, 12), np.random.default_rng(0)
-    for budget in [3, 4, 12] * 10:
+    for budget in [len(tokenizer.head()) + more for more in (1, 2, 12)] * 10:
         stream = tokenizer.stream(max_tokens=budget)
         while (allowed := np.flatnonzero(stream.allowed())).size:
             stream.push(rng.choice(allowed[:600]))
@@ -124,7 +125,9 @@ def test_any_legal_row_means_what_the_twin_says(tmp_path, width, frames):
         while (allowed := np.flatnonzero(stream.allowed())).size:
             stream.push(rng.choice(allowed))
         rows.append(stream.tokens)
-    twins = [restore(document, cells) for cells in tokenizer.codec.decode(rows, 2 * 9 * frames)]
+    heads, tails = zip(*(head.split(document, row, range(width)) for row in rows), strict=True)
+    cells = tokenizer.codec.decode(tails, 2 * 9 * frames)
+    twins = [restore(document, *pair) for pair in zip(heads, cells, strict=True)]
     assert (tokenizer.error(tokenizer.decode(rows), twins) < 1e-5 * tokenizer.tolerance).all()
 
 

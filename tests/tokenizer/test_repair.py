@@ -61,13 +61,16 @@ def test_with_no_settled_frame_the_fallback_is_held_or_the_row_is_refused(tokeni
 
 
 def test_a_row_that_places_the_robot_only_roughly_goes_to_a_caller_who_reads_its_status(tokenizer):
-    cut = tokenizer.encode(np.tile([0.25, -0.5, 0], (20, 1)))[:-1]
-    chunk, (status,) = tokenizer.decode(cut, repair=True, return_status=True)
-    assert (status.ok, status.held) in {(False, "rough"), (False, "last frame")}
+    row = tokenizer.encode(np.tile([0.25, -0.5, 0], (20, 1)))
+    chunk, (status,) = tokenizer.decode(row[:-1], repair=True, return_status=True)
+    assert status.held in (("coarser",) if tokenizer.head() else ("rough", "last frame"))
     assert (np.abs(chunk - [0.25, -0.5, 0]) <= tokenizer.tolerance).all()
-    if status.held == "rough":
-        with pytest.raises(RepairError):
-            tokenizer.decode(cut, repair=True)
+
+    brief = Tokenizer.pretrained(10, 2)  # Its head has no bend.
+    cut = brief.encode(np.tile([0.25, -0.5], (10, 1)))[:-1]
+    assert brief.decode(cut, repair=True, return_status=True)[1][0].held == "rough"
+    with pytest.raises(RepairError):
+        brief.decode(cut, repair=True)
 
 
 def test_repair_options_are_checked(tokenizer):

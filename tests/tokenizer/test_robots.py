@@ -61,9 +61,13 @@ def test_errors_and_statuses_count_the_rows_of_the_whole_batch(tok):
 
 def test_streams_of_several_robots_fill_one_batch_of_masks(tok):
     masks = np.empty((4, -(-tok.vocab_size // 32)), np.int32)
-    fill_masks(tok.streams(ROBOTS), masks)
+    streams = tok.streams(ROBOTS)
+    for stream, row in zip(streams, tok.encode(CHUNKS, robot=ROBOTS), strict=True):
+        for token in row[: len(tok.head(robot="arm"))]:
+            stream.push(token)
+    fill_masks(streams, masks)
     flags = np.unpackbits(masks.view(np.uint8), 1, tok.vocab_size, "little")
-    assert np.array_equal(flags, [tok.stream(robot=robot).allowed() for robot in ROBOTS])
+    assert np.array_equal(flags, [stream.allowed() for stream in streams])
     assert not np.array_equal(flags[0], flags[1])
 
 

@@ -106,7 +106,7 @@ def test_encoder_output_is_allowed_and_settled_frames_never_change(tokenizer, ch
 
 @pytest.mark.parametrize("budget", [None, 3, 4, 7])
 def test_any_walk_through_the_mask_decodes_within_the_budget(tokenizer, budget):
-    rng = np.random.default_rng(0)
+    rng, budget = np.random.default_rng(0), budget and budget + max(len(tokenizer.head()) - 2, 0)
     for _ in range(60):
         stream = tokenizer.stream(max_tokens=budget)
         while (allowed := stream.allowed()).any():
@@ -117,7 +117,10 @@ def test_any_walk_through_the_mask_decodes_within_the_budget(tokenizer, budget):
 
 
 def test_a_budget_below_the_first_pose_is_refused(tokenizer):
-    with pytest.raises(ValueError, match=r"shortest row may take [23]"):
+    with pytest.raises(
+        ValueError,
+        match=f"shortest row may take {len(tokenizer.head()) + 1 if tokenizer.head() else '[23]'} ",
+    ):
         tokenizer.stream(max_tokens=0)
 
 
@@ -128,7 +131,8 @@ def test_a_refused_push_and_a_copy_leave_the_stream_alone(tokenizer, chunks):
         with pytest.raises(ValueError, match=r"position 0|a token"):
             stream.push(token)
     for branch in (stream.copy(), copy.copy(stream), copy.deepcopy(stream)):
-        branch.push(tokenizer.encode(chunks[0])[0])
+        for token in tokenizer.encode(chunks[0])[: len(tokenizer.head()) + 1]:
+            branch.push(token)
         assert (branch.allowed() != before).any()
     assert (stream.allowed() == before).all()
     assert not stream.complete

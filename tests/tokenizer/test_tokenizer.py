@@ -27,8 +27,9 @@ def test_single_chunks_batches_and_flat_arrays_agree(tokenizer, chunks):
 
 
 def test_the_tokens_are_those_of_the_cell_codec(tokenizer, chunks):
-    rows = [row[:-1] for row in tokenizer.encode(chunks[tokenizer.within_envelope(chunks)])]
-    assert tokenizer.codec.encode(tokenizer.codec.decode(rows, horizon=20)) == rows
+    whole = tokenizer.encode(chunks[tokenizer.within_envelope(chunks)])
+    rows = [row[len(tokenizer.head()) : -1] for row in whole]
+    assert tokenizer.codec.encode(tokenizer.codec.decode(rows, tokenizer.tiers)) == rows
 
 
 def test_one_tokenizer_serves_many_threads(tokenizer, chunks):

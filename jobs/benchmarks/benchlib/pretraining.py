@@ -17,11 +17,14 @@ from motionpiece.cells.trainer import NativeShard, TrainingPlan, learn_merges
 from motionpiece.datasets.simulate import varied_motion
 from motionpiece.fit.pretrained import NORMALIZED
 from motionpiece.fit.tolerances import outline_column
+from motionpiece.quantize.bases.cosine.head import with_head, with_nominal_head
 from motionpiece.quantize.column import Column
 from motionpiece.quantize.kinds import Position
 from motionpiece.quantize.kinds.discrete import MOST_LEVELS
 from motionpiece.quantize.rules import ColumnRule
+from motionpiece.tokenizer.formats import FOLDED
 from motionpiece.tokenizer.formats.version_2 import FOLDED_BASIS
+from motionpiece.tokenizer.vocabularies import HEAD_REACH
 
 VOCAB_SIZE = 2048
 HORIZONS, TOLERANCES = (10, 16, 30, 50), (0.02, 0.04, 0.04, 0.04, 0.08)  # mostly the default
@@ -104,7 +107,7 @@ class _CorpusShard(NativeShard):
             step = max(3, len(starts) * width * sources // _PATHS)
             if chunks := [e[t : t + horizon] for e, t in starts[number % step :: step]]:
                 columns = _columns(episodes, horizon, tolerance, measured=bool(number % 2))
-                quantizer = FOLDED_BASIS.quantizer(columns, horizon)
+                quantizer = FOLDED.basis.quantizer(columns, horizon)
                 quantizer.add_to_shard(self.native, np.stack(chunks), range(width))
 
 
@@ -124,12 +127,14 @@ def _columns(
                 median=values[len(values) // 2],
                 levels=levels,
             )
-        columns.append(FOLDED_BASIS.column(outline_column(rule, found, horizon, False), horizon))
+        column = FOLDED_BASIS.column(outline_column(rule, found, horizon, False), horizon)
+        head = with_head(column, (), HEAD_REACH) if found.levels else None
+        columns.append(head or with_nominal_head(column, horizon, HEAD_REACH))
     return columns
 
 
 def learn_vocabulary(corpus: Corpus) -> list[tuple[int, ...]]:
-    bins, zero = FOLDED_BASIS.quantizer(_columns([np.zeros((1, 1))], 1, 1, False), 1).slots
+    bins, zero = FOLDED.basis.quantizer(_columns([np.zeros((1, 1))], 1, 1, False), 1).slots
     plan = TrainingPlan(bins, zero, VOCAB_SIZE, FOLDED_BASIS.lookahead)
     with local_shards([partial(_CorpusShard, plan, corpus)], threads=1) as shards:
         return learn_merges(shards, plan).temporal_merges

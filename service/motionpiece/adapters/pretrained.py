@@ -58,7 +58,7 @@ class PretrainedProcessor:
         given = float(tokenizer.tolerance[0]), tokenizer.envelope[:, 0].tolist(), fixed.max_ids
         merges = tokenizer.codec.temporal_merges
         for name in vocabularies.FILES:
-            if vocabularies.load_vocabulary(name).temporal_merges == merges:
+            if vocabularies.load_vocabulary(name).codec.temporal_merges == merges:
                 found = cls(*given, shape=shape if stated else None, vocabulary=name)
                 if found._sample._config() == fixed._config():
                     return found

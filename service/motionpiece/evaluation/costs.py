@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,9 @@ def tokens_alone(tokenizer: Tokenizer, used: Sequence[int], chunks: Floats) -> C
     return counts
 
 
-def tokens_by_column(tokenizer: Tokenizer, tally: Tally) -> NDArray[np.float64]:
+def tokens_by_column(
+    tokenizer: Tokenizer, tally: Tally, used: Iterable[int]
+) -> NDArray[np.float64]:
     """From one dataset's tally. The extra, last entry counts the tokens that belong to no column.
 
     A token is made of atoms, and its count is divided equally among their columns. Where atoms have
@@ -54,6 +56,9 @@ def tokens_by_column(tokenizer: Tokenizer, tally: Tally) -> NDArray[np.float64]:
             owners = [column_of[slot] for _, slot, _ in atoms if slot in column_of]
             share = tally.token_counts[token] / max(len(owners), 1)
             np.add.at(totals, owners or [len(slots)], share)
+        for index in used if ends else ():  # The head's ids are in the first slot too.
+            in_head = len(tokenizer.columns[index].head) * tally.token_counts[tokenizer.end_token]
+            totals[[index, -1]] += in_head, -in_head
     for group in tokenizer.rotations:
         totals[list(group.columns)] = totals[list(group.columns)].mean()
     return totals

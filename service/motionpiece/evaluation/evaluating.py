@@ -170,7 +170,7 @@ class _Job:
         typical, worst = tally.by_length[lengths.median].address, tally.worst[1]
         wanted = [(tasks[address.segment], address.row) for address in (typical, worst)]
         examples = dict(self.executor.map(partial(read_example, tokenizer), wanted))
-        own_costs = [tokens_by_column(tokenizer, own) for own in by_dataset]
+        own_costs = [tokens_by_column(tokenizer, own, own.values) for own in by_dataset]
         costs = np.sum(own_costs, axis=0) / chunks
         neighbours = tally.neighbour_tokens
         scored = {one.name: len(own) for one, own in zip(datasets, choice.positions, strict=True)}

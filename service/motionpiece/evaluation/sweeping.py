@@ -193,7 +193,7 @@ class _Held:
             tally.token_counts += np.bincount(tokens, minlength=tokenizer.vocab_size)
             if shares_atoms(tokenizer):
                 tally.tokens_alone = tokens_alone(tokenizer, used, own)
-            spent += tokens_by_column(tokenizer, tally) / _count(self.chunks)
+            spent += tokens_by_column(tokenizer, tally, used) / _count(self.chunks)
         *columns, timing = spent.tolist()
         by_column = dict(zip(tokenizer.column_names, columns, strict=True))
         return SweepPoint(scale, float(spent.sum()), *self.errors(decoded), by_column, timing)

@@ -143,7 +143,7 @@ def design(
     sample = partial(_count_on_sample, shards, known, outlines)
     taken = (old.codec.vocab_size - 1, len(old.codec.bins)) if old else (_native.MARKERS, 1)
     given = old.codec if old else plan.pretrained
-    reach = None if given is None else head_reach(given) * plan.version.basis.marks_end
+    reach = None if given is None else head_reach(plan.version, given)
     room = Room(plan.request.vocab_size, *taken, reach)
     return (*known, *plan.version.basis.design(outlines, horizon, room, sample))
 

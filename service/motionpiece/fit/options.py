@@ -24,6 +24,7 @@ from motionpiece.tokenizer.model import Model, checked_rate
 from motionpiece.tokenizer.robots import ColumnNames, Robot
 
 DEFAULT_BASIS, DEFAULT_HORIZON, DEFAULT_MAX_CHUNKS = "cosine", 30, 2**20
+_FEWEST_IDS_TO_SHARE = 1024
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,7 @@ class FitPlan:
             # Where robots keep their state in different columns, each job must be told again.
             agree = declared.names == old.names or state_columns == old.state_columns
             state_columns = old.state_columns if agree else ()
-        request, version = _checked(request), _version(request, declared)
+        request, version = _checked(request), _version(request, declared, robots)
         kinds = [rule.kind for rule in declared.rules]
         return cls(
             replace(request, basis=version.basis.name),
@@ -211,7 +212,7 @@ class FitPlan:
     def pretrained(self) -> CellCodec | None:
         """The merges that the fit takes as they are."""
         name = self.request.vocabulary
-        return vocabularies.load_vocabulary(name) if isinstance(name, str) else None
+        return vocabularies.load_vocabulary(name).codec if isinstance(name, str) else None
 
     def described(self) -> dict[str, Any]:
         """As a checkpoint stores it, to tell whether it belongs to this fit."""
@@ -244,7 +245,7 @@ def _checked(request: FitRequest) -> FitRequest:
     request, old = replace(request, fps=checked_rate(request.fps), **numbers), request.vocabulary
     if old is None:
         return request
-    given = old.codec if isinstance(old, Model) else vocabularies.load_vocabulary(old)
+    given = (old if isinstance(old, Model) else vocabularies.load_vocabulary(old)).codec
     if request.vocab_size < given.vocab_size:
         raise MotionPieceError(
             f"the vocabulary has {given.vocab_size} ids, so vocab_size cannot be "
@@ -274,7 +275,7 @@ def declared_by(request: FitRequest, robots: Iterable[Robot], has_state: bool) -
     return Declared(names, resolved, relative, groups)
 
 
-def _version(request: FitRequest, declared: Declared) -> Version:
+def _version(request: FitRequest, declared: Declared, robots: Sequence[Robot]) -> Version:
     if request.basis not in (None, *BASES):
         raise MotionPieceError(f"basis must be one of {list(BASES)}, not {request.basis!r}")
     universal, many = isinstance(request.vocabulary, str), len(declared.rules) > rules.MAX_COLUMNS
@@ -284,10 +285,15 @@ def _version(request: FitRequest, declared: Declared) -> Version:
     if isinstance(request.vocabulary, Model):
         version = request.vocabulary.version
     elif universal:
-        version = vocabularies.VERSIONS[request.vocabulary]
-    else:  # So many columns cannot each have atoms of their own, so they share lanes.
+        version = vocabularies.load_vocabulary(request.vocabulary).version
+    else:
+        # Robots that share lanes share their merges too, so a mixture's rows are far shorter.
+        mixed = all(len(robot.names) < len(declared.rules) for robot in robots) or bool(
+            os.environ.get("MP_FOLD")
+        )
+        shares = many or (mixed and request.vocab_size >= _FEWEST_IDS_TO_SHARE)
         version = (
-            FOLDED if many and request.basis != "time" else BASES[request.basis or DEFAULT_BASIS]
+            FOLDED if shares and request.basis != "time" else BASES[request.basis or DEFAULT_BASIS]
         )
     if many and version.layout != FOLDED.layout:
         raise MotionPieceError(

@@ -8,12 +8,13 @@ from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError
 from motionpiece.fit.options import FitPlan, FitRequest
 from motionpiece.fit.tolerances import outline_column, reach_of
+from motionpiece.quantize.bases.cosine.head import with_nominal_head
 from motionpiece.quantize.column import Column
 from motionpiece.quantize.rules import MAX_COLUMNS
 from motionpiece.quantize.summary import ColumnStatistics
 from motionpiece.tokenizer import envelope
 from motionpiece.tokenizer.formats.version_2 import FOLDED_BASIS
-from motionpiece.tokenizer.model import Model
+from motionpiece.tokenizer.model import Model, head_reach
 from motionpiece.tokenizer.robots import Robot
 from motionpiece.tokenizer.seen import Seen
 from motionpiece.tokenizer.vocabularies import FILES
@@ -34,8 +35,12 @@ def pretrained_model(request: FitRequest, action_dim: int) -> Model:
     robot = Robot.unnamed(whole("action_dim", action_dim, 1, MAX_COLUMNS))
     plan = FitPlan.of(request, [robot], has_state=False)
     outlines = [outline_column(rule, NORMALIZED, plan.horizon, False) for rule in plan.rules]
-    columns = tuple(FOLDED_BASIS.column(outline, plan.horizon) for outline in outlines)
     assert plan.pretrained is not None
+    reach = head_reach(plan.version, plan.pretrained)
+    columns = tuple(
+        with_nominal_head(FOLDED_BASIS.column(outline, plan.horizon), plan.horizon, reach)
+        for outline in outlines
+    )
     model = Model(plan.version, plan.horizon, columns, plan.names, plan.pretrained)
     if model.end_token is None:  # universal-1, whose file has no envelope
         return model

@@ -20,6 +20,7 @@ from motionpiece.quantize.column import Column
 from motionpiece.shell import printable
 from motionpiece.tokenizer.model import Model
 from motionpiece.tokenizer.signals import SIGNAL_PER_DEGREE, signal_names
+from motionpiece.tokenizer.stream import Stream
 
 _MOST_SHAPES = 128
 _BOUND = 2  # in grid steps: the unit of a correction, and of a jump on shared lanes
@@ -70,7 +71,8 @@ class _Reader:
     def __init__(self, model: Model, used: Sequence[int]) -> None:
         self._model, self._used = model, used
         self._slots = dict(enumerate(_slots(model), model.version.basis.marks_end))
-        self._zero, self._gate = model.codec.zero, model.native.rules(used)[4]
+        rules = Stream(model, used, None, None).rules()
+        self._zero, self._gate, self._head = model.codec.zero, rules.gate, list(rules.head)
         self._closed: set[int] = set()
         self._open = 0
         basis = model.version.basis
@@ -101,11 +103,28 @@ class _Reader:
                 stopped = "an illegal token"
                 yield _Said(notes=["is not in the vocabulary"])
             else:
-                said = self._place(token)
+                in_head = self._head and token != self._gate
+                said = self._place_in_head(token) if in_head else self._place(token)
                 if position == legal:
                     stopped = "an illegal token"
                     said.notes.append(f"is illegal here ({_native.describe_rejection(rejection)})")
                 yield said
+
+    def _place_in_head(self, token: int) -> _Said:
+        said, (index, shape, first, last, _) = _Said(), self._head.pop(0)
+        column = self._model.columns[index]
+        if first <= token <= last and column.states_level:
+            said.levels[index, 0] = token - first
+        elif first <= token <= last:
+            said.numbers[index, shape] = (
+                token - _native.MARKERS - column.head_reach
+            ) * column.head[shape]
+        return said
+
+    def _own_tier(self, index: int, tier: int) -> int:
+        """A column's tiers that the head has told come last in the codec."""
+        tiers = self._model.horizon * (1 + (self._model.version.basis.name != "time"))
+        return tier if tier >= tiers else (tier + self._model.quantizer.head_shift(index)) % tiers
 
     def _place(self, token: int) -> _Said:
         said, first = _Said(), self._open
@@ -117,11 +136,12 @@ class _Reader:
                 if token == self._gate:
                     said.notes.append("opens the gate: the row has values beyond reach")
             elif own.lane < len(self._turns[turn]):
-                place = self._turns[turn][own.lane], tier
+                index = self._turns[turn][own.lane]
+                place = index, self._own_tier(index, tier)
                 if unit := own.unit:
                     said.numbers[place] += (cell - self._zero[slot]) * unit
                 else:
-                    said.levels[place] = cell
+                    said.levels[place] = cell - (self._zero[slot] == 0)
         while self._open in self._closed:
             self._open += 1
         before, after = first // len(self._turns), self._open // len(self._turns)
@@ -188,8 +208,10 @@ class _Wording:
             return f"gets a part of a value beyond reach on frame {tier % self._horizon}"
         if layout == "folded" and column.kind.exact:
             return f"goes to {self._coded(index, tier):.4g} on frame {tier}"
-        if layout == "folded" and tier and (index, 0) in self._row.levels:
-            return f"jumps by {_BOUND * size:+.3g} on frame {tier}"
+        frame = tier - max(len(column.head) - 1, 0)
+        flagged = (index, self._model.quantizer.head_shift(index)) in self._row.levels
+        if layout == "folded" and frame > 0 and flagged:
+            return f"jumps by {_BOUND * size:+.3g} on frame {frame}"
         if column.scheme == COSINE:
             return self._in_shapes(cast(CosineColumn, column), tier, size)
         if tier % 2:

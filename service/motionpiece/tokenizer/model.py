@@ -224,9 +224,9 @@ class Model:
         return list(chunks.tolist())
 
 
-def head_reach(codec: CellCodec) -> int:
+def head_reach(version: Version, codec: CellCodec) -> int:
     """Of the head's alphabet, which in format 3 follows the markers in the first slot."""
-    return (codec.bins[0] - 1 - _native.MARKERS) // 2
+    return (codec.bins[0] - 1 - _native.MARKERS) // 2 if version.basis.marks_end else 0
 
 
 def checked_rate(fps: Any) -> float | None:

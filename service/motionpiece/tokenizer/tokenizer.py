@@ -27,6 +27,7 @@ from motionpiece.storage import Location
 from motionpiece.tokenizer import envelope as envelopes
 from motionpiece.tokenizer import hub
 from motionpiece.tokenizer.display import as_html, plot_curves
+from motionpiece.tokenizer.dithering import dithered
 from motionpiece.tokenizer.explaining import Explanation, explain
 from motionpiece.tokenizer.joining import joined
 from motionpiece.tokenizer.limits import Limits
@@ -39,7 +40,7 @@ from motionpiece.tokenizer.rows import by_row, nested, read_rows
 from motionpiece.tokenizer.seen import episode_hash
 from motionpiece.tokenizer.selection import Columns, Robots, Selector, for_rows, is_per_row
 from motionpiece.tokenizer.signals import curves_of
-from motionpiece.tokenizer.stream import Stream
+from motionpiece.tokenizer.stream import HeadPlace, Stream
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -260,13 +261,21 @@ class Tokenizer:
 
     @property
     def tiers(self) -> int:
-        """A horizon at which `codec.decode` takes any row without a seal."""
+        """A horizon at which `codec.decode` takes what lies between a head and an end token."""
         return self._model.quantizer.far_frames(self._all)
 
     @property
     def fingerprint(self) -> str:
         """A hash of all that affects tokens."""
         return self._model.fingerprint
+
+    def head(self, *, columns: Columns = None, robot: str | None = None) -> tuple[HeadPlace, ...]:
+        """Returns what each of a row's first tokens says: a column, a shape and a range of ids.
+
+        Those tokens and then `end_token` are a whole row, which gives the motion without its
+        detail. The time basis and formats 1 and 2 have no head.
+        """
+        return self.stream(columns=columns, robot=robot).rules().head
 
     def parts(self, token: int) -> tuple[int, ...]:
         """The two lower ids that a token joins, or none if it is a single atom.
@@ -532,6 +541,22 @@ class Tokenizer:
         last, and could move a committed frame that is outside them.
         """
         return joined(self._model, self._used(columns), chunks, committed, frames, limits)
+
+    def dither(
+        self,
+        rows: Any,
+        seed: int | np.random.Generator | None = None,
+        *,
+        columns: Columns = None,
+        robot: Robots = None,
+    ) -> list[list[int]]:
+        """Returns a list of rows for one step of training, with a little noise on their heads.
+
+        A policy learns from such rows that near ids mean near motions. They are legal under the
+        mask, but may leave the tolerance. Switches, and rows that have no head, stay as they are.
+        """
+        robots = self.columns_of(robot, columns)
+        return dithered(self._model, rows, robots, np.random.default_rng(seed))
 
     def most_agreed(self, rows: Any, *, columns: Columns = None, robot: str | None = None) -> int:
         """Of several rows sampled for one observation, the index of the one nearest to the rest.

@@ -10,7 +10,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from motionpiece import _native
 from motionpiece.quantize.bases.cosine.column import COSINE, CosineColumn
 from motionpiece.quantize.summary import Histogram
 
@@ -18,18 +17,19 @@ Own = TypeVar("Own", bound=CosineColumn)
 
 MOST_REACH = 255
 FEWEST_IDS = 3
-_COVERED_PER_THOUSAND = 998  # of a place's coefficients; outliers must not coarsen its stride
+_FRAMES_FOR_BEND = 20
+_USUAL_PERCENT = 95  # of a place's coefficients; the others may be glitches
 
 
 def reach_for(
     columns: Sequence[CosineColumn], slowest: Sequence[Sequence[Histogram]], ids: int
 ) -> int:
-    """The reach of an alphabet of at most `ids` that says all that was seen, and a bit."""
+    """The reach of an alphabet of at most `ids` that says all that was seen, glitches apart."""
     sizes = [
-        int(np.abs(h.values).max(initial=0))
+        min(int(np.abs(seen.values).max(initial=0)), 2 * _usual_size(seen))
         for c, own in zip(columns, slowest, strict=True)
         if c.scheme == COSINE
-        for h in own
+        for seen in own
     ]
     sizes += [
         max(len(c.levels), len(own[0].values))
@@ -55,19 +55,25 @@ def with_head(column: Own, slowest: Sequence[Histogram], reach: int) -> Own:
         and slowest[places].nonzero().total >= share * slowest[places].total
     ):
         places += 1
-    strides = (stride_for(_covering_size(seen), reach) for seen in slowest[:places])
+    strides = (_stride(_usual_size(seen), reach) for seen in slowest[:places])
     return replace(column, head=tuple(strides), head_reach=reach)
 
 
-def with_nominal_head(column: Own, horizon: int, size: float, reach: int) -> Own:
-    """The head for a column of which no data is at hand, whose values reach ±`size`."""
-    places = min(horizon, _native.HEAD_SHAPES, int(os.environ.get("MP_K", 3)))
-    first = size / column.level_unit(horizon) * (horizon / 4 if column.kind.from_zero else 1)
-    strides = (stride_for(first / 2**shape, reach) for shape in range(places))
-    return replace(column, head=tuple(strides) if reach else (), head_reach=reach)
+def with_nominal_head(column: Own, horizon: int, reach: int) -> Own:
+    """The head for a normalized column of which no data is at hand.
+
+    `Tokenizer.pretrained` gives the same rows in every release, so this may not change.
+    """
+    if not reach:
+        return column
+    places = min(horizon, 2 if horizon < _FRAMES_FOR_BEND else 3)
+    # The alphabet holds a mean of 2, or a steady move of a half, and half of that for each wave.
+    first = 2 / column.level_unit(horizon) * (horizon / 8 if column.kind.from_zero else 1)
+    strides = (_stride(first / 2**shape, reach) for shape in range(places))
+    return replace(column, head=tuple(strides), head_reach=reach)
 
 
-def stride_for(size: float, reach: int) -> int:
+def _stride(size: float, reach: int) -> int:
     return min(max(1, math.ceil(size / reach)), 2**31 - 1)
 
 
@@ -81,7 +87,8 @@ def left_over(column: CosineColumn, slowest: Sequence[Histogram]) -> list[Histog
     return [part.nonzero() for part in left]
 
 
-def _covering_size(seen: Histogram) -> int:
+def _usual_size(seen: Histogram) -> int:
+    """A little more than nearly all of the coefficients."""
     sizes, counts = Histogram.of(np.abs(seen.values), seen.counts)
-    enough = np.cumsum(counts) * 1000 >= _COVERED_PER_THOUSAND * seen.total
-    return int(sizes[enough.argmax()]) if len(sizes) else 0
+    enough = np.cumsum(counts) * 100 >= _USUAL_PERCENT * seen.total
+    return int(sizes[enough.argmax()]) * 9 // 8 if len(sizes) else 0
