@@ -70,3 +70,15 @@ def decode_as_lerobot(processor, row, frames=HORIZON):
 
 def worst(tok, chunks, back):
     return (tok.error(chunks, back) / tok.tolerance).max()
+
+
+def chosen_by_hand(stream, ids, logits):
+    """The model's id with the least expected distance at a graded place, or else the likeliest."""
+    allowed = np.array([ids.model_id(token) for token in np.flatnonzero(stream.allowed())])
+    odds, rest = (
+        np.exp(np.asarray(logits, float)[allowed]),
+        stream.rules().head[len(stream.tokens) :],
+    )
+    if rest and rest[0].graded:
+        return int(allowed[(abs(allowed[:, None] - allowed) @ odds).argmin()])
+    return int(allowed[odds.argmax()])

@@ -23,12 +23,14 @@ FILES = {
 
 
 def made(name, convert=np.asarray, max_tokens=None):
+    """The budget, like the steps of `follow`, counts from the end of the head."""
     file, columns = FILES[name]
     tok = Tokenizer.load(file)
     ids = IdMap(tok.vocab_size, tok.vocab_size + 4, END, reverse=True)
     if name == "own end":
         ids = IdMap.of(tok, tok.vocab_size + 4, reverse=True)
-    options = {"columns": columns, "max_tokens": max_tokens}
+    budget = max_tokens and max_tokens + len(tok.head(columns=columns))
+    options = {"columns": columns, "max_tokens": budget}
     return ArrayMask(tok, ids, tok.vocab_size + 9, convert, **options), ids, tok.stream(**options)
 
 
@@ -36,7 +38,7 @@ def follow(mask, ids, empty, steps, convert=np.asarray, rows=6):
     """Random legal rows. Every other one ends as soon as it can."""
     rng, streams = np.random.default_rng(0), [empty.copy() for _ in range(rows)]
     state = mask.start(rows)
-    for _ in range(steps):
+    for _ in range(len(empty.rules().head) + steps):
         allowed, chosen = np.asarray(mask.allowed(state)), []
         for row, stream in enumerate(streams):
             tokens = np.flatnonzero(stream.allowed()) if stream else np.zeros(0, int)
@@ -72,8 +74,9 @@ def test_torch(name):
 @pytest.mark.parametrize("name", ["cosine 3", "folded", "own end"])
 def test_sampling_inside_jit_and_while_loop(name):
     jax = pytest.importorskip("jax")
-    jnp, rows, budget = jax.numpy, 8, 14
-    mask, ids, empty = made(name, jnp.asarray, budget)
+    jnp, rows = jax.numpy, 8
+    mask, ids, empty = made(name, jnp.asarray, 14)
+    budget = len(empty.rules().head) + 14
 
     @jax.jit
     def sample(noise):

@@ -6,6 +6,7 @@ import pytest
 
 from motionpiece import MotionPieceError
 from motionpiece.adapters import ActionLogitsProcessor, IdMap
+from tests.adapters.robot import chosen_by_hand
 
 torch = pytest.importorskip("torch")
 
@@ -167,6 +168,21 @@ def test_its_options_end_rows_and_stop_paged_generation(model, tok, ids):
     decodable(tok, ids, model.generate(prompts(8), pad_token_id=PAD, **options))
     with pytest.raises(NotImplementedError, match="continuous batching"):
         model.generate(prompts(1), cache_implementation="paged", **options)
+
+
+def test_its_options_take_the_median_with_or_without_drafts(model, tok, ids):
+    inputs, stream = torch.tensor([[2, 3]]), tok.stream(max_tokens=BUDGET)
+    while not stream.complete:
+        logits = model(torch.tensor([[2, 3, *map(ids.model_id, stream.tokens)]])).logits
+        stream.push(ids.token(chosen_by_hand(stream, ids, logits[0, -1].detach())))
+    options = {**ActionLogitsProcessor(tok, ids, max_tokens=BUDGET).options(), "pad_token_id": PAD}
+    assistant, head = type(model)(model.config).eval(), len(tok.head())
+    for more in ({}, {"prompt_lookup_num_tokens": 4}, {"assistant_model": assistant}):
+        assert decodable(tok, ids, model.generate(inputs, **options, **more), 2) == [stream.tokens]
+    (beam,) = decodable(tok, ids, model.generate(inputs, **options, num_beams=3), 2)
+    assert beam[: min(head, 2)] == stream.tokens[: min(head, 2)]
+    with pytest.raises(MotionPieceError, match="temperature"):
+        ActionLogitsProcessor(tok, ids).options(-1)
 
 
 def test_keeps_the_scores_of_allowed_ids(tok, ids):

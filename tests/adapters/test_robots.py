@@ -15,10 +15,10 @@ ROBOTS = ["hand", "arm", "hand"]
 def test_the_array_mask_and_the_processor_equal_each_rows_stream(layout):
     torch, tok = pytest.importorskip("torch"), tokenizer(layout)
     ids, random = IdMap.of(tok, 0), np.random.default_rng(0)
-    mask = ArrayMask(tok, ids, tok.vocab_size, robot=["arm", "hand"], max_tokens=16)
-    processor = ActionLogitsProcessor(tok, ids, robot=ROBOTS, max_tokens=16)
+    mask = ArrayMask(tok, ids, tok.vocab_size, robot=["arm", "hand"], max_tokens=36)
+    processor = ActionLogitsProcessor(tok, ids, robot=ROBOTS, max_tokens=36)
     robots = np.repeat(ROBOTS, 2).tolist()  # as two samples for each prompt are laid out
-    state, streams = mask.start(6, ROBOTS), tok.streams(robots, max_tokens=16)
+    state, streams = mask.start(6, ROBOTS), tok.streams(robots, max_tokens=36)
     written = np.zeros((6, 1), int)
     while not all(stream.complete for stream in streams):
         expected = np.array([stream.allowed() for stream in streams])

@@ -15,6 +15,7 @@ import pytest
 from motionpiece import MotionPieceError
 from motionpiece.adapters import IdMap
 from motionpiece.adapters.serving import VARIABLE, served
+from tests.adapters.robot import chosen_by_hand
 
 torch = pytest.importorskip("torch")
 END, WIDTH, BUDGET = 1, 330, 12
@@ -72,7 +73,8 @@ def test_vllm_with_recycled_slots_drafts_and_a_request_that_opts_out(tok, ids, c
     )
     processor = processor_class("vllm", monkeypatch)(None, requests)
     for slot, extra in ((0, None), (1, None), (3, {}), (1, {"motionpiece": False})):
-        assert processor.add_request(slot, SimpleNamespace(extra_args=extra)) == (not extra)
+        params = SimpleNamespace(extra_args=extra, temperature=1)
+        assert processor.add_request(slot, params) == (not extra)
     step = SimpleNamespace(
         expanded_idx_mapping=torch.tensor([3, 3, 3, 1, 0]),
         expanded_local_pos=torch.tensor([0, 1, 2, 0, 0]),
@@ -81,6 +83,12 @@ def test_vllm_with_recycled_slots_drafts_and_a_request_that_opts_out(tok, ids, c
     *drafted, free, last = allowed(processor.apply(torch.zeros(5, WIDTH), step))
     assert drafted == [expected(tok, ids, second[:count]) for count in range(3)]
     assert (len(free), last) == (WIDTH, expected(tok, ids, first[:2]))
+
+    processor.add_request(3, SimpleNamespace(extra_args=None, temperature=0))
+    logits = torch.randn(5, WIDTH, generator=torch.Generator().manual_seed(0))
+    scores = processor.apply(logits.clone(), step)
+    assert scores[0].argmax() == chosen_by_hand(tok.stream(), ids, logits[0])
+    assert allowed(scores)[-1] == last
 
 
 def test_sglang_generates_rows_that_decode(tok, ids, monkeypatch):
@@ -96,6 +104,17 @@ def test_sglang_generates_rows_that_decode(tok, ids, monkeypatch):
         for row, chosen in zip(running, logits.argmax(-1).tolist(), strict=True):
             row.append(chosen)
     assert tok.decode(ids.from_model(rows)[0]).shape[0] == 4
+
+
+def test_sglang_takes_the_median_only_for_a_greedy_request(tok, ids, monkeypatch):
+    params = [
+        {"__req__": SimpleNamespace(output_ids=[], sampling_params=SimpleNamespace(top_k=top_k))}
+        for top_k in (1, 50)
+    ]
+    logits = torch.randn(3, WIDTH, generator=torch.Generator().manual_seed(0))
+    scores = processor_class("sglang", monkeypatch)()(logits.clone(), [None, *params])
+    assert scores[1].argmax() == chosen_by_hand(tok.stream(), ids, logits[1])
+    assert allowed(scores)[2] == expected(tok, ids, [])
 
 
 def test_sglang_ends_only_the_requests_that_it_cannot_mask(tok, ids, monkeypatch, caplog):

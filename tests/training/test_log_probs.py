@@ -49,11 +49,12 @@ def test_they_sum_to_one_over_all_rows_and_give_their_entropy(own_end):
 
 def test_they_equal_the_samplers_for_a_batch_of_robots(language_model):
     (model, text), tok, robots = language_model(), tokenizer(), ["arm", "hand"]
-    ids, given = add_action_tokens(model, text, tok), {"robot": robots, "max_tokens": 12}
+    ids, given = add_action_tokens(model, text, tok), {"robot": robots, "max_tokens": 32}
+    model.generation_config.update(do_sample=True, top_k=3, top_p=0.5, repetition_penalty=2.0)
     sampled = model.eval().generate(
         torch.tensor([[5], [6]]),
-        **ActionLogitsProcessor(tok, ids, **given).options(),
-        **{"do_sample": True, "temperature": 0.5, "top_k": 0, "num_return_sequences": 3},
+        **ActionLogitsProcessor(tok, ids, **given).options(temperature=0.5),
+        num_return_sequences=3,
         **{"output_scores": True, "return_dict_in_generate": True, "pad_token_id": ids.end_id},
     )
     targets = sampled.sequences[:, 1:]
@@ -83,9 +84,13 @@ def test_prompts_padding_seals_and_far_rows_leave_it_finite():
 def test_a_row_that_the_mask_forbids_is_an_error():
     tok = tokenizer()
     ids = IdMap.of(tok, 5)
-    targets = targets_of([tok.encode(chunk("hand"), robot="hand")], ids)
+    rough = np.random.default_rng(0).uniform(-0.5, 0.5, chunk("hand").shape)
+    targets = targets_of([tok.encode(rough, robot="hand")], ids)
     logits = torch.zeros(*targets.shape, 2100)
-    for wrong in ({"robot": "arm"}, {"robot": "hand", "max_tokens": 8}):
+    for wrong in (
+        {"robot": "arm"},
+        {"robot": "hand", "max_tokens": len(tok.head(robot="hand")) + 1},
+    ):
         with pytest.raises(MotionPieceError, match=r"row 0 has id \d+ at step \d+"):
             masked_log_probs(logits, targets, tok, ids, **wrong)
     with pytest.raises(MotionPieceError, match="logits must be"):

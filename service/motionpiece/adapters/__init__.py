@@ -6,6 +6,7 @@ Importing this needs NumPy alone. torch and transformers are imported by the cal
 from motionpiece.adapters import llama_cpp
 from motionpiece.adapters.array_mask import ArrayMask
 from motionpiece.adapters.bounds import training_limits
+from motionpiece.adapters.choosing import choose
 from motionpiece.adapters.exporting import export
 from motionpiece.adapters.generation import ActionLogitsProcessor
 from motionpiece.adapters.ids import IdMap
@@ -21,6 +22,7 @@ __all__ = [
     "MotionPieceProcessor",
     "Normalization",
     "PretrainedProcessor",
+    "choose",
     "export",
     "llama_cpp",
     "training_limits",

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motionpiece import _native
+from motionpiece.adapters.choosing import choose
 from motionpiece.adapters.ids import IdMap
 from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError
@@ -34,6 +35,7 @@ class MaskState(NamedTuple):
     left: Any  # of the budget
     ended: Any
     robot: Any  # its place in the tables that differ by robot
+    place: Any  # in the head; it stays at the head's length after that
 
 
 class ArrayMask:
@@ -93,6 +95,7 @@ class ArrayMask:
             t.usable, t.needed = t.usable[None], t.needed[None]
             t.ordered = self._array(np.array([rules.ordered]))
             t.least_closed = self._array(np.array([rules.least_closed]))
+            vars(t).update({n: self._array(v) for n, v in _head_tables([rules], 1).items()})
 
     def start(self, batch: int, robot: Robots = None) -> MaskState:
         """The state of so many empty rows. `robot` picks among those that the mask was made for.
@@ -108,9 +111,8 @@ class ArrayMask:
         places = np.array([self._places[used] for used in for_rows(robots, rows)], int)
         horizons = np.array([rules.horizon for rules in self._rules])[places]
         values = (np.full(rows, value) for value in (0, horizons, 0, self._budget, False))
-        return MaskState(
-            *map(self._array, [np.zeros((rows, *self._window), bool), *values, places])
-        )
+        filled = np.zeros((rows, *self._window), bool)
+        return MaskState(*map(self._array, [filled, *values, places, 0 * places]))
 
     def allowed(self, state: MaskState) -> Any:
         """(B, model_ids) flags. A row that has ended allows only the end id."""
@@ -143,7 +145,15 @@ class ArrayMask:
         if self._end_token >= 0:
             done = (state.horizon == 0)[:, None]
             legal, may_end = legal | (t.is_end_token & may_end & ~done), done
-        return ((legal & ~ended) | (t.is_end & (ended | may_end)))[:, t.token_of]
+        legal = (legal & ~ended) | (t.is_end & (ended | may_end))
+
+        at = state.robot, state.place
+        of_head = (t.first[at][:, None] <= t.tokens) & (t.tokens <= t.last[at][:, None])
+        return (of_head | (legal & ~t.in_head[at][:, None]))[:, t.token_of]
+
+    def choose(self, state: MaskState, probabilities: Any) -> Any:
+        """Returns the (B,) ids to push without sampling, given the softmax of masked logits."""
+        return choose(probabilities, self._tables.graded[state.robot, state.place])
 
     def push(self, state: MaskState, chosen: Any) -> MaskState:
         """The state after each row's (B,) model id, which `allowed` must have allowed."""
@@ -165,6 +175,7 @@ class ArrayMask:
             state.left - 1,
             state.ended | t.is_end[token],
             state.robot,
+            state.place + t.in_head[state.robot, state.place],
         )
 
     def _array(self, values: NDArray[Any]) -> Any:
@@ -177,6 +188,8 @@ def _tables(tokenizer: Tokenizer, rules: Sequence[Rules]) -> dict[str, NDArray[A
     atoms = np.full((size + 2, max(map(len, spelled)), 3), -1)
     for token, own in enumerate(spelled):
         atoms[token, : len(own)] = own
+    of_head = slice(_native.MARKERS, _native.MARKERS + rules[0].head_ids)
+    atoms[of_head] = -1  # They fill no cell, and only the head's own tables allow them.
     is_atom, is_first = atoms[..., 0] >= 0, atoms[..., 0] == 0
     offsets, slots = np.maximum(atoms[..., 0], 0), np.maximum(atoms[..., 1], 0)
 
@@ -184,6 +197,7 @@ def _tables(tokenizer: Tokenizer, rules: Sequence[Rules]) -> dict[str, NDArray[A
     closes = (is_first & (slots == len(active))).any(axis=1)
     in_use = np.array([[*own.active, True] for own in rules], bool)
     return {
+        **_head_tables(rules, size + 2),
         "offsets": np.arange(codec.lookahead),
         "slots": all_slots,
         "is_e": all_slots == len(active),
@@ -193,10 +207,21 @@ def _tables(tokenizer: Tokenizer, rules: Sequence[Rules]) -> dict[str, NDArray[A
         "atom_slots": slots,
         "is_atom": is_atom,
         "is_first": is_first,
-        "lead": slots[:, 0],
+        "lead": atoms[:, 0, 1],
         "closes": closes,
-        "usable": (in_use[:, slots] | ~is_atom).all(axis=2) & (tokens < size),
+        "usable": (in_use[:, slots] | ~is_atom).all(axis=2) & is_atom[:, 0],
         "is_gate": tokens == rules[0].gate,
         "ordered": np.array([own.ordered for own in rules], bool),
         "least_closed": np.array([own.least_closed for own in rules]),
     }
+
+
+def _head_tables(rules: Sequence[Rules], tokens: int) -> dict[str, NDArray[Any]]:
+    """Returns tables by robot and place. A place past a robot's head takes no id."""
+    places = np.tile([0, -1, 0], (len(rules), 1 + max(len(own.head) for own in rules), 1))
+    for robot, own in enumerate(rules):
+        for number, place in enumerate(own.head):
+            places[robot, number] = place.first, place.last, place.graded
+    first, last, graded = np.moveaxis(places, -1, 0)
+    tables = {"first": first, "last": last, "graded": graded > 0, "in_head": last >= 0}
+    return {**tables, "tokens": np.arange(tokens)}

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
+import math
 from typing import TYPE_CHECKING, Any
 
 from motionpiece.adapters.ids import IdMap
 from motionpiece.adapters.row_masks import RowMasks
 from motionpiece.cells.arguments import whole
+from motionpiece.errors import MotionPieceError
 from motionpiece.tokenizer.selection import Columns, Robots, for_rows
 from motionpiece.tokenizer.stream import Stream
 from motionpiece.tokenizer.tokenizer import Tokenizer
@@ -22,6 +24,7 @@ class ActionLogitsProcessor:
     """Allows the tokens that lead to a chunk, and `ids.end_id` wherever the chunk may end.
 
     Call `model.generate(..., **this.options())`. It serves any number of calls, one at a time.
+    Passed by itself as a logits processor, it only masks.
 
     Args:
         max_tokens: every chunk ends within this many tokens. An `end_id` that is not the
@@ -48,21 +51,35 @@ class ActionLogitsProcessor:
         self._start = None if prompt_length is None else whole("prompt_length", prompt_length, 0)
         self._prompts: list[torch.Tensor] = []  # Each one begins with the one before.
 
-    def options(self) -> dict[str, Any]:
-        """Returns the arguments with which `generate` masks and ends its rows, or else raises."""
+    def options(self, temperature: float = 0.0) -> dict[str, Any]:
+        """Returns the arguments with which `generate` masks, chooses and ends its rows.
+
+        A temperature of 0 takes the median at the head's graded places, and elsewhere the likeliest
+        id. Any other samples from exactly the distribution that `masked_log_probs` gives.
+        """
+        if not 0 <= temperature < math.inf:
+            raise MotionPieceError(f"temperature must be 0 or more, not {temperature}")
         ids, budget = self._masks.ids, self._masks.max_tokens
-        limit = {} if budget is None else {"max_new_tokens": budget + (not ids.own_end)}
-        # Paged generation silently drops logits processors, but it refuses stopping criteria.
+        # A checkpoint's own settings are for text, and would change the distribution.
+        sampling = {"temperature": float(temperature), "top_k": 0, "top_p": 1.0, "min_p": None}
         return {
-            "logits_processor": [self],
-            "stopping_criteria": [],
+            "logits_processor": [self if temperature else self.greedy],
+            "do_sample": temperature > 0,
+            **(sampling if temperature else {}),
+            "repetition_penalty": 1.0,
+            "no_repeat_ngram_size": 0,
+            "stopping_criteria": [],  # Paged generation refuses these, but drops a processor.
             "eos_token_id": ids.end_id,
-            **limit,
+            **({} if budget is None else {"max_new_tokens": budget + (not ids.own_end)}),
         }
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         """(B, N) ids so far and (B, V) scores to new scores, with -inf for what may not follow."""
         return self._masks.masked(self._streams(input_ids.cpu()), scores)
+
+    def greedy(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        """Masks likewise, and at the head's graded places leaves only the median id."""
+        return self._masks.masked(self._streams(input_ids.cpu()), scores, [True] * len(scores))
 
     def __copy__(self) -> ActionLogitsProcessor:
         """The copy follows a `generate` call of its own."""

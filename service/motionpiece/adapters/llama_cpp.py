@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from motionpiece.adapters.choosing import choose
 from motionpiece.adapters.ids import IdMap
 from motionpiece.cells.arguments import wholes
 from motionpiece.errors import MotionPieceError
@@ -42,7 +43,8 @@ def generate(
     Args:
         url: the server's, such as "http://127.0.0.1:8080".
         prompt: the model's ids.
-        temperature: 0 is greedy. Samples follow the masked probabilities, with no top-k or top-p.
+        temperature: 0 takes the median at the head's graded places, and elsewhere the likeliest id.
+            Samples follow the masked probabilities, with no top-k or top-p.
         timeout: in seconds, for each token.
         fields: more fields of the server's `/completion`, such as `top_p`.
     """
@@ -62,16 +64,22 @@ def generate(
             "cache_prompt": True,
             "return_tokens": True,
         }
-        chosen = _post(f"{url.rstrip('/')}/completion", request, timeout).get("tokens") or [None]
-        if chosen[0] not in allowed:
+        if takes_median := stream.graded and not temperature:
+            request.update(temperature=1, n_probs=len(allowed), post_sampling_probs=True)
+        answer = _post(f"{url.rstrip('/')}/completion", request, timeout)
+        chosen = (answer.get("tokens") or [None])[0]
+        if chosen not in allowed:
             raise MotionPieceError(
-                f"the server wrote id {chosen[0]}, which the mask forbids; check that its model "
+                f"the server wrote id {chosen}, which the mask forbids; check that its model "
                 f"has the ids up to {ids.span[-1]}"
             )
-        if chosen[0] == ids.end_id and not ids.own_end:
+        if takes_median:
+            told = {p["id"]: p["prob"] for p in answer["completion_probabilities"][0]["top_probs"]}
+            chosen = allowed[choose(np.array([[told.get(one, 0) for one in allowed]]))[0]]
+        if chosen == ids.end_id and not ids.own_end:
             break
-        stream.push(ids.token(chosen[0]))
-        so_far.append(chosen[0])
+        stream.push(ids.token(chosen))
+        so_far.append(chosen)
     return stream.tokens
 
 

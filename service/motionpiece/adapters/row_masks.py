@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from motionpiece.adapters.choosing import choose
 from motionpiece.adapters.ids import IdMap
 from motionpiece.quantize.arrays import Used
 from motionpiece.tokenizer.stream import Stream, fill_masks
@@ -44,8 +45,13 @@ class RowMasks:
         self._last = {key: self._stream(*key) for key in set(keys)}
         return [self._last[key] for key in keys]
 
-    def masked(self, streams: Sequence[Stream | None], scores: torch.Tensor) -> torch.Tensor:
-        """New (B, V) scores, with -inf for what may not follow. An ended row can only end."""
+    def masked(
+        self, streams: Sequence[Stream | None], scores: torch.Tensor, greedy: Sequence[bool] = ()
+    ) -> torch.Tensor:
+        """Returns new (B, V) scores, with -inf for what may not follow. An ended row can only end.
+
+        At a graded place of the head, a row that is flagged as `greedy` keeps only its median id.
+        """
         import torch
 
         span, end_id = self.ids.span, self.ids.end_id
@@ -59,7 +65,12 @@ class RowMasks:
         # is then lifted, because the chunk must stay decodable.
         masked = scores.masked_fill(~allowed, -math.inf)
         stuck = masked.isneginf().all(dim=-1, keepdim=True)
-        return masked.masked_fill_(stuck & allowed, 0)
+        masked.masked_fill_(stuck & allowed, 0)
+        if rows := [n for n, flag in enumerate(greedy) if flag and (s := streams[n]) and s.graded]:
+            median = span.start + choose(masked[rows, span.start : span.stop].float().softmax(-1))
+            masked[rows] = -math.inf
+            masked[rows, median] = 0
+        return masked
 
     def choices(self, streams: Sequence[Stream | None]) -> NDArray[np.bool_]:
         """Returns (B, len(span) + 1) flags: the action ids in the model's order, then the end."""

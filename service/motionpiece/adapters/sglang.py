@@ -34,18 +34,25 @@ class ActionMask(CustomLogitProcessor):  # type: ignore[misc]
     def __call__(
         self, logits: torch.Tensor, custom_param_list: list[dict[str, Any] | None] | None = None
     ) -> torch.Tensor:
-        settings, rows, ended = served(), {}, []
+        settings, ended = served(), []
+        rows: dict[int, tuple[Any, ...]] = {}
         for place, params in enumerate(custom_param_list or [None] * len(logits)):
             try:
                 if not params or "__req__" not in params:
                     raise MotionPieceError(_NO_PARAMS)
                 if (robot := settings.robot_of(params)) is not None:
                     generated = output_ids_with_uncommitted(params["__req__"], params)
-                    rows[place] = tuple(generated), robot
+                    rows[place] = tuple(generated), robot, _is_greedy(params["__req__"])
             except MotionPieceError as error:
                 logging.getLogger(__name__).error("a request is ended with no row: %s", error)
                 ended.append(place)
-        streams = settings.masks.follow(*([one[n] for one in rows.values()] for n in (0, 1)))
+        so_far, robots, greedy = ([one[n] for one in rows.values()] for n in range(3))
+        streams = [*settings.masks.follow(so_far, robots), *[None] * len(ended)]
         places = [*rows, *ended]
-        logits[places] = settings.masks.masked([*streams, *[None] * len(ended)], logits[places])
+        logits[places] = settings.masks.masked(streams, logits[places], greedy)
         return logits
+
+
+def _is_greedy(request: Any) -> bool:
+    """SGLang turns a temperature of 0 into a top-k of 1."""
+    return hasattr(request, "sampling_params") and request.sampling_params.top_k == 1

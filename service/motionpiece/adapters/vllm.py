@@ -21,6 +21,7 @@ class ActionMask(LogitsProcessor):  # type: ignore[misc]
     def __init__(self, vllm_config: Any, req_states: Any) -> None:
         self._served, self._requests = served(), req_states
         self._robots: dict[int, Used] = {}  # by the slot of each request that is masked
+        self._greedy: dict[int, bool] = {}
 
     @classmethod
     def validate_params(cls, sampling_params: Any) -> None:
@@ -38,6 +39,7 @@ class ActionMask(LogitsProcessor):  # type: ignore[misc]
         with suppress(MotionPieceError):
             if (robot := self._served.robot_of(sampling_params.extra_args)) is not None:
                 self._robots[req_idx] = robot
+                self._greedy[req_idx] = not sampling_params.temperature
         return req_idx in self._robots
 
     def apply(self, logits: torch.Tensor, ctx: Any) -> torch.Tensor:
@@ -54,5 +56,6 @@ class ActionMask(LogitsProcessor):  # type: ignore[misc]
             # With speculative decoding, a request has one more row for each draft token.
             generated.append((*committed.tolist(), *fed[row + 1 - drafts[row] : row + 1]))
         masks, robots = self._served.masks, [self._robots[slots[row]] for row in rows]
-        logits[rows] = masks.masked(masks.follow(generated, robots), logits[rows])
+        greedy = [self._greedy[slots[row]] for row in rows]
+        logits[rows] = masks.masked(masks.follow(generated, robots), logits[rows], greedy)
         return logits

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,6 +75,15 @@ class Stream:
     @property
     def tokens(self) -> list[int]:
         return self._native.tokens
+
+    @property
+    def graded(self) -> bool:
+        """Whether the next token is at a graded place of the head, for `adapters.choose`."""
+        return len(self.tokens) in self._graded_places
+
+    @cached_property
+    def _graded_places(self) -> set[int]:
+        return {number for number, place in enumerate(self.rules().head) if place.graded}
 
     def frames(self) -> NDArray[np.float64]:
         """(n, D): the leading frames that no further token can change.

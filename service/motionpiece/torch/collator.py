@@ -33,6 +33,8 @@ class Collator:
             `input_ids`, if it has any.
         keep: more keys to pass on: as tensors where the values stack, and otherwise as lists.
         max_tokens: a longer row raises an error. None is ever cut.
+        dither: adds `Tokenizer.dither`'s noise, which trains a better policy. Turn it off for
+            evaluation. It draws on torch's seed, of which each loader worker has its own.
     """
 
     tokenizer: Tokenizer
@@ -42,6 +44,7 @@ class Collator:
     keep: str | Sequence[str] = ()
     max_tokens: int | None = None
     pad_id: int = 0
+    dither: bool = True
 
     def __post_init__(self) -> None:
         self.ids.require_room(self.tokenizer.vocab_size)
@@ -68,7 +71,7 @@ class Collator:
         }
 
     def rows(self, samples: Sequence[Sample]) -> list[list[int]]:
-        """Returns the tokens that each sample is trained on. Override it to vary them."""
+        """Returns the tokens that each sample is trained on."""
         robots = [sample.get("robot") for sample in samples]
         rows = [
             wholes("tokens", sample["tokens"])
@@ -76,7 +79,10 @@ class Collator:
             else self.tokenizer.encode([_field(sample, "action")], robot=[robot])[0]
             for sample, robot in zip(samples, robots, strict=True)
         ]
-        return writable_rows(self.tokenizer, rows, robot=robots)
+        rows = writable_rows(self.tokenizer, rows, robot=robots)
+        if not self.dither:
+            return rows
+        return self.tokenizer.dither(rows, int(torch.randint(2**62, ())), robot=robots)
 
     def _prompt(self, sample: Sample) -> list[int]:
         given = self.prompt(sample) if self.prompt else sample.get("input_ids", ())

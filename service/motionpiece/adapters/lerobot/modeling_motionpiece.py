@@ -63,6 +63,8 @@ class PI0FastMotionPiecePolicy(PI0FastPolicy):
         if not self._targets_checked and ACTION_TOKENS in batch:
             self._check_targets(batch)
             self._targets_checked = True
+        if self.training and self.config.dither and ACTION_TOKENS in batch:
+            batch = {**batch, ACTION_TOKENS: self._dithered(batch[ACTION_TOKENS])}
         return super().forward(batch)
 
     def predict_action_chunk(self, batch: dict[str, Any], **options: Any) -> Any:
@@ -88,6 +90,13 @@ class PI0FastMotionPiecePolicy(PI0FastPolicy):
                 temperature=0.0,  # the chooser samples; only a greedy loop stops at the end id
             )
         return self.detokenize_actions(generated, config.n_action_steps, self._exported.action_dim)
+
+    def _dithered(self, targets: torch.Tensor) -> torch.Tensor:
+        start, changed = 1 + len(self._opening), targets.to("cpu", copy=True)
+        rows, seed = self._ids.from_model(changed, start)[0], int(torch.randint(2**62, ()))
+        for n, row in enumerate(self._exported.encoder.dither(rows, seed, columns=self._columns)):
+            changed[n, start : start + len(row)] = self._ids.first_id - torch.tensor(row)
+        return changed.to(targets.device)
 
     def _check_targets(self, batch: dict[str, Any]) -> None:
         """However the preprocessor was made, it must write the ids that this policy decodes."""
@@ -137,10 +146,10 @@ class _Chooser:
         if (step := len(self._chosen)) < len(self._opening):
             ids = torch.full((len(logits),), self._opening[step], device=logits.device)
         else:
-            scores = self._mask(torch.stack(self._chosen, dim=1), logits[:, -1].float())
+            given = torch.stack(self._chosen, dim=1), logits[:, -1].float()
             if self._temperature > 0:
-                ids = torch.multinomial(torch.softmax(scores / self._temperature, dim=-1), 1)[:, 0]
+                ids = (self._mask(*given) / self._temperature).softmax(-1).multinomial(1)[:, 0]
             else:
-                ids = scores.argmax(dim=-1)
+                ids = self._mask.greedy(*given).argmax(dim=-1)
         self._chosen.append(ids)
         return torch.full_like(logits, -math.inf).scatter_(-1, ids[:, None, None], 0.0)
