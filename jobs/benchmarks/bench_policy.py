@@ -8,25 +8,20 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 from policybench.chart import chart
 from policybench.results import Result, Run, keep_result, read_results
-from policybench.runs import AIDS, Places, carry_out, takes_aid
+from policybench.runs import AIDS, CONDITIONS, carry_out
+from policybench.suite import CHOOSING, REPORTED, Places
 from policybench.table import tables
 
 from motionpiece.cli import main
 from motionpiece.execution import InProcess, open_executor
 
-TASKS = (
-    "pusht",
-    "pusht-relative",
-    "metaworld",
-    "so101-oc:30",
-    "franka-lila:16",
-    "reachy2-emotions:16",
-)
-TOKENS = ("cosine", "pretrained", "fast", "fast-bounded", "time", "bins")
+TOKENS = ("cosine", "pretrained", "fast", "fast-bounded", "fast-plus", "flow")
+MORE_TOKENS = ("fast-small", "fast-bounded-small", "time")
 _PATH = click.Path(path_type=Path, resolve_path=True)
 
 
@@ -50,46 +45,54 @@ def carried_out(runs: Sequence[Run], places: Places, address: str | None) -> Ite
     "--task",
     "tasks",
     multiple=True,
-    default=TASKS,
-    show_default=True,
-    help="A simulator, or DATASET:HORIZON for open loop.",
+    default=tuple(REPORTED),
+    help="A simulator, or DATASET:HORIZON for open loop, with + between the datasets of a mixture."
+    f" Tune only on {', '.join(CHOOSING)}. [default: {', '.join(REPORTED)}]",
 )
-@click.option("--tokens", multiple=True, type=click.Choice(TOKENS), default=TOKENS)
-@click.option("--aid", type=click.Choice(AIDS), help="Give every tokenizer this aid.")
+@click.option("--tokens", multiple=True, type=click.Choice(TOKENS + MORE_TOKENS), default=TOKENS)
+@click.option("--aid", "aids", multiple=True, type=click.Choice(AIDS), default=("none",))
+@click.option("--condition", type=click.Choice(CONDITIONS), help="Train under this condition.")
 @click.option("--seed", "seeds", multiple=True, type=click.IntRange(0), default=(0, 1, 2))
 @click.option("--steps", type=click.IntRange(40), help="Train for this long, for a quick trial.")
 @click.option("--datasets", type=_PATH, default=".", help="The folder that holds the datasets.")
 @click.option("--pusht", type=_PATH, help="Diffusion Policy's pusht_cchi_v7_replay.zarr.")
-@click.option("--networks", type=_PATH, help="Keep the trained policies here, for aids to reuse.")
+@click.option("--adroit", type=_PATH, help="hand_dapg's door-v0_demos.pickle.")
+@click.option("--fast-plus", type=_PATH, help="The folder of the published FAST+ processor.")
+@click.option("--vocabulary", type=_PATH, help="A pretrained vocabulary in place of the latest.")
+@click.option("--cache", type=_PATH, help="Keep demonstrations and trained policies here.")
 @click.option("--address", help="The Ray cluster to run on. [default: one run after another]")
-@click.option("--no-runs", is_flag=True, help="Only print the tables of what has finished.")
+@click.option("--no-runs", is_flag=True, help="Only print the tables of all that has finished.")
 @click.option("--plot", type=_PATH, help="Also draw the cosine basis beside FAST, into this file.")
 def bench(
     results: Path,
     tasks: Sequence[str],
     tokens: Sequence[str],
-    aid: str | None,
+    aids: Sequence[str],
+    condition: str | None,
     seeds: Sequence[int],
     steps: int | None,
-    datasets: Path,
-    pusht: Path | None,
-    networks: Path | None,
     address: str | None,
     no_runs: bool,
     plot: Path | None,
+    **paths: Any,
 ) -> None:
-    wanted = [Run(t, k, s, aid or "", steps) for t, k, s in itertools.product(tasks, tokens, seeds)]
-    wanted = [run for run in wanted if takes_aid(run)]
+    places = Places(**paths)
+    wanted = [
+        Run(task, name, seed, "" if aid == "none" else aid, condition or "", steps)
+        for task, name, aid, seed in itertools.product(tasks, tokens, aids, seeds)
+    ]
     finished = read_results(results)
     missing = [run for run in wanted if run not in finished and not no_runs]
-    if pusht is None and any(run.task.startswith("pusht") for run in missing):
-        raise click.UsageError("the PushT tasks need --pusht")
+    for option in ("pusht", "adroit", "fast-plus"):
+        needed = any(run.task.startswith(option) or run.tokens == option for run in missing)
+        if needed and paths[option.replace("-", "_")] is None:
+            raise click.UsageError(f"these runs need --{option}")
     if missing:
-        for result in carried_out(missing, Places(datasets, pusht, networks), address):
+        for result in carried_out(missing, places, address):
             keep_result(results, result)
             finished[result.run] = result
-            click.echo(f"{result.run}: {result.scores}", err=True)
-    shown = [finished[run] for run in wanted if run in finished]
+            click.echo(f"{result.run}: {result.scores}, {result.cpu_seconds} s", err=True)
+    shown = list(finished.values()) if no_runs else [finished[run] for run in wanted]
     print(tables(shown))
     if plot:
         chart(shown).savefig(plot, dpi=110)

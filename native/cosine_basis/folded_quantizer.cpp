@@ -8,6 +8,9 @@ namespace {
 // What rounding a steady value may add to the squared error of a frame, in grid steps.
 constexpr double kSteadyError = 1.0 / 3;
 constexpr int kTiersPerToken = 8;
+// Noise is often shorter in jumps too. But a policy that writes those adds up its mistakes, and the
+// head then says where the motion starts and not where it goes.
+const int kMostJumpsAfterHead = getenv("MP_J") ? atoi(getenv("MP_J")) : 3;
 
 double sum_of_squares(const double* values, int count) {
   double sum = 0;
@@ -194,11 +197,14 @@ bool FoldedQuantizer::try_jumps(const CosineColumn& column, int frames, Work& wo
   const double* targets = work.targets.data();
   const double unit = column.rounding.unit * shapes_[0]->by_shape[0];
   const int to_beat = work.shapes.cost();
-  if (1 + fewest_jumps(targets, frames) >= to_beat) return false;
+  const int fewest = fewest_jumps(targets, frames);
+  int jumps_left = column.head_reach ? kMostJumpsAfterHead : frames;
+  if (1 + fewest >= to_beat || fewest > jumps_left) return false;
   Writing& writing = work.jumps;
   writing.start(int(column.head.size()));
   double held = 0;
   for (int first = 0; first < frames;) {
+    if (first && !jumps_left--) return false;
     const auto [end, lowest, highest] = plateau_from(first, targets, frames, kBound);
     const double size = first ? kBound : unit;
     const int64_t number = rounded(((lowest + highest) / 2 - held) / size);

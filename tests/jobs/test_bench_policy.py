@@ -27,10 +27,11 @@ def test_runs_are_kept_and_not_repeated(tmp_path, ray_address):
         command += [f"--datasets={tmp_path}", "--steps=40", "--seed=0", *options]
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
-    names = ["cosine", "pretrained", "fast", "fast-bounded", "time", "bins"]
-    bench(*(f"--tokens={name}" for name in names[:-1]))
+    names = ["cosine", "pretrained", "fast", "fast-bounded", "time", "flow"]
+    options = [f"--tokens={name}" for name in names]
+    bench(*options[:-1])
     first = results.read_text()
-    table = bench(f"--address={ray_address}")
+    table = bench(*options, f"--address={ray_address}")
     assert results.read_text().startswith(first)
     runs = [json.loads(line) for line in results.read_text().splitlines()]
     assert [run["run"]["tokens"] for run in runs] == names

@@ -23,16 +23,21 @@ class Fast:
     """FAST (Pertsch et al., 2025), refitted to a dataset: an orthonormal DCT over time, scaled,
     rounded, flattened with frequency outermost, and then BPE."""
 
-    def __init__(self, split: Split, scale: float, vocab_size: int = 2048) -> None:
+    def __init__(
+        self, split: Split, scale: float, vocab_size: int = 2048, others: Sequence[Array] = ()
+    ) -> None:
+        """`others` are the chunks of more robots, which share the vocabulary."""
         from tokenizers import decoders
 
         self.scale, self.shape = scale, split.train.shape[1:]
-        train, held = self._coefficients(split.train), self._coefficients(split.held)
-        self.lowest = int(min(train.min(), held.min()))
+        train = [self._coefficients(chunks) for chunks in (split.train, *others)]
+        held = [self._coefficients(chunks) for chunks in (split.held, *others)]
+        self.lowest = int(min(values.min() for values in train + held))
         # The held-out values join the alphabet, or BPE would drop them and look shorter.
-        self._held_values = np.unique(held)
+        self._held_values = np.unique(np.concatenate(held, axis=None))
         alphabet = as_text(self._held_values[:, None] - self.lowest)
-        self.bpe = train_text_bpe(as_text(train - self.lowest), vocab_size, alphabet)
+        texts = [text for values in train for text in as_text(values - self.lowest)]
+        self.bpe = train_text_bpe(texts, vocab_size, alphabet)
         self.bpe.decoder = decoders.Fuse()
         self.vocab_size = self.bpe.get_vocab_size()
 

@@ -56,6 +56,16 @@ SOURCES = (
     Source("rebot", "data/rebot-devarm"),
     Source("umi", "formats/umi-cup-rotvec", ("observation.state",)),
     Source("umi", "formats/umi-rot6d-npz/offline_predictions.npz", ("gt_action",)),
+    Source("franka", "data/franka-platonics"),
+    Source("lingzu", "data/lingzu-hands"),
+    Source("piper", "data/piper-teleop"),
+    Source("kinova", "data/kinova-laban"),
+    Source("nao", "data/nao-behaviours"),
+    Source("ur5", "data/pearl-6dof"),
+    Source("rail", "data/rail-lfd-poses"),
+    Source("taurus", "data/taurus-peg"),
+    Source("lelamp", "data/lelamp"),
+    Source("create", "data/create-mrclam"),
 )
 
 Corpus = list[tuple[str, list[Array]]]

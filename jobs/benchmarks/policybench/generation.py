@@ -6,24 +6,35 @@ import numpy as np
 import torch
 from benchlib.corpus import Array
 
-from policybench.network import LAYERS, Memory, Network
+from motionpiece.adapters.choosing import choose
+from policybench.network import Memory, Network
 from policybench.tokenizations import Tokenization
 
 
 def generate(
-    network: Network, tokenization: Tokenization, observations: Array, temperature: float = 0
+    network: Network,
+    tokenization: Tokenization,
+    observations: Array,
+    temperature: float = 0,
+    median: bool = False,
 ) -> list[list[int]]:
-    """A row for each observation, under the tokenizer's mask. A temperature of 0 is greedy."""
+    """A row for each observation, under the tokenizer's mask.
+
+    A temperature of 0 is greedy or, with `median`, takes that at the head's graded places.
+    """
     rows: list[list[int]] = [[] for _ in observations]
     mask = tokenization.mask(len(rows))
-    memories = [Memory(len(rows), network.longest, network.width) for _ in range(LAYERS)]
+    memories = [Memory(len(rows), network.longest, network.width) for _ in network.blocks]
     writing = np.arange(len(rows))
     with torch.no_grad():
         observed, tokens = network.observe(observations), torch.full((len(rows),), network.end)
         for position in range(network.longest - 1):
             logits = network(observed, tokens, torch.tensor(position), memories).float().numpy()
             logits[~mask.allowed(writing)] = -np.inf
-            tokens = torch.from_numpy(_choose(logits, temperature))
+            if median and position in tokenization.graded:
+                tokens = choose(torch.from_numpy(logits).softmax(1), True)
+            else:
+                tokens = torch.from_numpy(_choose(logits, temperature))
             going = torch.nonzero(tokens != network.end)[:, 0]
             if len(going) < len(tokens):
                 writing, observed, tokens = writing[going.numpy()], observed[going], tokens[going]

@@ -96,15 +96,12 @@ class _Rollout:
 
 
 class MetaWorld:
-    steps, batch = 2000, 128
-
-    def __init__(self, scenes: Sequence[str], cache: Path | None = None, share: float = 1) -> None:
-        """`share` is the part of the demonstrations that the policy learns from."""
+    def __init__(self, scenes: Sequence[str], cache: Path | None = None) -> None:
         self._scenes, shown = scenes, []
         for scene in scenes:
             make = partial(_demonstrate, scene, DEMONSTRATIONS)
             episodes = cached(cache, f"{scene}-{DEMONSTRATIONS}", make)
-            shown += [(scene, *episode) for episode in episodes[:: round(1 / share)]]
+            shown += [(scene, *episode) for episode in episodes]
         self.observations = np.concatenate([_observe(scenes, s, states) for s, states, _ in shown])
         self.chunks = padded_chunks([actions for *_, actions in shown], HORIZON)
         self._simulators = {scene: _simulator(scene) for scene in scenes}

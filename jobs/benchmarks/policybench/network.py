@@ -10,7 +10,8 @@ from benchlib.corpus import Array
 from torch import Tensor, nn
 from torch.nn import functional
 
-LAYERS, HEADS = 2, 4
+LAYERS = 2
+LANGUAGE_MODEL = "distilbert/distilgpt2"
 _OBSERVER_WIDTH = 256
 _SHELF_STEP = 16  # attention is quickest on a multiple of this many tokens
 
@@ -18,6 +19,10 @@ _SHELF_STEP = 16  # attention is quickest on a multiple of this many tokens
 def quick_products() -> torch.autocast:
     """Activations are bfloat16, which a recent CPU multiplies five times as quickly."""
     return torch.autocast("cpu", torch.bfloat16, cache_enabled=False)
+
+
+def _heads(width: int) -> int:
+    return max(4, width // 64)
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,8 @@ class Shelves:
         """(tokens, 3 * width) queries, keys and values to (tokens, width)."""
         count, _, size, _ = self.blocked.shape
         laid = projected.new_zeros(count * size, projected.shape[1])
-        laid = laid.index_copy_(0, self.places, projected).view(count, size, 3, HEADS, -1)
+        heads = _heads(projected.shape[1] // 3)
+        laid = laid.index_copy_(0, self.places, projected).view(count, size, 3, heads, -1)
         query, key, value = laid.permute(2, 0, 3, 1, 4).contiguous()
         # On a CPU this is several times as quick as `scaled_dot_product_attention`.
         scores = torch.add(self.blocked, query @ key.mT, alpha=query.shape[-1] ** -0.5)
@@ -60,11 +66,11 @@ class Memory:
     """One layer's keys and values so far, while a batch of rows is generated."""
 
     def __init__(self, rows: int, longest: int, width: int) -> None:
-        self._stored = torch.empty(2, rows, HEADS, longest, width // HEADS)
+        self._stored = torch.empty(2, rows, _heads(width), longest, width // _heads(width))
         self._length = 0
 
     def attend(self, projected: Tensor) -> Tensor:
-        parts = projected.view(len(projected), 3, HEADS, -1).transpose(0, 1)
+        parts = projected.view(len(projected), 3, self._stored.shape[2], -1).transpose(0, 1)
         self._stored[:, :, :, self._length] = parts[1:]
         self._length += 1
         key, value = self._stored[:, :, :, : self._length]
@@ -81,12 +87,12 @@ class Memory:
 
 
 class Block(nn.Module):  # type: ignore[misc]
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, inner: int) -> None:
         super().__init__()
         self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.combine = nn.Linear(width, width)
         self.mlp = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+            nn.LayerNorm(width), nn.Linear(width, inner), nn.GELU(), nn.Linear(inner, width)
         )
 
     def forward(self, hidden: Tensor, context: Shelves | Memory) -> Tensor:
@@ -116,8 +122,24 @@ class Network(nn.Module):  # type: ignore[misc]
         self.positions = nn.Embedding(longest, width)
         for table in (self.tokens, self.positions):
             nn.init.normal_(table.weight, std=0.02)
-        self.blocks = nn.ModuleList(Block(width) for _ in range(LAYERS))
+        self.blocks = nn.ModuleList(Block(width, 2 * width) for _ in range(LAYERS))
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, vocab_size + 1))
+
+    def adopt_language_model(self) -> list[nn.Parameter]:
+        """Takes the pretrained model's blocks, positions and last norm. Returns their weights."""
+        from transformers import GPT2Model
+
+        model = GPT2Model.from_pretrained(LANGUAGE_MODEL)
+        self.positions = nn.Embedding.from_pretrained(model.wpe.weight[: self.longest], False)
+        self.blocks = nn.ModuleList(Block(self.width, 4 * self.width) for _ in model.h)
+        self.head[0] = model.ln_f
+        for own, old in zip(self.blocks, model.h, strict=True):
+            own.project[0], own.mlp[0] = old.ln_1, old.ln_2
+            ours = own.project[1], own.combine, own.mlp[1], own.mlp[3]
+            theirs = old.attn.c_attn, old.attn.c_proj, old.mlp.c_fc, old.mlp.c_proj
+            for layer, given in zip(ours, theirs, strict=True):
+                layer.load_state_dict({"weight": given.weight.T, "bias": given.bias})
+        return [*self.positions.parameters(), *self.blocks.parameters(), *model.ln_f.parameters()]
 
     def observe(self, observations: Array) -> Tensor:
         given = torch.as_tensor(observations, dtype=torch.float32)

@@ -8,7 +8,8 @@ from benchlib.corpus import Array, load_split
 from policybench.task import Policy
 
 _HINT_NOISE = 0.05
-_SCORED_CHUNKS = 600
+_MOST_CHUNKS, _SCORED_CHUNKS = 20_000, 600
+_GLITCH = 5  # a window with a larger value is left out, since a few would decide the mean error
 
 
 def _observe(windows: Array, rng: np.random.Generator) -> Array:
@@ -19,13 +20,18 @@ def _observe(windows: Array, rng: np.random.Generator) -> Array:
     return np.column_stack([windows[:, 1], windows[:, 1] - windows[:, 0], noisy])
 
 
-class OpenLoop:
-    steps, batch = 1000, 64
+def _thinned(windows: Array, most: int) -> Array:
+    sound = windows[np.abs(windows).max(axis=(1, 2)) <= _GLITCH]
+    return np.asarray(sound[:: -(-len(sound) // most)])
 
-    def __init__(self, where: str, horizon: int) -> None:
+
+class OpenLoop:
+    def __init__(self, where: str, horizon: int, robots: int = 1) -> None:
+        """The `robots` of a mixture share the limit on the number of training chunks."""
         split, rng = load_split(f"{where}:{horizon + 2}", stride=1), np.random.default_rng(0)
-        held = split.held[:: -(-len(split.held) // _SCORED_CHUNKS)]
-        self.observations, self.chunks = _observe(split.train, rng), split.train[:, 2:]
+        train = _thinned(split.train, _MOST_CHUNKS // robots)
+        held = _thinned(split.held, _SCORED_CHUNKS)
+        self.observations, self.chunks = _observe(train, rng), train[:, 2:]
         self.held_observations, self.held_chunks = _observe(held, rng), held[:, 2:]
 
     def score(self, policy: Policy, seed: int) -> dict[str, float]:

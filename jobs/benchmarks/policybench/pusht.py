@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,17 +10,9 @@ from benchlib.corpus import Array
 from policybench.task import Policy, padded_chunks
 
 HORIZON, EXECUTED = 16, 8
-DELAY = 3  # frames that pass while a delayed policy thinks
-ROLLOUTS, FRAMES = 150, 304
+ROLLOUTS, FRAMES = 100, 304
 _HALF_TABLE = 256  # pixels
 _COVERAGE_EVERY = 4  # frames; working it out is most of the simulator's time
-
-Join = Callable[[Array, Array], Array]
-"""New chunks and the frames that are already committed, to the chunks to run."""
-
-
-def switch(chunks: Array, committed: Array) -> Array:
-    return np.concatenate([committed, chunks[:, committed.shape[1] :]], axis=1)
 
 
 def _observe(states: Array, previous: Array) -> Array:
@@ -33,8 +24,6 @@ def _observe(states: Array, previous: Array) -> Array:
 
 
 class PushT:
-    steps, batch = 3000, 128
-
     def __init__(self, replay_buffer: str, relative: bool, rollouts: int = ROLLOUTS) -> None:
         import zarr
 
@@ -46,38 +35,31 @@ class PushT:
             [_observe(s, np.vstack([s[:1], s[:-1]])) for s in states]
         )
         origins = self._origins(np.concatenate(states))
-        self.chunks = (padded_chunks(actions, HORIZON).astype(float) - origins) / _HALF_TABLE
+        chunks = padded_chunks(actions, HORIZON).astype(float) - origins
+        # Either way the actions run from about -1 to 1, as every tokenizer expects.
+        self._unit = float(np.percentile(np.abs(chunks), 98)) if relative else _HALF_TABLE
+        self.chunks = chunks / self._unit
 
     def _origins(self, states: Array) -> Array:
         return states[:, None, :2] if self._relative else np.array(_HALF_TABLE)
 
-    def score(self, policy: Policy, seed: int, join: Join | None = None) -> dict[str, float]:
-        """The mean of each rollout's best coverage of the target, where 95% counts as 1.
-
-        With `join`, each chunk comes DELAY frames late, and the last one runs on until then. The
-        jolt is the mean change of the target's velocity where the new chunk takes over, in pixels.
-        """
+    def score(self, policy: Policy, seed: int) -> dict[str, float]:
+        """The mean of each rollout's best coverage of the target, where 95% counts as 1."""
         tables = [_table() for _ in range(self._rollouts)]
         states = np.array([t.reset(seed=seed * ROLLOUTS + n)[0] for n, t in enumerate(tables)])
         previous, best = states.copy(), np.zeros(len(tables))
-        committed, jolts = states[:, None, :2].repeat(DELAY, axis=1), list[float]()
         for _ in range(FRAMES // EXECUTED):
             if not len(playing := np.flatnonzero(best < 1)):
                 break
-            chunks = policy(_observe(states[playing], previous[playing])) * _HALF_TABLE
-            targets = chunks + self._origins(states[playing])
-            if join:
-                targets = join(targets, committed[playing])
-            targets = np.clip(targets, 0, 2 * _HALF_TABLE)
-            committed[playing] = targets[:, EXECUTED : EXECUTED + DELAY]
-            jolts += np.linalg.norm(np.diff(targets, 2, axis=1)[:, DELAY - 2], axis=1).tolist()
+            chunks = policy(_observe(states[playing], previous[playing])) * self._unit
+            targets = np.clip(chunks + self._origins(states[playing]), 0, 2 * _HALF_TABLE)
             for index, chunk in zip(playing, targets, strict=True):
                 for frame, target in enumerate(chunk[:EXECUTED], 1):
                     tables[index].scoring = frame % _COVERAGE_EVERY == 0
                     previous[index] = states[index]
                     states[index], reward, *_ = tables[index].step(tuple(target.tolist()))
                     best[index] = max(best[index], reward)
-        return {"": float(best.mean()), **({"jolt": float(np.mean(jolts))} if join else {})}
+        return {"": float(best.mean())}
 
 
 def _table() -> Any:

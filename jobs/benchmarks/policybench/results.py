@@ -13,6 +13,7 @@ class Run:
     tokens: str
     seed: int
     aid: str = ""
+    condition: str = ""
     steps: int | None = None  # of training, if not the task's own number
 
 
@@ -20,7 +21,7 @@ class Run:
 class Result:
     run: Run
     scores: dict[str, float]  # by scene; a task with one scene calls it ""
-    tokens_per_chunk: float
+    tokens_per_chunk: float  # 0 for the flow head
     cpu_seconds: int
 
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import json
+import pickle
 import time
 import warnings
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -17,54 +16,18 @@ from threadpoolctl import threadpool_limits
 
 from motionpiece import MotionPieceWarning
 from policybench import aids
+from policybench.cache import cached
+from policybench.flow import train_flow
 from policybench.generation import generate
-from policybench.metaworld_tasks import SCENES, MetaWorld
-from policybench.network import Network
-from policybench.open_loop import OpenLoop
-from policybench.pusht import PushT, switch
 from policybench.results import Result, Run
-from policybench.task import Task
-from policybench.tokenizations import VOCAB_SIZE, Ours, Tokenization, tokenization_of
-from policybench.training import Budget, Rows, SoftTargets, train
+from policybench.suite import WITH_LANGUAGE_MODEL, Places, budget_of, load_robots
+from policybench.task import Policy
+from policybench.tokenizations import Tokenization, tokenizations_of
+from policybench.training import Budget, Rows, train
 
-WIDTH = 128
-_SMALLER = {"512-ids": 512, "256-ids": 256}
-AIDS = ("agreement", "soft-targets", "dither", *_SMALLER, "delay", "delay-joined")
-
-
-@dataclass(frozen=True)
-class Places:
-    """Folders and files that every node can reach."""
-
-    datasets: Path
-    pusht: Path | None
-    networks: Path | None  # trained policies are kept here, so that an aid can run them again
-
-
-def takes_aid(run: Run) -> bool:
-    if run.aid.startswith("delay"):
-        return run.task.startswith("pusht") and run.tokens in ("cosine", "pretrained", "time")
-    if run.tokens == "pretrained":
-        return run.aid in ("", "agreement", "dither")
-    return not run.aid or run.tokens != "bins"
-
-
-@functools.lru_cache(maxsize=1)
-def load_task(name: str, places: Places) -> Task:
-    if name in SCENES:
-        return MetaWorld(SCENES[name], places.networks)
-    if name in ("pusht", "pusht-relative"):
-        return PushT(str(places.pusht), relative=name != "pusht")
-    dataset, _, horizon = name.rpartition(":")
-    return OpenLoop(str(places.datasets / dataset), int(horizon))
-
-
-@functools.lru_cache(maxsize=1)
-def _tokenized(task: str, places: Places, tokens: str, size: int) -> tuple[Tokenization, Rows]:
-    """No seed goes into this, so consecutive runs share it."""
-    chunks = load_task(task, places).chunks
-    tokenization = tokenization_of(tokens, chunks, size)
-    return tokenization, tokenization.encode(chunks)
+AIDS = ("none", "median", "agreement", "dither", "dither+median", "dither+agreement")
+CONDITIONS = ("quarter-data", "longer-training", "language-model")
+_STRETCHES = 80  # of consecutive examples; a quarter of the data is every fourth
 
 
 def carry_out(run: Run, places: Places) -> Result:
@@ -72,48 +35,73 @@ def carry_out(run: Run, places: Places) -> Result:
     torch.set_num_threads(1)
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore", MotionPieceWarning)  # about rows that needed repair
-        task = load_task(run.task, places)
-        size = _SMALLER.get(run.aid, VOCAB_SIZE)
-        tokenization, rows = _tokenized(run.task, places, run.tokens, size)
-        others = aids.dithered(tokenization, task.chunks) if run.aid == "dither" else []
-        soft = aids.soft_targets(tokenization) if run.aid == "soft-targets" else None
-        network = _trained(run, task, tokenization, [rows, *others], soft, places.networks)
+        policies, length = (_flow if run.tokens == "flow" else _token_policies)(run, places)
         torch.manual_seed(run.seed)
-
-        def policy(observations: Array) -> Array:
-            if run.aid == "agreement":
-                return aids.by_agreement(network, tokenization, observations)
-            return tokenization.decode(generate(network, tokenization, observations))
-
-        if run.aid.startswith("delay"):
-            assert isinstance(task, PushT) and isinstance(tokenization, Ours)
-            join = tokenization.tokenizer.join if run.aid == "delay-joined" else switch
-            scores = task.score(policy, run.seed, join)
-        else:
-            scores = task.score(policy, run.seed)
-    length = float(np.mean([len(row) for row in rows]))
+        robots = load_robots(run.task, places)
+        found = [task.score(p, run.seed) for task, p in zip(robots, policies, strict=True)]
+    # A mixture's error is the geometric mean of its robots' errors.
+    scores = {s: float(np.prod([f[s] for f in found]) ** (1 / len(found))) for s in found[0]}
     return Result(run, scores, round(length, 2), round(time.process_time() - started))
 
 
-def _trained(
-    run: Run,
-    task: Task,
-    tokenization: Tokenization,
-    encodings: list[Rows],
-    soft: SoftTargets | None,
-    folder: Path | None,
-) -> Network:
-    budget = Budget(run.steps or task.steps, task.batch, WIDTH)
-    inputs = [run.task, run.seed, repr(budget), encodings, soft and [a.tolist() for a in soft]]
-    file = folder and folder / f"{hashlib.sha256(json.dumps(inputs).encode()).hexdigest()[:20]}.pt"
-    if file and file.exists():
-        longest = 1 + max(len(row) for rows in encodings for row in rows)
-        network = Network(task.observations, tokenization.vocab_size, longest, WIDTH)
-        network.load_state_dict(torch.load(file))
-        return network
-    network = train(task.observations, encodings, tokenization.vocab_size, budget, run.seed, soft)
-    if file:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        torch.save(network.state_dict(), file.with_suffix(".tmp"))
-        file.with_suffix(".tmp").replace(file)
-    return network
+def _budget(run: Run) -> Budget:
+    budget = WITH_LANGUAGE_MODEL if run.condition == "language-model" else budget_of(run.task)
+    longer = 4 if run.condition == "longer-training" else 1
+    return replace(budget, steps=(run.steps or budget.steps) * longer)
+
+
+def _examples(task: str, places: Places, quarter: bool) -> tuple[list[Array], list[Array]]:
+    """Each robot's observations, and each robot's chunks."""
+
+    def used(examples: Array) -> Array:
+        return np.concatenate(np.array_split(examples, _STRETCHES)[::4]) if quarter else examples
+
+    robots = load_robots(task, places)
+    return [used(r.observations) for r in robots], [used(r.chunks) for r in robots]
+
+
+def _flow(run: Run, places: Places) -> tuple[list[Policy], float]:
+    seen, chunks = _examples(run.task, places, run.condition == "quarter-data")
+    inputs = np.concatenate(seen), chunks, _budget(run), run.seed
+    head = cached(places.cache, f"flow-{_digest(inputs)}", lambda: train_flow(*inputs))
+    return [functools.partial(head.sample, robot=robot) for robot in range(len(chunks))], 0
+
+
+@functools.lru_cache(maxsize=1)
+def _tokenized(
+    task: str, places: Places, quarter: bool, tokens: str, aided: bool
+) -> tuple[list[Tokenization], list[Rows], float]:
+    """Returns each robot's tokenizer, the encodings to train on, and a plain row's mean length.
+
+    No seed goes into this, so consecutive runs share it.
+    """
+    robots = _examples(task, places, quarter)[1]
+    tokenizations = tokenizations_of(tokens, robots, places.fast_plus, places.vocabulary)
+    pairs = list(zip(tokenizations, robots, strict=True))
+    rows = [row for tokenization, chunks in pairs for row in tokenization.encode(chunks)]
+    encodings: list[Rows] = [rows]
+    if aided:
+        by_robot = [aids.dithered(*pair) for pair in pairs]
+        encodings = [[r for own in each for r in own] for each in zip(*by_robot, strict=True)]
+    return tokenizations, encodings, float(np.mean([len(row) for row in rows]))
+
+
+def _token_policies(run: Run, places: Places) -> tuple[list[Policy], float]:
+    quarter, aided = run.condition == "quarter-data", "dither" in run.aid
+    tokenizations, encodings, length = _tokenized(run.task, places, quarter, run.tokens, aided)
+    seen = np.concatenate(_examples(run.task, places, quarter)[0])
+    inputs = seen, encodings, tokenizations[0].vocab_size, _budget(run), run.seed
+    cache = None if run.condition == "language-model" else places.cache  # They are large.
+    network = cached(cache, f"policy-{_digest(inputs)}", lambda: train(*inputs))
+
+    def policy(tokenization: Tokenization, observations: Array) -> Array:
+        if "agreement" in run.aid:
+            return aids.by_agreement(network, tokenization, observations)
+        rows = generate(network, tokenization, observations, median="median" in run.aid)
+        return tokenization.decode(rows)
+
+    return [functools.partial(policy, tokenization) for tokenization in tokenizations], length
+
+
+def _digest(inputs: object) -> str:
+    return hashlib.sha256(pickle.dumps(inputs)).hexdigest()[:20]

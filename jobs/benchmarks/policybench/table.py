@@ -15,16 +15,16 @@ BETTER_FAST = "the better fast"
 
 
 def gathered(results: Sequence[Result]) -> tuple[Figures, Figures, Figures]:
-    """Closed-loop scores, open-loop errors and jolts."""
-    closed: Figures = defaultdict(lambda: defaultdict(dict))
-    opened: Figures = defaultdict(lambda: defaultdict(dict))
-    jolts: Figures = defaultdict(lambda: defaultdict(dict))
+    """Closed-loop scores, open-loop errors, and the tokens in a training chunk."""
+    closed, opened, lengths = _no_figures(), _no_figures(), _no_figures()
     for result in results:
         run = result.run
         for scene, score in result.scores.items():
-            figures = jolts if scene == "jolt" else opened if ":" in run.task else closed
-            figures[f"{run.task} {scene}".strip()][_column(run.tokens, run.aid)][run.seed] = score
-    return closed, opened, jolts
+            row = (opened if ":" in run.task else closed)[f"{run.task} {scene}".strip()]
+            row[_column(run.tokens, run.aid)][run.seed] = score
+        if result.tokens_per_chunk:
+            lengths[run.task][run.tokens][run.seed] = result.tokens_per_chunk
+    return closed, opened, lengths
 
 
 def mean_and_error(by_seed: dict[int, float]) -> tuple[float, float]:
@@ -34,14 +34,20 @@ def mean_and_error(by_seed: dict[int, float]) -> tuple[float, float]:
 
 
 def tables(results: Sequence[Result]) -> str:
-    closed, opened, jolts = gathered(results)
-    return "\n\n".join(
-        [
-            *(_table("Closed loop, score", closed, max, np.mean) if closed else []),
-            *(_table("Open loop, error", opened, min, _geometric_mean) if opened else []),
-            *(_table("Jolt, pixels", jolts, min, np.mean) if jolts else []),
-        ]
-    )
+    found = []
+    for condition in sorted({result.run.condition for result in results}):
+        closed, opened, lengths = gathered([r for r in results if r.run.condition == condition])
+        found += [f"With {condition}:"] if condition else []
+        found += [_table("Closed loop, score", closed, max, np.mean)] if closed else []
+        found += [_table("Open loop, error", opened, min, _geometric_mean)] if opened else []
+        for task, row in lengths.items():
+            means = (f"{name} {np.mean([*own.values()]):.1f}" for name, own in row.items())
+            found.append(f"Tokens in a training chunk of {task}: {', '.join(means)}")
+    return "\n\n".join(found)
+
+
+def _no_figures() -> Figures:
+    return defaultdict(lambda: defaultdict(dict))
 
 
 def _column(tokens: str, aid: str) -> str:
@@ -57,7 +63,7 @@ def _table(
     figures: Figures,
     best: Callable[..., dict[int, float]],
     average: Callable[[Sequence[float]], float],
-) -> list[str]:
+) -> str:
     """FAST is judged by the better of its two scales on each row, chosen after the fact."""
     for row in figures.values():
         for aid in {column.partition(" + ")[2] for column in row}:
@@ -74,7 +80,7 @@ def _table(
     lines = [f"| {title} | {' | '.join(columns)} |", "|---|" + "--:|" * len(columns)]
     for name, row in {**figures, "all": overall}.items():
         lines.append(f"| {name} | {' | '.join(_cell(row.get(c, {})) for c in columns)} |")
-    return ["\n".join(lines)]
+    return "\n".join(lines)
 
 
 def _cell(by_seed: dict[int, float]) -> str:

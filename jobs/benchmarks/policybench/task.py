@@ -15,8 +15,6 @@ Policy = Callable[[Array], Array]
 class Task(Protocol):
     observations: Array  # (examples, features)
     chunks: Array  # (examples, horizon, columns), normalized
-    steps: int
-    batch: int
 
     def score(self, policy: Policy, seed: int) -> dict[str, float]:
         """A figure for each scene of the task. The seed picks the starting states."""

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import copy
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from benchlib import peers
 from benchlib.corpus import TOLERANCE, Array, Split
+from scipy.fft import dct, idct
 
 from motionpiece import Tokenizer, fill_masks
+from motionpiece.tokenizer.vocabularies import check_model
 
-VOCAB_SIZE, BINS = 1024, 256
-FAST_DEFAULT_SCALE = 10
+FAST_DEFAULT_SCALE, FAST_VOCAB_SIZE = 10, 1024
+_FEW_MERGES = 128
 _CHUNKS_FOR_SCALE = 2000  # the largest error of more chunks would only ask FAST for more tokens
 
 
@@ -27,6 +33,7 @@ class Mask(Protocol):
 
 class Tokenization(Protocol):
     vocab_size: int
+    graded: Collection[int]  # the positions in a row at which near ids mean near motions
 
     def encode(self, chunks: Array) -> list[list[int]]: ...
 
@@ -55,15 +62,14 @@ class StreamMask:
 
 
 class LengthMask:
-    """For tokens that spell a fixed number of values: a row ends once it has enough."""
+    """For tokens that spell a fixed number of values: a row must end once it has enough."""
 
-    def __init__(self, lengths: Array, values: int, rows: int, may_end_early: bool) -> None:
+    def __init__(self, lengths: Array, values: int, rows: int) -> None:
         self._lengths, self._missing = lengths, np.full(rows, values)
-        self._may_end_early = may_end_early
 
     def allowed(self, rows: Array) -> Array:
         short = self._missing[rows, None] > 0
-        return np.hstack([short.repeat(len(self._lengths), 1), ~short | self._may_end_early])
+        return np.hstack([short.repeat(len(self._lengths), 1), np.ones_like(short)])
 
     def push(self, row: int, token: int) -> None:
         self._missing[row] -= self._lengths[token]
@@ -74,6 +80,12 @@ class Ours:
 
     def __init__(self, tokenizer: Tokenizer, robot: str | None = None) -> None:
         self.tokenizer, self.vocab_size, self._robot = tokenizer, tokenizer.vocab_size, robot
+        head = tokenizer.head(robot=robot)
+        self.graded: Collection[int] = {n for n, place in enumerate(head) if place.graded}
+
+    def dither(self, rows: Sequence[Sequence[int]], rng: np.random.Generator) -> list[list[int]]:
+        ended = [[*row, self.tokenizer.end_token] for row in rows]
+        return [row[:-1] for row in self.tokenizer.dither(ended, rng, robot=self._robot)]
 
     def encode(self, chunks: Array) -> list[list[int]]:
         return [row[:-1] for row in self.tokenizer.encode(chunks, robot=self._robot)]
@@ -91,8 +103,11 @@ class Ours:
 class Fast:
     """A row of the wrong length is cut or padded, where FAST's own decoder would give zeros."""
 
-    def __init__(self, chunks: Array, scale: float, vocab_size: int = VOCAB_SIZE) -> None:
-        self.fast = peers.Fast(Split("", chunks, chunks), scale, vocab_size)
+    graded: Collection[int] = ()
+
+    def __init__(self, fast: peers.Fast, shape: tuple[int, ...]) -> None:
+        self.fast = copy.copy(fast)
+        self.fast.shape = shape
         self.vocab_size = self.fast.vocab_size
         self._lengths = np.array(
             [len(self.fast.bpe.id_to_token(i)) for i in range(self.vocab_size)]
@@ -105,38 +120,98 @@ class Fast:
         return np.array([self.fast.decode(row, lenient=True) for row in rows])
 
     def mask(self, rows: int) -> Mask:
-        return LengthMask(self._lengths, int(np.prod(self.fast.shape)), rows, may_end_early=True)
+        return LengthMask(self._lengths, int(np.prod(self.fast.shape)), rows)
 
 
-class Bins:
-    """One token per value, frame by frame: even bins over each column's training range."""
+class FastPlus:
+    """The published FAST+ vocabulary: byte-level BPE over one character for each coefficient.
 
-    vocab_size = BINS
+    A row of the wrong length is cut or padded, and bytes that make no character count as a zero.
+    """
 
-    def __init__(self, chunks: Array) -> None:
-        self._shape, self._low = chunks.shape[1:], chunks.min(axis=(0, 1))
-        self._width = np.maximum(chunks.max(axis=(0, 1)) - self._low, 1e-9) / BINS
+    graded: Collection[int] = ()
+
+    def __init__(self, folder: Path, shape: tuple[int, ...]) -> None:
+        import tokenizers
+
+        settings = json.loads((folder / "processor_config.json").read_text())
+        self._scale, self._lowest, self._shape = settings["scale"], settings["min_token"], shape
+        self._bpe = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.vocab_size = self._bpe.get_vocab_size()
 
     def encode(self, chunks: Array) -> list[list[int]]:
-        bins = np.clip((chunks - self._low) // self._width, 0, BINS - 1).astype(int)
-        return list(bins.reshape(len(chunks), -1).tolist())
+        values = np.rint(dct(chunks, axis=1, norm="ortho") * self._scale) - self._lowest
+        codes = np.maximum(values, 0).astype(int).reshape(len(chunks), -1)
+        texts = ["".join(map(chr, row)) for row in codes.tolist()]
+        return [row.ids for row in self._bpe.encode_batch_fast(texts)]
 
     def decode(self, rows: Sequence[Sequence[int]]) -> Array:
-        return np.asarray(self._low + (np.reshape(rows, (-1, *self._shape)) + 0.5) * self._width)
+        values = np.zeros((len(rows), int(np.prod(self._shape))))
+        for row, text in zip(values, self._bpe.decode_batch(rows), strict=True):
+            found = [0 if c == "\ufffd" else ord(c) + self._lowest for c in text[: len(row)]]
+            row[: len(found)] = found
+        return np.asarray(
+            idct(values.reshape(-1, *self._shape) / self._scale, axis=1, norm="ortho")
+        )
 
     def mask(self, rows: int) -> Mask:
-        return LengthMask(np.ones(BINS, int), int(np.prod(self._shape)), rows, may_end_early=False)
+        """A token may hold half a character, so only the network ends a row."""
+        return LengthMask(np.zeros(self.vocab_size, int), 1, rows)
 
 
-def tokenization_of(name: str, chunks: Array, vocab_size: int = VOCAB_SIZE) -> Tokenization:
-    if name == "bins":
-        return Bins(chunks)
-    if name == "fast":
-        return Fast(chunks, FAST_DEFAULT_SCALE, vocab_size)
-    if name == "fast-bounded":
-        some = chunks[:: -(-len(chunks) // _CHUNKS_FOR_SCALE)]
-        return Fast(chunks, peers.fast_scale(some, peers.largest, TOLERANCE), vocab_size)
-    horizon = chunks.shape[1]
+def tokenizations_of(
+    name: str,
+    robots: Sequence[Array],
+    fast_plus: Path | None = None,
+    vocabulary: Path | None = None,
+) -> list[Tokenization]:
+    """One vocabulary for the chunks of all robots, as each of them uses it."""
+    if name == "fast-plus":
+        assert fast_plus is not None
+        return [FastPlus(fast_plus, chunks.shape[1:]) for chunks in robots]
+    if name.startswith("fast"):
+        fast = _fit_fast(robots, bounded="bounded" in name, small=name.endswith("-small"))
+        return [Fast(fast, chunks.shape[1:]) for chunks in robots]
+    horizon = robots[0].shape[1]
     if name == "pretrained":
-        return Ours(Tokenizer.pretrained(horizon, chunks.shape[2], TOLERANCE))
-    return Ours(Tokenizer.fit(chunks, horizon, TOLERANCE, vocab_size, horizon, basis=name))
+        shipped = [Tokenizer.pretrained(horizon, c.shape[2], TOLERANCE) for c in robots]
+        if vocabulary:
+            codec = check_model(json.loads(vocabulary.read_text())["merges"]).codec
+            shipped = [Tokenizer(replace(one._model, codec=codec)) for one in shipped]
+        return list(map(Ours, shipped))
+    if len(robots) == 1:
+        return [
+            Ours(
+                Tokenizer.fit(
+                    robots[0],
+                    horizon,
+                    TOLERANCE,
+                    int(__import__("os").environ.get("MP_V", 2048)),
+                    stride=horizon,
+                    basis=name,
+                )
+            )
+        ]
+    names = [[f"robot{n}/{c}" for c in range(r.shape[2])] for n, r in enumerate(robots)]
+    columns = [own for own, chunks in zip(names, robots, strict=True) for _ in chunks]
+    episodes = [chunk for chunks in robots for chunk in chunks]
+    shared = Tokenizer.fit(
+        episodes, horizon, TOLERANCE, stride=horizon, columns=columns, basis=name
+    )
+    return [Ours(shared, f"robot{n}") for n in range(len(robots))]
+
+
+def tokenization_of(name: str, chunks: Array) -> Tokenization:
+    return tokenizations_of(name, [chunks])[0]
+
+
+def _fit_fast(robots: Sequence[Array], bounded: bool, small: bool) -> peers.Fast:
+    scale: float = FAST_DEFAULT_SCALE
+    if bounded:
+        some = [c[:: -(-len(c) * len(robots) // _CHUNKS_FOR_SCALE)] for c in robots]
+        scale = max(peers.fast_scale(chunks, peers.largest, TOLERANCE) for chunks in some)
+    size = FAST_VOCAB_SIZE
+    if small:
+        values = [np.rint(dct(chunks, axis=1, norm="ortho") * scale) for chunks in robots]
+        size = len(np.unique(np.concatenate(values, axis=None))) + _FEW_MERGES
+    return peers.Fast(Split("", robots[0], robots[0]), scale, size, robots[1:])

@@ -9,11 +9,9 @@ import numpy as np
 import torch
 from benchlib.corpus import Array
 
-from policybench.network import LAYERS, Network, Shelves
+from policybench.network import Network, Shelves
 
 Rows = Sequence[Sequence[int]]
-SoftTargets = tuple[Array, Array]
-"""For each id, the ids that share its probability and their shares: both (ids, neighbours)."""
 _ROUND = 64  # tokens; a product of a new shape has to be compiled first
 
 
@@ -22,6 +20,7 @@ class Budget:
     steps: int
     batch: int  # chunks, however many tokens they take
     width: int
+    pretrained: bool = False  # whether the backbone is the language model
 
 
 def train(
@@ -30,16 +29,17 @@ def train(
     vocab_size: int,
     budget: Budget,
     seed: int,
-    soft: SoftTargets | None = None,
 ) -> Network:
     """`encodings` has one or more rows for each observation; each batch draws from one of them."""
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
     longest = 1 + max(len(row) for rows in encodings for row in rows)
     network = Network(observations, vocab_size, longest, budget.width)
-    optimizer = torch.optim.AdamW(network.parameters(), 3e-3, weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, budget.steps, pct_start=0.05)
-    wanted = _wanted(vocab_size + 1, soft)
+    old = network.adopt_language_model() if budget.pretrained else []
+    new = [p for p in network.parameters() if not any(p is other for other in old)]
+    groups, rates = [{"params": new}, {"params": old}], [1e-3 if old else 3e-3, 2e-4]
+    optimizer = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rates, budget.steps, pct_start=0.05)
 
     for step in range(budget.steps):
         picked = rng.integers(len(observations), size=budget.batch)
@@ -55,23 +55,15 @@ def train(
             observed.index_select(0, torch.from_numpy(owners % len(picked))),
             targets.roll(1),  # each row follows the end of another, which also serves as its start
             torch.from_numpy(positions),
-            [Shelves.of(lengths)] * LAYERS,
+            [Shelves.of(lengths)] * len(network.blocks),
         )
         optimizer.zero_grad()
         # The gradient of the mean cross-entropy, without the passes that its value would take.
-        pull = logits.detach().softmax(1).sub_(wanted.index_select(0, targets)).div_(count)
-        pull[count:] = 0
+        pull = logits.detach().softmax(1)
+        pull[torch.arange(len(targets)), targets] -= 1
+        pull.div_(count)[count:] = 0
         logits.backward(pull)
         optimizer.step()
         schedule.step()
     network.eval()
     return network
-
-
-def _wanted(size: int, soft: SoftTargets | None) -> torch.Tensor:
-    """For each target, the distribution that the network should give."""
-    table = np.eye(size)
-    if soft:
-        table[: len(soft[0])] = 0
-        np.put_along_axis(table[: len(soft[0])], *soft, axis=1)
-    return torch.from_numpy(table).bfloat16()

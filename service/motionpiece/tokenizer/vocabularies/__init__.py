@@ -26,11 +26,8 @@ FILES = {
 }
 """By the name that users give. A name with a number always gives the same ids."""
 
-NEWEST, HEAD_REACH = 2, 255
-_LAYOUTS = {
-    1: (version_2.FOLDED, 0),
-    NEWEST: (version_3.FOLDED, HEAD_REACH),
-}  # by the file's version
+NEWEST, HEAD_REACH = 2, 159
+_LAYOUTS = {1: (version_2.FOLDED, 0), NEWEST: (version_3.FOLDED, HEAD_REACH)}  # by file version
 _CHECK_HORIZON, _CHECK_ROBOT = 16, Robot.unnamed(5)
 
 

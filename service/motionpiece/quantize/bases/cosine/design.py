@@ -69,7 +69,7 @@ def design_columns(
     reach, needed = room.head_reach, sum(fewest)
     if reach is None:
         reach = head.reach_for(columns, [t.slowest for t in trials], (room.free_ids - needed) // 2)
-        room = replace(room, taken_ids=room.taken_ids + 2 * reach + 1)
+        needed += 2 * reach + 1
     spare = alphabet.spare_atoms(outlines, needed, room)
     for_jumps = spare * max(1, sum(not o.kind.exact for o in outlines)) // len(outlines)
 

@@ -15,7 +15,7 @@ from motionpiece.quantize.summary import Histogram
 
 Own = TypeVar("Own", bound=CosineColumn)
 
-MOST_REACH = 255
+MOST_REACH = 159  # so that all atoms stay among the 1,024 ids that survive a trip through openpi
 FEWEST_IDS = 3
 _FRAMES_FOR_BEND = 20
 _USUAL_PERCENT = 95  # of a place's coefficients; the others may be glitches
@@ -66,9 +66,9 @@ def with_nominal_head(column: Own, horizon: int, reach: int) -> Own:
     """
     if not reach:
         return column
-    places = min(horizon, 2 if horizon < _FRAMES_FOR_BEND else 3)
-    # The alphabet holds a mean of 2, or a steady move of a half, and half of that for each wave.
-    first = 2 / column.level_unit(horizon) * (horizon / 8 if column.kind.from_zero else 1)
+    places = min(horizon, int(os.environ.get("MP_NK", 2 if horizon < _FRAMES_FOR_BEND else 3)))
+    # The alphabet holds a mean of 1.5, or a steady move of 3/8, and half of that for each wave.
+    first = 1.5 / column.level_unit(horizon) * (horizon / 8 if column.kind.from_zero else 1)
     strides = (_stride(first / 2**shape, reach) for shape in range(places))
     return replace(column, head=tuple(strides), head_reach=reach)
 
