@@ -39,7 +39,8 @@ UNLISTED = {
 _INTRODUCTION = """# Python reference
 
 Generated from the docstrings by `python docs/write_reference.py`. In shapes, B is a batch, H the
-horizon, T an episode's frames and D the columns.
+horizon, T an episode's frames and D the columns. [The algorithm](algorithm.md) defines atoms, tiers
+and merges.
 """
 _SECTION = re.compile(r"^(Args|Attributes|Returns|Raises):\n((?: {4}.*\n?)+)", re.MULTILINE)
 

@@ -17,7 +17,7 @@ class OutOfReachError(MotionPieceError):
 
 
 class RepairError(MotionPieceError):
-    """Rows say too little to start from where the robot is. Hold its pose, or sample again."""
+    """Too little of a row is left to place the robot. Hold its pose, or sample again."""
 
     def __init__(self, rows: list[int], cause: str) -> None:
         super().__init__(rows, cause)

@@ -23,7 +23,16 @@ def test_single_chunks_batches_and_flat_arrays_agree(tokenizer, chunks):
     assert (tokenizer.decode(np.array(rows[3])) == back[3]).all()
     assert (tokenizer.decode_flat(tokens, offsets) == back).all()
     assert tokenizer.encode(chunks[:0]) == []
-    assert tokenizer.decode([]).shape == (0, 20, 3)
+
+
+def test_a_policy_that_said_nothing_is_not_an_empty_batch(tokenizer):
+    for nothing in [], np.zeros(0, int):
+        with pytest.raises(ValueError, match="row 0, position 0"):
+            tokenizer.decode(nothing)
+    for repair in False, True:
+        for no_rows in np.zeros((0, 5), int), pad_rows([]):
+            assert tokenizer.decode(no_rows, repair).shape == (0, 20, 3)
+        assert tokenizer.decode_padded([], repair)[0].shape[:2] == (0, 20)
 
 
 def test_the_tokens_are_those_of_the_cell_codec(tokenizer, chunks):

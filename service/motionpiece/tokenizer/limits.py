@@ -25,7 +25,7 @@ class Limits:
     `max_step` bounds the change from one frame to the next, and from `start`, the robot's present
     pose, to frame 0. Where the two kinds disagree, `low` and `high` win.
 
-    All are about positions: that of a delta column is `start` plus its running sum, and that of a
+    All three bound positions. That of a delta column is `start` plus its running sum, and that of a
     relative column is `start` plus its value. Without `start`, both count from 0.
 
     A rotation takes only `max_step`, as an angle in degrees: the least that its columns are given.

@@ -22,9 +22,9 @@ class Padded(NamedTuple):
 def pad_rows(
     rows: Iterable[Iterable[int]], max_tokens: int | None = None, pad_id: int = 0
 ) -> Padded:
-    """(B, max_tokens) ids and a mask that is True on tokens. A longer row raises: none is cut.
+    """Returns (B, max_tokens) ids, and a mask that is True on tokens.
 
-    Id 0 is no token, except in formats 1 and 2.
+    A longer row raises an error, and is never cut. Id 0 is no token, except in formats 1 and 2.
     """
     tokens, offsets = flatten_rows(rows)
     lengths = np.diff(offsets)

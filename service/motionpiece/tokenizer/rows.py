@@ -23,16 +23,20 @@ class Rows(NamedTuple):
     unended: NDArray[np.bool_] | None  # by row: does it lack the end token that was added?
 
 
-def read_rows(rows: Any, repair: bool, ends: bool, added_end: int | None) -> Rows:
+def read_rows(
+    rows: Any, repair: bool, ends: bool, added_end: int | None, is_batch: bool = False
+) -> Rows:
     """`ends` says that rows have an end token of their own, which the decoder looks for.
 
     A row of format 1 or 2 may have been given an `added_end`. It then stops at the first one.
+    `is_batch` says that the caller takes only a list of rows.
     """
     if type(rows) is list and rows and type(rows[0]) is list and added_end is None:
         with suppress(MotionPieceError):
             return Rows(*flatten_rows(rows), (len(rows),), None)
     if not isinstance(rows, Iterable):
         raise MotionPieceError(f"rows must be lists of integer ids, not {rows!r:.60}")
+    is_batch |= isinstance(rows, Padded) or getattr(rows, "ndim", 0) > 1
     if isinstance(rows, Padded):
         rows = unpad_rows(*rows)
     rectangular = getattr(rows, "ndim", 0) == 2
@@ -48,7 +52,7 @@ def read_rows(rows: Any, repair: bool, ends: bool, added_end: int | None) -> Row
             "a row of this array ends in 0, which may be padding or, in formats 1 and 2, a token; "
             "pass what pad_rows returned, or lists of ids"
         )
-    single = repair  # an empty list is then a policy that said nothing
+    single = (repair or ends) and not is_batch  # An empty list is a policy that said nothing.
     if rows:
         single = isinstance(rows[0], Integral) or getattr(rows[0], "ndim", 1) == 0
     batch: tuple[int, ...] = () if single else (len(rows),)

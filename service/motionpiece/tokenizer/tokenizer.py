@@ -50,10 +50,10 @@ Where = str | os.PathLike[str] | Location
 
 
 class Tokenizer:
-    """Chunks of actions to token ids and back, within `tolerance`.
+    """Turns chunks of actions into rows of token ids, and back to within `tolerance`.
 
-    Made by `fit`, `pretrained`, `load` or `from_pretrained`. It is immutable and thread-safe, and
-    can be pickled.
+    Get one from `fit`, `pretrained`, `load` or `from_pretrained`. It is immutable and thread-safe,
+    and can be pickled.
     """
 
     def __init__(self, model: Model) -> None:
@@ -116,9 +116,9 @@ class Tokenizer:
             weights: for each episode, how much its chunks count when merges are chosen. For
                 datasets: one number each, {name: number} or "equal".
             fps: the rate in Hz that datasets are resampled to.
-            plain: patterns of the columns that are plain numbers. Of any other, the fit uses and
-                reports what the dataset states, a wrap, and a rotation that flips its sign.
-            max_chunks: of more chunks than this, about this many are drawn to learn merges from.
+            plain: patterns of the columns that are plain numbers. For the others, the fit infers
+                deltas, angles and rotations, and reports what it inferred.
+            max_chunks: if there are more chunks, the merges are learned from about this many.
             options: `address`, `checkpoint`, `overwrite` and `memory_gb` as for the command; and
                 for datasets `column`, `relative_to`, `episode_column`, `episode_ids` (its
                 --episodes), `skip_bad`, `robot` and `source_fps`.
@@ -154,7 +154,7 @@ class Tokenizer:
         vocabulary: str = "universal",
         envelope: envelopes.EnvelopeOption | None = None,
     ) -> Tokenizer:
-        """For chunks that are normalized to about -1 to 1, of any robot, with nothing to fit.
+        """Returns a tokenizer for any robot whose actions are normalized to about -1 to 1.
 
         Args:
             tolerance, delta: as for `fit`.
@@ -186,7 +186,7 @@ class Tokenizer:
 
     @property
     def horizon(self) -> int:
-        """H, the frames in a chunk."""
+        """The number of frames in a chunk, H."""
         return self._model.horizon
 
     @property
@@ -196,7 +196,7 @@ class Tokenizer:
 
     @property
     def action_dim(self) -> int:
-        """D, the number of columns, of all its robots together."""
+        """The number of columns, D, of all its robots together."""
         return len(self._all)
 
     @property
@@ -206,12 +206,12 @@ class Tokenizer:
 
     @property
     def tolerance(self) -> Actions:
-        """(D,), in the data's units."""
+        """The (D,) largest errors that decoding may leave, in the data's units."""
         return np.array([column.tolerance for column in self._model.columns])
 
     @property
     def envelope(self) -> Actions:
-        """(2, D): the lowest and highest numbers that a policy's rows can decode to.
+        """The (2, D) lowest and highest numbers that a policy's rows can decode to.
 
         They are the extremes of the training data and 1% more. For a rotation, and for an angle
         that crosses its seam, the envelope is tighter than bounds on each number can say.
@@ -225,7 +225,7 @@ class Tokenizer:
 
     @property
     def column_names(self) -> tuple[str, ...]:
-        """As the data named them, or else action.0, action.1, ..."""
+        """The names that the data gave its columns, or else action.0, action.1 and so on."""
         return self._model.names.names
 
     @property
@@ -246,7 +246,7 @@ class Tokenizer:
 
     @property
     def fps(self) -> float | None:
-        """The rate that `fit --fps` resampled to, and that `encode` and `evaluate` will."""
+        """The rate in Hz that the commands resample datasets to, or None if they do not."""
         return self._model.fps
 
     @property
@@ -278,7 +278,7 @@ class Tokenizer:
         return self.stream(columns=columns, robot=robot).rules().head
 
     def parts(self, token: int) -> tuple[int, ...]:
-        """The two lower ids that a token joins, or none if it is a single atom.
+        """Returns the two lower ids that a token joins, or none if it is not a merge.
 
         After a vocabulary has grown, a model can start each new embedding from those of its parts.
         """
@@ -305,7 +305,7 @@ class Tokenizer:
     def to_relative(
         self, chunks: ArrayLike, states: ArrayLike, *, columns: Columns = None
     ) -> Actions:
-        """What `encode` takes, from (..., H, D) actions and the (..., D) states at their start.
+        """Makes (..., H, D) actions relative to the (..., D) states at their start, for `encode`.
 
         Relative rotations are composed, and other relative columns subtracted.
         """
@@ -314,7 +314,7 @@ class Tokenizer:
     def to_absolute(
         self, chunks: ArrayLike, states: ArrayLike, *, columns: Columns = None
     ) -> Actions:
-        """The inverse of `to_relative`: actions, from what `decode` returns."""
+        """Turns what `decode` returns into actions again. It is the inverse of `to_relative`."""
         return with_states(self.windowing().absolute, chunks, states, tuple(self._used(columns)))
 
     def match_columns(self, names: Sequence[str], named: bool = True) -> tuple[int, ...]:
@@ -339,7 +339,7 @@ class Tokenizer:
         threads: int = 1,
         end: bool = False,
     ) -> list[Any]:
-        """(H, D) actions to a list of ids, or (..., H, D) to lists of such lists, in that shape.
+        """Turns (H, D) actions into a list of ids, or (..., H, D) into nested lists of such rows.
 
         Actions are float32 or float64, in the units of the training data. A chunk of fewer than H
         frames holds still after its last, as at the end of an episode; see `decode(frames=)`.
@@ -366,7 +366,7 @@ class Tokenizer:
     def encode_flat(
         self, chunks: ArrayLike, *, columns: Columns = None, threads: int = 1
     ) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-        """What `encode` takes, to int32 tokens and int64 offsets: an Arrow list array's buffers."""
+        """Encodes to int32 tokens and int64 offsets, the two buffers of an Arrow list array."""
         array = float_array(chunks, "chunks")
         tokens, offsets = self._encode(self._model.native.encode_flat, array, columns, threads)
         return tokens, offsets
@@ -420,10 +420,11 @@ class Tokenizer:
         return_status: bool = False,
         threads: int = 1,
     ) -> Actions | tuple[Actions, list[RowStatus]]:
-        """A list of ids to float64 (H, D) actions, or lists of such rows to (..., H, D).
+        """Turns a list of ids into float64 (H, D) actions, or lists of rows into (..., H, D).
 
-        Ids after a row's end token are ignored. An empty list is no rows or, with `repair`, one
-        empty row. `rows` may also be all that `pad_rows` returned.
+        Ids after a row's end token are ignored. `rows` may also be all that `pad_rows` returned. An
+        empty list is a row that was cut off, so give no rows as a (0, n) array. In formats 1 and 2
+        without `repair`, an empty list is no rows.
 
         Args:
             repair: take any integers. A row is read up to its first illegal token. Its chunk is
@@ -503,23 +504,24 @@ class Tokenizer:
     def decode_flat(
         self, tokens: ArrayLike, offsets: ArrayLike, *, columns: Columns = None, threads: int = 1
     ) -> Actions:
-        """Strict decoding of what `encode_flat` returns, to float64 (B, H, D)."""
+        """Decodes what `encode_flat` returns to float64 (B, H, D), without repair."""
         flat = id_array("tokens", tokens), id_array("offsets", offsets)
         return self._model.native.decode(
             *flat, self._select.read_as(columns), None, thread_count(threads)
         )[0]
 
     def error(self, chunks: ArrayLike, decoded: ArrayLike, *, columns: Columns = None) -> Actions:
-        """What `tolerance` bounds, per value: around the circle for angles, summed for deltas.
+        """Returns the error of each value, as `tolerance` bounds it.
 
-        Each column of a rotation gets the angle between the two rotations, in degrees.
+        It is taken around the circle for an angle, and on the running sum for a delta. Each column
+        of a rotation gets the angle between the two rotations, in degrees.
         """
         return self._model.error(self._used(columns), chunks, decoded)
 
     def largest_errors(
         self, chunks: ArrayLike, tokens: ArrayLike, offsets: ArrayLike, *, columns: Columns = None
     ) -> Actions:
-        """By column, the largest `error` of `decode_flat`, without making the decoded array."""
+        """Returns each column's largest `error` of `decode_flat`, without making that array."""
         flat = id_array("tokens", tokens), id_array("offsets", offsets)
         used = self._used(columns)
         array = self._batch(float_array(chunks, "chunks"), used)
@@ -534,11 +536,11 @@ class Tokenizer:
         columns: Columns = None,
         limits: Limits | None = None,
     ) -> Actions:
-        """Decoded (..., H, D) chunks that begin with the (..., k, D) frames of an earlier one.
+        """Makes decoded (..., H, D) chunks begin with the (..., k, D) frames of an earlier one.
 
-        The robot runs those while the policy thinks. What they differ by from the new chunk, in
-        position and velocity, fades over `frames` more frames: by default k. `limits` come
-        last, and could move a committed frame that is outside them.
+        The robot runs those frames while the policy thinks. Their difference from the new chunk, in
+        position and velocity, fades over `frames` more frames, by default k. `limits` come last,
+        and could move a committed frame that is outside them.
         """
         return joined(self._model, self._used(columns), chunks, committed, frames, limits)
 
@@ -559,7 +561,7 @@ class Tokenizer:
         return dithered(self._model, rows, robots, np.random.default_rng(seed))
 
     def most_agreed(self, rows: Any, *, columns: Columns = None, robot: str | None = None) -> int:
-        """Of several rows sampled for one observation, the index of the one nearest to the rest.
+        """Takes rows sampled for one observation, and returns the index of the most central one.
 
         The distance is `error` in tolerances, summed over the chunk. Unlike an average of the
         chunks, the result is one that the policy proposed, and never a way between two of them.
@@ -581,7 +583,7 @@ class Tokenizer:
         max_tokens: int | None = None,
         limits: Limits | None = None,
     ) -> Stream:
-        """One chunk, token by token. With `max_tokens`, it can always end within that many."""
+        """Starts a row that is read token by token. It can always end within `max_tokens`."""
         return Stream(self._model, self._select.read_as(columns, robot), max_tokens, limits)
 
     def streams(self, robot: Robots, *, max_tokens: int | None = None) -> list[Stream]:
@@ -589,11 +591,11 @@ class Tokenizer:
         return [Stream(self._model, used, max_tokens, None) for used in self.columns_of(robot)]
 
     def explain(self, ids: ArrayLike, *, columns: Columns = None) -> Explanation:
-        """What each token of one row does, in words and in the columns' units: a line for each."""
+        """Says what each token of one row does, in words and in the columns' units."""
         return explain(self._model, self._select.read_as(columns), ids)
 
     def plot(self, chunk: ArrayLike, *, columns: Columns = None) -> Figure:
-        """A matplotlib figure of one (H, D) chunk, what it decodes to, and the tolerance band."""
+        """Returns a matplotlib figure of one (H, D) chunk, its decoding and the tolerance band."""
         array = float_array(chunk, "chunk")
         if array.ndim != 2:
             raise MotionPieceError(f"plot takes one (frames, columns) chunk, not {array.shape}")
@@ -664,7 +666,8 @@ class Tokenizer:
             return decoded if return_status else (decoded, [])
 
         ends = self.end_token is not None
-        read = read_rows(rows, repair, ends, self.vocab_size if end and not ends else None)
+        added_end = self.vocab_size if end and not ends else None
+        read = read_rows(rows, repair, ends, added_end, is_batch=True)
         horizon = self.horizon if frames is None else whole("frames", frames, 1, self.horizon)
         return decode_mixed(decode, horizon, read, robots, cut_off, fallback)
 
