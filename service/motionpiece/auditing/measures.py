@@ -145,7 +145,8 @@ def _longest_run(going_on: np.ndarray, counted: np.ndarray) -> tuple[Floats, Ind
 
 @functools.lru_cache(maxsize=8)
 def _tokenizer(columns: int) -> Tokenizer:
-    return Tokenizer.pretrained(CHUNK_FRAMES, columns, _TOKEN_TOLERANCE)
+    """This vocabulary has no head, so a row's length follows from its motion alone."""
+    return Tokenizer.pretrained(CHUNK_FRAMES, columns, _TOKEN_TOLERANCE, vocabulary="universal-1")
 
 
 def _tokens(values: Floats) -> tuple[Floats, Indices]:
