@@ -3,7 +3,7 @@ import pytest
 
 from motionpiece import _native
 from motionpiece.cells import train, trainer
-from motionpiece.cells.shards import balanced_ranges, local_shards
+from motionpiece.cells.shards import local_shards
 from motionpiece.cells.trainer import (
     ONE_PER_ROUND,
     Schedule,
@@ -118,9 +118,3 @@ def test_a_vocabulary_below_the_atoms_names_the_size_that_works():
 
 def test_an_empty_corpus_learns_nothing():
     assert train(np.zeros((0, 2, 1), int), [3], [0], vocab_size=50, shards=4).vocab_size == 3
-
-
-def test_ranges_cover_everything_in_about_equal_parts():
-    assert balanced_ranges([5, 5, 5, 5], 2) == [range(2), range(2, 4)]
-    assert balanced_ranges([100, 1, 1], 2) == [range(1), range(1, 3)]
-    assert balanced_ranges([3], 8) == [range(1)]

@@ -49,7 +49,7 @@ def open_folder(file):
 @pytest.fixture
 def toy_format(monkeypatch):
     folder = readers.Format(
-        "toy folder", "toy folder", (), lambda file: file.location.is_dir(), open_folder, (".toy",)
+        "toy folder", (), lambda file: file.location.is_dir(), open_folder, (".toy",)
     )
     monkeypatch.setattr(readers, "FORMATS", (folder, *readers.FORMATS))
 

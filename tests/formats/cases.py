@@ -8,9 +8,8 @@ GOLDEN = Path(__file__).parent / "version-1" / "golden"
 GOLDEN_2 = Path(__file__).parent / "version-2"
 GOLDEN_3 = Path(__file__).parent / "version-3"
 
-# What the writers told `fit`, in Python and on the command line, to get format 1.
+# What the writers told `fit` to get format 1.
 FORMAT_1 = {"basis": "time"}
-FORMAT_1_FLAGS = [f"--{name}={value}" for name, value in FORMAT_1.items()]
 
 ARM = ["shoulder", "trim", "stick", "gripper", "unused"]
 WRIST = ["dx", "dy", "roll", "yaw", "dial", "turret"]

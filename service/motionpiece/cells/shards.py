@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import numpy as np
@@ -161,11 +160,3 @@ def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
 def local_shards(makers: Sequence[Callable[[], Shard]], threads: int) -> Iterator[Shards[Shard]]:
     with thread_pool(threads) as pool:
         yield LocalShards([make() for make in makers], threads, pool)
-
-
-def balanced_ranges(sizes: Sequence[int], count: int) -> list[range]:
-    """Cuts items into at most `count` ranges of about equal total size, none of them empty."""
-    middles = np.cumsum(sizes) - np.asarray(sizes) / 2
-    cuts = np.searchsorted(middles, np.arange(1, count) * (sum(sizes) / count))
-    edges = sorted({0, *cuts.tolist(), len(sizes)})
-    return [range(first, end) for first, end in pairwise(edges)]

@@ -32,7 +32,6 @@ TABLES, RECORDINGS, LOOSE_FILES = range(3)
 @dataclass(frozen=True)
 class Format:
     name: str  # As `inspect` shows it.
-    full_name: str
     suffixes: tuple[str, ...]  # Files with these endings are picked from a folder or a glob.
     recognizes: Callable[[StoredFile], bool]  # Decides the reader, whatever the file's ending.
     open: Callable[[StoredFile], Reader]
@@ -49,20 +48,17 @@ class Format:
 FORMATS: tuple[Format, ...] = (
     Format(
         "Parquet",
-        "Parquet",
         (".parquet", ".parq", ".pq"),
         parquet.recognizes,
         parquet.ParquetReader,
     ),
     Format(
         "Arrow",
-        "Arrow IPC",
         (".arrow", ".arrows", ".feather", ".ipc"),
         arrow.recognizes,
         arrow.ArrowReader,
     ),
     Format(
-        "HDF5",
         "HDF5",
         hdf5.SUFFIXES,
         hdf5.recognizes,
@@ -72,7 +68,6 @@ FORMATS: tuple[Format, ...] = (
     ),
     Format(
         "Lance",
-        "Lance",
         (),
         lance_table.recognizes,
         lance_table.LanceReader,
@@ -80,7 +75,6 @@ FORMATS: tuple[Format, ...] = (
         self_contained=False,
     ),
     Format(
-        "CALVIN",
         "CALVIN",
         (),
         calvin.recognizes,
@@ -92,7 +86,6 @@ FORMATS: tuple[Format, ...] = (
     ),
     Format(
         "zarr",
-        "zarr",
         (".zarr.zip",),
         zarr_store.recognizes,
         zarr_store.open_zarr,
@@ -100,9 +93,8 @@ FORMATS: tuple[Format, ...] = (
         rank=RECORDINGS,
         self_contained=False,
     ),
-    Format("npz", "npz", (".npz",), numpy_files.is_npz, numpy_files.open_npz, rank=LOOSE_FILES),
+    Format("npz", (".npz",), numpy_files.is_npz, numpy_files.open_npz, rank=LOOSE_FILES),
     Format(
-        "npy",
         "npy",
         (".npy",),
         numpy_files.is_npy,
@@ -113,7 +105,6 @@ FORMATS: tuple[Format, ...] = (
     ),
     Format(
         "RLDS",
-        "RLDS",
         (".tfrecord", ".tfrecords"),
         rlds.recognizes,
         rlds.open_rlds,
@@ -121,7 +112,7 @@ FORMATS: tuple[Format, ...] = (
         rank=RECORDINGS,
         self_contained=False,
     ),
-    Format("CSV", "CSV", csv_log.SUFFIXES, csv_log.recognizes, csv_log.CsvReader, rank=LOOSE_FILES),
+    Format("CSV", csv_log.SUFFIXES, csv_log.recognizes, csv_log.CsvReader, rank=LOOSE_FILES),
 )
 _SHARD_NUMBER = re.compile(r"(?<=\.tfrecord)-\d+(-of-\d+)?$")
 
