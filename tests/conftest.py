@@ -15,6 +15,10 @@ os.environ.pop("RAY_ADDRESS", None)
 COMMAND = str(Path(sys.executable).with_name("motionpiece"))
 
 
+# No test cuts the power, and waiting for the disk is much of the time of those that write folders.
+os.fsync = lambda descriptor: None
+
+
 def starts_ray(item):
     by_place = item.path.parent.name == "cluster" or item.path.name == "test_first_run.py"
     return by_place or "ray_address" in item.fixturenames
@@ -24,9 +28,10 @@ def starts_ray(item):
 def pytest_collection_modifyitems(items):
     """Tests that start Ray share one pytest worker, so that no two clusters run at once.
 
-    They take longest, so they go first and the other worker gets through the rest meanwhile.
+    They take longest, so they go first and the other worker gets through the rest meanwhile. The
+    shared cluster starts last, since even an idle one takes CPU time from the others.
     """
-    items.sort(key=lambda item: not starts_ray(item))
+    items.sort(key=lambda item: (not starts_ray(item), "ray_address" in item.fixturenames))
     for item in items:
         group = "ray" if starts_ray(item) else item.path.parent.name
         item.add_marker(pytest.mark.xdist_group(group))
