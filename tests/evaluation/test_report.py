@@ -50,10 +50,11 @@ def test_names_stay_text_and_the_page_needs_nothing_else(tmp_path, call):
 def test_tokenizers_that_differ_are_shown_side_by_side(tmp_path, call):
     episodes = waves([60] * 3)
     folder = write_dataset(tmp_path / "data", episodes)
-    Tokenizer.fit(episodes, 8, "5%").save(tmp_path / "loose/tokenizer.json")
+    (short := Tokenizer.fit(episodes, 8, "5%")).save(tmp_path / "loose/tokenizer.json")
+    budget = len(short.head()) + 2
     Tokenizer.fit(episodes, 20, "1%").save(tmp_path / "tight/tokenizer.json")
     names, report = ["loose/tokenizer.json", "tight/tokenizer.json"], tmp_path / "report.html"
-    options = ("--json", "--report", report, "--budget", 4, "--probe-steps", 2)
+    options = ("--json", "--report", report, "--budget", budget, "--probe-steps", 2)
     _, out, _ = call(command, folder, *(f"-t{tmp_path / name}" for name in names), *options)
 
     loose, tight = results = strict_json(out)["tokenizers"]
