@@ -17,10 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-from benchlib.corpus import BASES, read_episodes, variants
+from benchlib.corpus import BASES, read_episodes, write_enlarged
 
 from motionpiece.cells.shards import RoundLog, Shard, Shards
 from motionpiece.cli import main
@@ -52,16 +49,8 @@ class Simulated(InProcess):
 
 def enlarged(where: str, times: int, scratch: Path) -> Path:
     name, episodes = read_episodes(where)
-    (folder := scratch / name).mkdir()
-    width = episodes[0].shape[1]
-    ids = np.repeat(np.arange(len(episodes)), [len(episode) for episode in episodes])
-    for turn, varied in enumerate(variants(episodes, times)):
-        actions = pa.FixedSizeListArray.from_arrays(
-            np.concatenate(varied, dtype="f4").ravel(), width
-        )
-        table = pa.table({"action": actions, "episode_index": ids + turn * len(episodes)})
-        pq.write_table(table, folder / f"{turn:05}.parquet", row_group_size=4096)
-    return folder
+    write_enlarged(scratch / name, episodes, times)
+    return scratch / name
 
 
 def simulate(

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from motionpiece import Tokenizer
@@ -66,6 +70,21 @@ def variants(episodes: Sequence[Array], times: int) -> Iterator[list[Array]]:
     for turn in range(times):
         gains = random.uniform(-0.2, 0.2, shape) * bool(turn)
         yield [e + (e - e.mean(axis=0)) * g for e, g in zip(episodes, gains, strict=True)]
+
+
+def write_enlarged(folder: Path, episodes: Sequence[Array], times: int, per_file: int = 1) -> None:
+    """Writes the `variants` as Parquet, so many times the episodes in each file."""
+    folder.mkdir()
+    turns = variants(episodes, times)
+    for first in range(0, times, per_file):
+        own = [episode for turn in itertools.islice(turns, per_file) for episode in turn]
+        values, lengths = np.concatenate(own, dtype="f4"), list(map(len, own))
+        columns = {
+            "action": pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]),
+            "episode_index": np.repeat(first * len(episodes) + np.arange(len(own)), lengths),
+        }
+        file = folder / f"{first:05}.parquet"
+        pq.write_table(pa.table(columns), file, row_group_size=4096 * per_file)
 
 
 def normalizing(episodes: Sequence[Array]) -> Callable[[Array], Array]:

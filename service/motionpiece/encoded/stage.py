@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from motionpiece import _native
 from motionpiece.cells.arguments import whole
 from motionpiece.datasets.ray_source import LAYOUT, STATE, has_an_entry_for_each
 from motionpiece.encoded.episodes import ACTION, FILE, OVERLAP, OWN_COLUMNS, from_text
 from motionpiece.encoded.parts import as_lists, flat
-from motionpiece.errors import DatasetError, MotionPieceError, OutOfReachError
+from motionpiece.errors import DatasetError, MotionPieceError
 from motionpiece.execution.tensors import without_tensors
 from motionpiece.quantize.arrays import Floats, Indices
 from motionpiece.quantize.chunks import Recording
@@ -24,7 +25,8 @@ from motionpiece.sources.scanned import stride_within
 from motionpiece.sources.source import texts
 from motionpiece.tokenizer.tokenizer import Tokenizer
 
-_VALUES_PER_BLOCK = 2**17  # So many fit the processor's cache.
+_VALUES_PER_BLOCK = 2**21
+_FEWEST_DECODED, _DECODED_ONE_IN = 1024, 128  # of a batch's chunks
 _ADVICE = "pass tokenizer= to read_episodes"
 
 
@@ -32,9 +34,10 @@ class Encoder:
     """A stage for `map_batches(..., batch_format="pyarrow")` that encodes episodes.
 
     It takes the rows of `read_episodes`, or any with a list of frames in `action`, and gives a row
-    as in an encoded folder for every `stride`-th frame. Each chunk is checked against the
-    tolerance. Of a column with a list as long as each episode, a chunk gets the value on its first
-    frame. Any other column is repeated for the episode's chunks.
+    as in an encoded folder for every `stride`-th frame. The quantizer checks every value against
+    the tolerance, and a sample of the rows is decoded as well. Of a column with a list as long as
+    each episode, a chunk gets the value on its first frame. Any other column is repeated for the
+    episode's chunks.
 
     Args:
         keep: the columns to pass on beside those of an encoded folder; by default all.
@@ -66,29 +69,48 @@ class Encoder:
         return pa.concat_tables(tables, promote_options="default")
 
     def encode(self, episodes: Any) -> tuple[Any, Floats]:
-        """Returns the rows of one dataset's episodes, and the largest error in each column."""
-        tokenizer, chunks = self.tokenizer, Chunks(self.tokenizer, self.stride, episodes)
-        used, errors = chunks.used, np.zeros(len(chunks.used))
-        tokens, lengths = [np.empty(0, np.int32)], [np.zeros(1, np.int64)]
-        size = max(1, _VALUES_PER_BLOCK // (tokenizer.horizon * len(used)))
+        """Returns the rows of one dataset's episodes, and the largest error in each column.
+
+        For a row that was not decoded, that is the error before the envelope, which only lowers it.
+        """
+        chunks = Chunks(self.tokenizer, self.stride, episodes)
+        size = max(1, _VALUES_PER_BLOCK // (self.tokenizer.horizon * len(chunks.used)))
+        one_in = min(max(1, len(chunks) // _FEWEST_DECODED), _DECODED_ONE_IN)
+        blocks, errors = (
+            [as_lists(np.empty(0, np.int32), np.zeros(1, int))],
+            np.zeros(len(chunks.used)),
+        )
         for start in range(0, len(chunks), size):
-            values = chunks.actions(slice(start, start + size))
-            try:
-                ids, offsets = tokenizer.encode_flat(values, columns=used)
-            except OutOfReachError as error:
-                where = chunks.locate(start + error.chunk, error.frame)
-                raise DatasetError(f"{where}: {error.problem}") from None
-            errors = np.maximum(
-                errors, tokenizer.largest_errors(values, ids, offsets, columns=used)
-            )
-            if not (errors <= tokenizer.tolerance[list(used)]).all():
-                raise AssertionError(f"a chunk after {chunks.locate(start)} is out of bounds")
-            tokens.append(ids)
-            lengths.append(np.diff(offsets))
+            rows, found = self._encode_block(chunks, start, start + size, one_in)
+            blocks.append(rows)
+            errors = np.maximum(errors, found)
         columns = chunks.columns(self.keep)
-        columns["tokens"] = as_lists(np.concatenate(tokens), np.concatenate(lengths).cumsum())
+        columns["tokens"] = pa.concat_arrays(blocks)
         order = dict.fromkeys([*(name for name in OWN_COLUMNS if name in columns), *columns])
         return pa.table({name: columns[name] for name in order}), errors
+
+    def _encode_block(
+        self, chunks: Chunks, start: int, stop: int, one_in: int
+    ) -> tuple[Any, Floats]:
+        """Returns these chunks' lists of tokens and their errors. One in so many is decoded."""
+        tokenizer, used, model = self.tokenizer, chunks.used, self.tokenizer._model
+        frames, firsts = chunks.windows(slice(start, stop))
+        try:
+            ids, offsets, seen = model.native.encode_windows(frames, firsts, used)
+        except _native.OutOfReach as error:
+            chunk, frame, place = error.args
+            problem = model.problem_with(frames[firsts[chunk] + frame], used, place)
+            raise DatasetError(f"{chunks.locate(start + chunk, frame)}: {problem}") from None
+        rows, tolerance = as_lists(ids, offsets), tokenizer.tolerance[list(used)]
+
+        # The quantizer cannot vouch for a rotation, or for a value far from all that was fitted.
+        one_in = one_in if (seen <= tolerance).all() else 1
+        sample = flat(rows.take(np.arange(0, len(rows), one_in)))
+        actions = chunks.actions(slice(start, stop, one_in))
+        errors = tokenizer.largest_errors(actions, *sample, columns=used)
+        if not (errors <= tolerance).all():
+            raise AssertionError(f"a chunk after {chunks.locate(start)} is out of bounds")
+        return rows, errors if one_in == 1 else np.maximum(errors, seen)
 
 
 @dataclass(frozen=True)
@@ -147,6 +169,10 @@ class Chunks:
     def actions(self, chunks: slice) -> Floats:
         """Returns the (B, H, D) actions of some of the chunks."""
         return self._windowing.cut(self._recording, self._first[chunks], self._valid[chunks])
+
+    def windows(self, chunks: slice) -> tuple[Floats, Indices]:
+        """Returns the same as frames, and the row at which each chunk begins."""
+        return self._windowing.slide(self._recording, self._first[chunks], self._valid[chunks])
 
     def columns(self, keep: Iterable[str] | None) -> dict[str, Any]:
         """Returns all the columns of the chunks' rows but their tokens."""

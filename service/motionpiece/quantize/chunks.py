@@ -60,6 +60,19 @@ class Windowing:
             chunks[chunk, frame, place] = self.kinds[column].still(chunks[chunk, frame, place])
         return chunks
 
+    def slide(self, recording: Recording, first: Indices, valid: Indices) -> tuple[Floats, Indices]:
+        """Returns frames, and the row among them at which each of the chunks of `cut` begins.
+
+        Chunks overlap there as they do in the recording. Only one that differs from the recorded
+        frames, because it is relative or runs past its episode, has frames of its own.
+        """
+        is_cut = (valid < self.horizon) | (recording.state is not None)
+        own = self.cut(recording, first[is_cut], valid[is_cut]).reshape(-1, len(recording.columns))
+        shared = recording.actions[first[0] : first[0] if is_cut.all() else first[-1] + valid[-1]]
+        starts = first - first[0] + len(own)
+        starts[is_cut] = np.arange(0, len(own), self.horizon)
+        return np.concatenate([own, shared]), starts
+
     def relative_to(self, states: Floats, chunks: Floats, used: Used) -> Floats:
         """(B, H, D) chunks, less the (B, D) states in each relative column, the short way."""
         moves: Floats = (
