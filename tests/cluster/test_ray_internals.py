@@ -39,12 +39,12 @@ def test_counters_on_the_head():
     try:
         counts = [*map(ours.increment, ["1", "1", "10"]), others.increment("1")]
         ours.set("1", 7)
-        counts.append(ours.total())
+        counts.append(ours.get("1"))
         ours.forget_all()
         counts += [ours.increment("10"), others.increment("1")]
     except (ImportError, AttributeError, TypeError) as error:
         pytest.fail(f"{MOVED}: {error}")
-    assert counts == [1, 2, 1, 1, 8, 1, 2], MOVED
+    assert counts == [1, 2, 1, 1, 7, 1, 2], MOVED
 
 
 def test_a_command_line_that_is_not_utf8_still_names_the_job(monkeypatch):

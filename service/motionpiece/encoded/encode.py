@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from motionpiece import documents
 from motionpiece.cells.arguments import whole
@@ -38,9 +35,6 @@ from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
 MAX_PART_ROWS = 500_000
 SCAN, _SCAN_FORMAT = "_scan.json", "motionpiece_scan"
-_HEADER = (
-    "\0part"  # On their way to the writer, a part's rows follow one that has only this column.
-)
 _PARTS_TO_COMPARE = 3
 
 
@@ -193,62 +187,37 @@ def _write(
     waiting = [part for name, part in planned.items() if name not in done]
     writer, reused = folder.begin(done, bool(waiting)), len(done)
     pipeline = Pipeline(
-        _read_part,
-        _EncodeParts(encoder),
-        partial(_write_parts, writer, plan.schema),
-        lambda parts: files_of([part.segment for part in parts]),
+        Part.read,
+        partial(_encode_part, encoder),
+        partial(_write_part, writer, plan.schema),
+        lambda part: files_of([part.segment]),
     )
     observe("writing parts", reused, len(planned))
-    written = executor.run(
-        pipeline, waiting, lambda count: observe("writing parts", reused + count, len(planned))
-    )
-    done |= {receipt.name: receipt for receipt in written}
+    for receipt in executor.run(pipeline, waiting):
+        done[receipt.name] = receipt
+        observe("writing parts", len(done), len(planned))
     return [done[name] for name in planned], reused
 
 
-def _read_part(part: Part) -> Any:
-    return _with_header(*part.read())
+def _encode_part(encoder: Encoder, draft: Receipt, episodes: Any) -> tuple[Receipt, Any]:
+    """Passes a part's episodes through the stage, and notes what its rows come to."""
+    if not len(episodes):
+        return draft, episodes
+    rows, errors = encoder.encode(episodes)
+    lengths = np.diff(flat(rows["tokens"])[1])
+    return replace(
+        draft,
+        rows=len(rows),
+        tokens=int(lengths.sum()),
+        longest=int(lengths.max(initial=0)),
+        largest_errors=errors.tolist(),
+    ), rows
 
 
-@dataclass(frozen=True)
-class _EncodeParts:
-    """The `Encoder`, part by part, so that each receipt gets the errors of its own rows."""
-
-    encoder: Encoder
-
-    def __call__(self, table: Any) -> Any:
-        encoded = []
-        for draft, episodes in _split(table):
-            rows, errors = (
-                self.encoder.encode(episodes) if len(episodes) else (episodes, np.zeros(0))
-            )
-            encoded.append(_with_header(replace(draft, largest_errors=errors.tolist()), rows))
-        return pa.concat_tables(encoded, promote_options="default")
-
-
-def _write_parts(writer: PartWriter, schema: Any, table: Any) -> list[Receipt]:
-    receipts = []
-    for draft, rows in _split(table):
-        lengths = np.diff(flat(rows["tokens"])[1]) if len(rows) else np.zeros(1, int)
-        draft = replace(
-            draft, rows=len(rows), tokens=int(lengths.sum()), longest=int(lengths.max())
-        )
-        receipts.append(writer.write(draft, serialized(draft.name.split(".")[1], schema, [rows])))
-        record_chunks(len(rows))
-    return receipts
-
-
-def _with_header(draft: Receipt, rows: Any) -> Any:
-    header = pa.table({_HEADER: [json.dumps(draft.to_json())]})
-    return pa.concat_tables([header, rows], promote_options="default")
-
-
-def _split(table: Any) -> Iterator[tuple[Receipt, Any]]:
-    headers, rows = table[_HEADER], table.drop_columns(_HEADER)
-    places = np.flatnonzero(headers.is_valid()).tolist()
-    for start, stop in itertools.pairwise([*places, len(table)]):
-        draft = Receipt.from_json(json.loads(headers[start].as_py()))
-        yield draft, rows[start + 1 : stop] if stop > start + 1 else pa.table({})
+def _write_part(writer: PartWriter, schema: Any, draft: Receipt, rows: Any) -> Receipt:
+    receipt = writer.write(draft, serialized(draft.name.split(".")[1], schema, [rows]))
+    record_chunks(len(rows))
+    return receipt
 
 
 def _up_to_date(encoder: Encoder, part: Part, folder: Location, found: Receipt) -> Receipt | None:

@@ -16,6 +16,7 @@ from motionpiece.cells.shards import Call, Shard, Shards, local_shards, thread_p
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Noted = tuple[Any, Any]  # A note, and an Arrow table.
 ToRepeat = Callable[[Sequence[Call]], list[Call]]
 
 
@@ -27,12 +28,12 @@ class ShardSpec(Generic[Shard]):
 
 @dataclass(frozen=True)
 class Pipeline(Generic[Item, Result]):
-    """Three steps over Arrow tables. Those of several items may pass through them as one."""
+    """Three steps over an item's Arrow table. Each also passes a small note to the next."""
 
-    read: Callable[[Item], Any]
-    stage: Callable[[Any], Any]
-    write: Callable[[Any], list[Result]]  # Returns one result for each item in the table.
-    label: Callable[[Sequence[Item]], str]  # Names the items' files, for a message.
+    read: Callable[[Item], Noted]
+    stage: Callable[[Any, Any], Noted]
+    write: Callable[[Any, Any], Result]
+    label: Callable[[Item], str]  # Names the item's files, for a message.
 
 
 class Executor(Protocol):
@@ -55,13 +56,8 @@ class Executor(Protocol):
     ) -> Iterator[Result]:
         """Results in any order. A task may run more than once, so it must be repeatable."""
 
-    def run(
-        self,
-        pipeline: Pipeline[Item, Result],
-        items: Sequence[Item],
-        progress: Callable[[int], None],
-    ) -> list[Result]:
-        """Returns the results in any order, and tells `progress` how many items are done."""
+    def run(self, pipeline: Pipeline[Item, Result], items: Sequence[Item]) -> Iterator[Result]:
+        """As `map`. On a cluster the steps are stages of Ray Data."""
 
     def shards(
         self, specs: Sequence[ShardSpec[Shard]], to_repeat: ToRepeat
@@ -104,19 +100,8 @@ class InProcess:
                 }
                 yield from results
 
-    def run(
-        self,
-        pipeline: Pipeline[Item, Result],
-        items: Sequence[Item],
-        progress: Callable[[int], None],
-    ) -> list[Result]:
-        results: list[Result] = []
-        for own in self.map(
-            lambda item: pipeline.write(pipeline.stage(pipeline.read(item))), items
-        ):
-            results += own
-            progress(len(results))
-        return results
+    def run(self, pipeline: Pipeline[Item, Result], items: Sequence[Item]) -> Iterator[Result]:
+        return self.map(lambda item: pipeline.write(*pipeline.stage(*pipeline.read(item))), items)
 
     def shards(
         self, specs: Sequence[ShardSpec[Shard]], to_repeat: ToRepeat

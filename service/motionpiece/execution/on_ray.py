@@ -72,17 +72,12 @@ class OnRay:
             placement["label_selector"] = {"ray.io/node-id": f"!in({','.join(self._unusable)})"}
         return map_tasks(task, items, label, placement, self.gpus)
 
-    def run(
-        self,
-        pipeline: Pipeline[Item, Result],
-        items: Sequence[Item],
-        progress: Callable[[int], None],
-    ) -> list[Result]:
+    def run(self, pipeline: Pipeline[Item, Result], items: Sequence[Item]) -> Iterator[Result]:
         if not items:
-            return []
+            return iter(())
         from motionpiece.execution.ray_data import run_pipeline  # Ray Data is slow to import.
 
-        return run_pipeline(pipeline, items, progress, self.workers)
+        return run_pipeline(pipeline, items, self.workers)
 
     def shards(
         self, specs: Sequence[ShardSpec[Shard]], to_repeat: ToRepeat

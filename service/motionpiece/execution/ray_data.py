@@ -6,12 +6,12 @@ Ray fuses the three into one task, so that no table crosses the object store.
 from __future__ import annotations
 
 import logging
+import math
+import pickle
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from threading import Event
-from typing import Any, Generic
+from typing import Any
 
 import pyarrow as pa
 import ray.data
@@ -19,18 +19,17 @@ from ray.data.block import BlockMetadata
 
 from motionpiece.execution.actors import MAX_ATTEMPTS
 from motionpiece.execution.build import build_id, require_build
-from motionpiece.execution.executor import Item, Pipeline, Result
+from motionpiece.execution.executor import Item, Noted, Pipeline, Result
 from motionpiece.execution.ray_internals import HeadCounters
 from motionpiece.execution.tasks import REPORTED, crashed
 
-_MOST_ITEMS_IN_A_TASK = 6
-_SECONDS_BETWEEN_REPORTS = 0.5
+_MOST_ITEMS_IN_A_TASK = 32
 
 
 class Tables(ray.data.Datasource):
-    """Has one read task for each function, which returns an Arrow table on a worker."""
+    """Has one read task for each function, which gives Arrow tables on a worker."""
 
-    def __init__(self, reads: Sequence[Callable[[], Any]]) -> None:
+    def __init__(self, reads: Sequence[Callable[[], Iterable[Any]]]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._reads = reads
 
@@ -38,13 +37,8 @@ class Tables(ray.data.Datasource):
         return None
 
     def get_read_tasks(self, parallelism: int, *_: Any, **__: Any) -> list[Any]:
-        def task(read: Callable[[], Any]) -> Any:
-            unknown = BlockMetadata(
-                num_rows=None, size_bytes=None, exec_stats=None, input_files=None
-            )
-            return ray.data.ReadTask(lambda: [read()], unknown)
-
-        return list(map(task, self._reads))
+        unknown = BlockMetadata(num_rows=None, size_bytes=None, exec_stats=None, input_files=None)
+        return [ray.data.ReadTask(read, unknown) for read in self._reads]
 
     def dataset(self) -> Any:
         # Asked for more blocks, Ray would cut the tables up, and not fuse the stages that follow.
@@ -64,83 +58,77 @@ def blocks_of(dataset: Any) -> list[Callable[[], Any]]:
     ]
 
 
-class _Writer(ray.data.Datasink[list[Result]], Generic[Result]):
-    def __init__(self, write: Callable[[Any], list[Result]], finished: HeadCounters) -> None:
-        self._write, self._finished = write, finished
-        self.results: list[Result] = []
-
-    def write(self, blocks: Iterable[Any], ctx: Any) -> list[Result]:
-        results = self._write(pa.concat_tables(blocks))
-        self._finished.set(str(ctx.task_idx), len(results))
-        return results
-
-    def on_write_complete(self, write_result: Any) -> None:
-        self.results = [result for own in write_result.write_returns for result in own]
-
-
 def run_pipeline(
-    pipeline: Pipeline[Item, Result],
-    items: Sequence[Item],
-    progress: Callable[[int], None],
-    workers: int,
-) -> list[Result]:
+    pipeline: Pipeline[Item, Result], items: Sequence[Item], workers: int
+) -> Iterator[Result]:
+    """A worker idles for about 0.2 s between Ray Data's tasks, so a task streams many items.
+
+    All tasks are alike and there are as many for each worker, so that they finish together. Those
+    that have not begun go to any node that joins.
+    """
+    count = min(len(items), workers * math.ceil(len(items) / (workers * _MOST_ITEMS_IN_A_TASK)))
     job = f"motionpiece/{uuid.uuid4().hex}/"
-    attempts, finished = HeadCounters(f"{job}attempts/"), HeadCounters(f"{job}finished/")
     reads = [
-        partial(_read, pipeline.read, own, pipeline.label(own), build_id(), attempts, number)
-        for number, own in enumerate(_bundles(items, workers))
+        partial(_read, pipeline.read, pipeline.label, items[n::count], build_id(), f"{job}{n}/")
+        for n in range(count)
     ]
-    tables, writer = Tables(reads).dataset(), _Writer(pipeline.write, finished)
-    tables.context.target_max_block_size = None  # The writer needs each task's table in one piece.
-    tables.context.enable_progress_bars = tables.context.print_on_execution_start = False
-    tables.context.raise_original_map_exception = True
-    log, over = logging.getLogger("ray.data"), Event()
+    blocks = Tables(reads).dataset()
+    blocks.context.target_max_block_size = 1  # Each block passes on at once, and joins no other.
+    blocks.context.enable_progress_bars = blocks.context.print_on_execution_start = False
+    blocks.context.raise_original_map_exception = True
+    blocks = blocks.map_batches(partial(_stage, pipeline.stage), batch_format="pyarrow")
+    blocks = blocks.map_batches(partial(_write, pipeline.write), batch_format="pyarrow")
+    log = logging.getLogger("ray.data")
     level = log.level
-
-    def report() -> None:
-        while not over.wait(_SECONDS_BETWEEN_REPORTS):
-            progress(finished.total())
-
-    with ThreadPoolExecutor(1) as reporter:
-        try:
-            log.setLevel(logging.CRITICAL)  # It would print the traceback of a user's mistake.
-            reporter.submit(report)
-            tables.map_batches(pipeline.stage, batch_format="pyarrow").write_datasink(writer)
-        except ray.exceptions.RayTaskError as error:
-            if isinstance(error.cause, REPORTED):
-                raise error.cause from None
-            raise
-        finally:
-            over.set()
-            log.setLevel(level)
-            HeadCounters(job).forget_all()
-    progress(len(items))
-    return writer.results
+    try:
+        log.setLevel(logging.CRITICAL)  # It would print the traceback of a user's mistake.
+        for bundle in blocks.iter_internal_ref_bundles():
+            yield from (_note_of(block) for block in ray.get(bundle.block_refs))
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, REPORTED):
+            raise error.cause from None
+        raise
+    finally:
+        log.setLevel(level)
+        HeadCounters(job).forget_all()
 
 
 def _read(
-    read: Callable[[Item], Any],
+    read: Callable[[Item], Noted],
+    label: Callable[[Item], str],
     items: Sequence[Item],
-    label: str,
     build: str,
-    attempts: HeadCounters,
-    number: int,
-) -> Any:
+    task: str,
+) -> Iterator[Any]:
     require_build(build)
     # Ray Data retries a crashed worker without limit, and cannot say which files it was reading.
-    if attempts.increment(str(number)) > MAX_ATTEMPTS:
-        raise crashed(label)
-    return pa.concat_tables(map(read, items), promote_options="permissive")
+    counters = HeadCounters(task)
+    if counters.increment("attempts") > MAX_ATTEMPTS:
+        raise crashed(label(items[counters.get("place")]))
+    for place, item in enumerate(items):
+        counters.set("place", place)
+        yield _as_block(*read(item))
 
 
-def _bundles(items: Sequence[Item], workers: int) -> Iterator[Sequence[Item]]:
-    """Yields the items of each task.
+def _stage(stage: Callable[[Any, Any], Noted], block: Any) -> Any:
+    return _as_block(*stage(_note_of(block), _table_of(block)))
 
-    A worker idles for about 0.2 s between Ray Data's tasks, so early tasks hold several items.
-    Later ones hold fewer, so that all workers finish at about the same time.
-    """
-    start = 0
-    while start < len(items):
-        size = min(_MOST_ITEMS_IN_A_TASK, 1 + (len(items) - start) // (2 * workers + 1))
-        yield items[start : start + size]
-        start += size
+
+def _write(write: Callable[[Any, Any], object], block: Any) -> Any:
+    return pa.table({"note": [pickle.dumps(write(_note_of(block), _table_of(block)))]})
+
+
+def _as_block(note: object, table: Any) -> Any:
+    """Returns the whole table as one row, which Ray cannot cut in two. No value is copied."""
+    (rows,) = table.combine_chunks().to_struct_array().chunks or [pa.array([], pa.struct([]))]
+    return pa.table(
+        {"note": [pickle.dumps(note)], "rows": pa.ListArray.from_arrays([0, len(rows)], rows)}
+    )
+
+
+def _note_of(block: Any) -> Any:
+    return pickle.loads(block["note"][0].as_py())
+
+
+def _table_of(block: Any) -> Any:
+    return pa.Table.from_struct_array(block["rows"][0].values)

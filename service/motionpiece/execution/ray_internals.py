@@ -116,24 +116,18 @@ class HeadCounters:
 
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
-        self._known: dict[bytes, int] = {}
 
     def increment(self, name: str) -> int:
         """Adds one, and returns the new count."""
-        count = int(_store()._internal_kv_get(self._prefix + name) or 0) + 1
+        count = self.get(name) + 1
         self.set(name, count)
         return count
 
     def set(self, name: str, count: int) -> None:
         _store()._internal_kv_put(self._prefix + name, str(count))
 
-    def total(self) -> int:
-        """Adds up counters that are set only once."""
-        keys = _store()._internal_kv_list(self._prefix)
-        self._known |= {
-            key: int(_store()._internal_kv_get(key) or 0) for key in keys - self._known.keys()
-        }
-        return sum(self._known.values())
+    def get(self, name: str) -> int:
+        return int(_store()._internal_kv_get(self._prefix + name) or 0)
 
     def forget_all(self) -> None:
         _store()._internal_kv_del(self._prefix, del_by_prefix=True)

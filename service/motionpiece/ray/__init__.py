@@ -47,7 +47,7 @@ def read_episodes(
     )
     frames = part_frames(sum(dataset.frame_count for dataset in datasets), MOST_FRAMES)
     reads = [
-        partial(rows.read, segment)
+        partial(map, rows.read, [segment])
         for dataset in datasets
         for rows in [EpisodeRows.of(dataset, schema, fps)]
         for segment in dataset.segments(frames)
