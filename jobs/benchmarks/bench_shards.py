@@ -1,76 +1,104 @@
-"""A simulation of a fit on many workers: real shards run in turn, each timed in every round.
+"""A simulation of a fit on many workers: real tasks and shards run in turn, and each is timed.
 
-The critical path is the CPU time of all the driver's threads, plus that of each round's slowest
-shard. It leaves out start-up and bandwidth. Each --round-trip adds a column that projects the
+The critical path is the driver's CPU time, plus that of the busiest worker in each step of the scan
+and of the slowest shard in each round. All that would cross a network is pickled and counted. It
+leaves out start-up, Ray's own work and bandwidth. Each --round-trip adds a column that projects the
 efficiency when every round waits so much longer; `check_multi_node.py` measures such a wait.
 Each DATASET is its own robot.
 """
 
 from __future__ import annotations
 
+import heapq
+import pickle
 import tempfile
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
-from benchlib.corpus import BASES, read_episodes, write_enlarged
+from benchlib.corpus import read_episodes, write_enlarged
 
 from motionpiece.cells.shards import RoundLog, Shard, Shards
 from motionpiece.cli import main
 from motionpiece.datasets import Selection
 from motionpiece.execution import InProcess, ShardSpec
-from motionpiece.execution.executor import ToRepeat
-from motionpiece.fit.options import DEFAULT_BASIS
-from motionpiece.fitting import FitRequest, FitResult, fit_datasets
-
-
-class InTurn(Shards[Shard]):
-    def __init__(self, shards: Sequence[Shard]) -> None:
-        self._shards, self.log = shards, RoundLog()
-
-    def call(self, method: str, *args: Any) -> list[Any]:
-        started, timed = time.perf_counter(), []
-        for shard in self._shards:
-            before = time.process_time()
-            timed.append((getattr(shard, method)(*args), time.process_time() - before))
-        return self.log.record(method, started, timed)
+from motionpiece.execution.executor import Item, Result, ToRepeat
+from motionpiece.fitting import FitRequest, fit_datasets
 
 
 class Simulated(InProcess):
+    """Workers that take turns on this thread."""
+
+    def __init__(self, workers: int) -> None:
+        super().__init__()
+        self.workers, self.memory = workers, self.memory * workers
+        self.work = self.slowest = 0.0  # seconds of all workers, and of each step's busiest
+        self.steps = self.received = 0
+
+    def step(self, calls: Sequence[Callable[[], Any]]) -> Iterator[Any]:
+        """Gives each call to the worker that is free first."""
+        busy = [0.0] * self.workers
+        for call in calls:
+            started = time.process_time()
+            reply = pickle.dumps(call(), pickle.HIGHEST_PROTOCOL)
+            heapq.heapreplace(busy, busy[0] + time.process_time() - started)
+            self.received += len(reply)
+            yield pickle.loads(reply)
+        self.work, self.slowest = self.work + sum(busy), self.slowest + max(busy)
+        self.steps += 1
+
+    def map(
+        self,
+        task: Callable[[Item], Result],
+        items: Sequence[Item],
+        label: Callable[[Item], str] = str,
+        gpu: bool = False,
+    ) -> Iterator[Result]:
+        return self.step([partial(called, task, pickle.dumps((item,))) for item in items])
+
     def shards(
         self, specs: Sequence[ShardSpec[Shard]], to_repeat: ToRepeat
     ) -> AbstractContextManager[Shards[Shard]]:
-        return nullcontext(InTurn([spec.make() for spec in specs]))
+        return nullcontext(InTurn(self, specs))
 
 
-def enlarged(where: str, times: int, scratch: Path) -> Path:
-    name, episodes = read_episodes(where)
-    write_enlarged(scratch / name, episodes, times)
-    return scratch / name
+class InTurn(Shards[Shard]):
+    def __init__(self, workers: Simulated, specs: Sequence[ShardSpec[Shard]]) -> None:
+        self._workers, self._shards, self.log = workers, list[Shard](), RoundLog()
+        sent = [pickle.dumps((spec.make,)) for spec in specs]
+        list(workers.step([partial(called, self._open, make) for make in sent]))
+
+    def _open(self, make: Callable[[], Shard]) -> None:
+        self._shards.append(make())
+
+    def call(self, method: str, *args: Any) -> list[Any]:
+        sent = pickle.dumps(args)
+        calls = [partial(called, getattr(shard, method), sent) for shard in self._shards]
+        return list(self._workers.step(calls))
 
 
-def simulate(
-    folders: Sequence[Path], request: FitRequest, shards: int
-) -> tuple[FitResult, float, float, float]:
-    """Also the seconds of all shards, of each round's slowest, and of the driver."""
+def called(function: Callable[..., Any], arguments: bytes) -> Any:
+    return function(*pickle.loads(arguments))
+
+
+def simulate(folders: Sequence[Path], request: FitRequest, workers: Simulated) -> tuple[Any, float]:
+    """Returns the fit, and the driver's seconds."""
     robots = Selection(robots=tuple(f"{f.name}=robot{n}" for n, f in enumerate(folders)))
-    started, output = time.process_time(), folders[0].with_name("t.json")
-    result = fit_datasets(
-        map(str, folders), output, request, Simulated(), selection=robots, shards=shards
-    )
-    work = sum(entry.total_seconds for entry in result.rounds)
-    slowest = sum(entry.slowest_seconds for entry in result.rounds)
-    return result, work, slowest, time.process_time() - started - work
+    with tempfile.TemporaryDirectory() as scratch:
+        started, output = time.process_time(), Path(scratch, "t.json")
+        result = fit_datasets(map(str, folders), output, request, workers, selection=robots)
+        return result, time.process_time() - started - workers.work
 
 
 @click.command(help=__doc__)
 @click.argument("datasets", nargs=-1, required=True, metavar="DATASET...")
 @click.option("--shards", default=64, show_default=True)
-@click.option("--times", default=[1], multiple=True, help="Enlarge the data so many times.")
+@click.option("--times", default=1, help="Enlarge the data so many times.")
 @click.option(
     "--round-trip",
     "round_trips",
@@ -81,40 +109,39 @@ def simulate(
 )
 @click.option("--horizon", default=16, show_default=True)
 @click.option("--vocab-size", default=4096, show_default=True)
-@click.option("--basis", type=click.Choice(BASES), default=DEFAULT_BASIS, show_default=True)
 def bench(
     datasets: tuple[str, ...],
     shards: int,
-    times: tuple[int, ...],
+    times: int,
     round_trips: tuple[float, ...],
     horizon: int,
     vocab_size: int,
-    basis: str,
 ) -> None:
     warnings.simplefilter("ignore")
-    request = FitRequest(horizon, vocab_size=vocab_size, basis=basis, max_chunks=2**53)
-    print(
-        "| Chunks | Rounds | One shard, s | Mean shard, s | Slowest shards, s | Driver, s "
-        "| MB sent | Balance | Efficiency |"
-        + "".join(f" Projected at {trip:g} ms |" for trip in round_trips)
-        + f"\n{'|--:' * (9 + len(round_trips))}|"
-    )
-    for factor in times:
-        with tempfile.TemporaryDirectory() as scratch:
-            folders = [enlarged(where, factor, Path(scratch)) for where in datasets]
-            one, alone, _, its_driver = simulate(folders, request, 1)
-            many, work, slowest, driver = simulate(folders, request, shards)
-        if one.tokenizer.fingerprint != many.tokenizer.fingerprint:
-            raise click.ClickException("the number of shards changed the tokenizer")
-        sent, mean = sum(entry.reply_bytes for entry in many.rounds) / 1e6, work / many.shards
-        ideal = (alone + its_driver) / many.shards
-        paths = [slowest + driver + len(many.rounds) * trip / 1e3 for trip in (0, *round_trips)]
-        print(
-            f"| {many.fitted.lengths.total:,} | {len(many.rounds)} | {alone + its_driver:.1f} "
-            f"| {mean:.2f} | {slowest:.2f} | {driver:.2f} | {sent:.0f} | {mean / slowest:.0%} |"
-            + "".join(f" {ideal / path:.0%} |" for path in paths),
-            flush=True,
-        )
+    request = FitRequest(horizon, vocab_size=vocab_size, max_chunks=2**53)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, episodes in map(read_episodes, datasets):
+            write_enlarged(Path(scratch, name), episodes, times)
+        folders = sorted(Path(scratch).iterdir())
+        one, its_driver = simulate(folders, request, alone := Simulated(1))
+        many, driver = simulate(folders, request, workers := Simulated(shards))
+    if one.tokenizer.fingerprint != many.tokenizer.fingerprint:
+        raise click.ClickException("the number of shards changed the tokenizer")
+    serial, path = alone.work + its_driver, workers.slowest + driver
+    figures = {
+        "Chunks": f"{many.chunks:,}",
+        "Rounds": workers.steps,
+        "One worker": f"{serial:.1f} s",
+        "Mean worker": f"{workers.work / shards:.2f} s",
+        "Slowest workers": f"{workers.slowest:.2f} s",
+        "Driver": f"{driver:.2f} s, {driver / path:.0%} of the critical path",
+        "Received by the driver": f"{workers.received / 1e6:.0f} MB",
+        "Efficiency": f"{serial / shards / path:.0%}",
+    }
+    for trip in round_trips:
+        longer = path + workers.steps * trip / 1e3
+        figures[f"Projected at {trip:g} ms a round"] = f"{serial / shards / longer:.0%}"
+    print("| | |\n|---|--:|", *(f"| {name} | {it} |" for name, it in figures.items()), sep="\n")
 
 
 if __name__ == "__main__":

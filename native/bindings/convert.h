@@ -21,6 +21,7 @@ using Array = py::array_t<T, py::array::c_style>;
 
 void bind_codec(py::module_& module);
 void bind_training(py::module_& module);
+void bind_surveying(py::module_& module);
 void bind_quantizing(py::module_& module);
 void bind_columns(py::module_& module);
 void bind_rotations(py::module_& module);

@@ -14,6 +14,7 @@ PYBIND11_MODULE(_native, module) {
   bindings::bind_interrupts(module);
   bindings::bind_codec(module);
   bindings::bind_training(module);
+  bindings::bind_surveying(module);
   bindings::bind_rotations(module);
   bindings::bind_quantizing(module);
   bindings::bind_columns(module);

@@ -11,7 +11,7 @@ from motionpiece import MotionPieceWarning, Source
 from motionpiece.datasets import Selection, scan, tables
 from motionpiece.errors import DatasetError
 from motionpiece.execution import InProcess
-from motionpiece.sources.profile import Profile
+from motionpiece.sources.profile import Profile, span_of
 from tests.datasets.writing import assert_reads, episode_file, expected, rows, write, write_lerobot
 
 
@@ -34,6 +34,13 @@ def test_one_dataset_can_be_two_sources_of_other_episodes(tmp_path):
     assert [(one.name, one.frame_count) for one in found] == [("pick", 4), ("pick-2", 11)]
     with pytest.raises(DatasetError, match="given twice"):
         scan([Source(root, episodes="0-1"), Source(root, episodes="1-2")])
+
+
+def test_pieces_cover_everything_in_about_equal_parts():
+    (dataset,) = scan(expected([50, 5, 5, 5, 5, 10, 20]))
+    assert [piece.frames for piece in dataset.pieces(2, 50)] == [50, 50]
+    assert [piece.frames for piece in dataset.pieces(2, 49)] == [50, 20, 30]
+    assert [piece.frames for piece in dataset.pieces(100, 50)] == [50, 5, 5, 5, 5, 10, 20]
 
 
 def test_arrays_are_a_source():
@@ -101,12 +108,20 @@ def test_profiles_merge_to_the_same_in_any_grouping_and_order():
     whole = profile(range(len(episodes)))
     parts = list(map(profile, np.array_split(random.permutation(len(episodes)), 9)))
     merged = Profile.merged([Profile.merged(parts[:4]), Profile.merged(parts[4:])])
-    for name in ("minimum", "largest_step", "step_counts", "sums", "sample", "percentiles"):
+    for name in ("minimum", "largest_step", "large_steps", "sums", "sample", "percentiles"):
         np.testing.assert_array_equal(getattr(merged, name), getattr(whole, name))
-    np.testing.assert_array_equal(*(np.concatenate(one.motions) for one in (merged, whole)))
+    for own, expected_part in zip(merged.excerpts, whole.excerpts, strict=True):
+        np.testing.assert_array_equal(own, expected_part)
+    spans = [span_of(episodes[number]) for number in merged.excerpts.episodes]
+    np.testing.assert_array_equal(merged.excerpts.spans, spans)
+    steps = np.concatenate([np.diff(episode, axis=0) for episode in episodes])
+    assert merged.steps_between(0, 2, 1e9) == np.count_nonzero(abs(steps[:, 0]) >= 2)
+    assert merged.steps_between(1, 0.5, 2) == np.count_nonzero(steps[:, 1])
 
     close = partial(np.testing.assert_allclose, rtol=1e-6)
     close(merged.mean, frames.mean(axis=0))
     close(merged.deviation, frames.std(axis=0))
+    close(merged.step, np.sqrt(np.mean(steps**2, axis=0)))
+    close(merged.percentiles[1:-1], np.percentile(merged.sample, range(1, 100), axis=0))
     assert merged.levels == ((), (0, 1))
     assert 50_000 < len(merged.sample) < 70_000 < len(frames)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from motionpiece import Tokenizer
-from motionpiece.fit.copies import episode_seeds
 from motionpiece.fit.drawing import drawn, shares_to_draw
 from motionpiece.quantize.chunks import Recording, Windowing
+from motionpiece.quantize.hashing import episode_hashes
 from motionpiece.quantize.kinds import Delta, Position
 from tests.motions import file_bytes, mean_tokens, smooth_episodes, windows
 from tests.rotating import rotating_episodes
@@ -29,7 +29,7 @@ def test_a_drawn_chunk_is_the_chunk_that_it_was(stride):
     states = np.concatenate(episodes) / 2
     whole = Recording(np.concatenate(episodes), np.cumsum([0, *map(len, episodes)]), (0, 1), states)
     windowing = Windowing(8, stride, [Position(), Delta()], [True, False])
-    kept = drawn(whole, episode_seeds(whole), 0.05, windowing)
+    kept = drawn(whole, episode_hashes(whole.actions, whole.starts, whole.columns), 0.05, windowing)
     every, some = (windowing.cut(one, *windowing.find(one)) for one in (whole, kept))
     assert 0.02 < len(some) / len(every) < 0.09
     assert {chunk.tobytes() for chunk in some} < {chunk.tobytes() for chunk in every}

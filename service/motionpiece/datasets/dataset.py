@@ -15,7 +15,6 @@ import numpy as np
 from motionpiece.datasets.file_index import Scan
 from motionpiece.datasets.grouping import EpisodeIndex
 from motionpiece.datasets.listing import Listing
-from motionpiece.datasets.locating import EpisodeRows
 from motionpiece.datasets.scan_records import to_record
 from motionpiece.datasets.segments import DataFile, Recipe, Segment, Skipped
 from motionpiece.errors import DatasetError, MotionPieceWarning
@@ -25,6 +24,7 @@ from motionpiece.quantize.resampling import Resampling, step_between
 from motionpiece.shell import flag_for
 from motionpiece.sources.profile import Profile
 from motionpiece.sources.rotations import StatedRotation
+from motionpiece.sources.scanned import balanced_ranges
 from motionpiece.sources.source import Source
 
 _MOST_RATE_CHANGE = 1000
@@ -162,6 +162,12 @@ class Dataset:
         warnings.warn(message, MotionPieceWarning, stacklevel=3)
         return self.estimated_fps
 
+    @property
+    def _frames_held(self) -> Indices:
+        """Of each stored episode: its frames before or after resampling, whichever are more."""
+        stored = self.index.lengths * self.recipe.frames
+        return np.maximum(stored, self.recipe.resampled(stored))
+
     def segments(self, max_frames: int, most: int | None = None) -> list[Segment]:
         """All episodes in order, in segments of at most `max_frames` or of one longer episode.
 
@@ -169,8 +175,7 @@ class Dataset:
         """
         if max_frames < 1:
             raise DatasetError(f"a segment needs at least one frame, not {max_frames}")
-        stored = self.index.lengths * self.recipe.frames
-        starts = np.append(0, np.cumsum(np.maximum(stored, self.recipe.resampled(stored))))
+        starts = np.append(0, np.cumsum(self._frames_held))
         max_frames = min(max_frames, int(starts[-1]))
         bounds, first = [], 0
         while first < self.episode_count:
@@ -181,6 +186,11 @@ class Dataset:
         if most is not None and most < len(bounds):
             bounds = [bounds[(2 * place + 1) * len(bounds) // (2 * most)] for place in range(most)]
         return [self.segment(np.arange(first, stop)) for first, stop in bounds]
+
+    def pieces(self, count: int, frames: int) -> list[Segment]:
+        """All episodes in order, in segments of about equal size, as `balanced_ranges` has it."""
+        ranges = balanced_ranges(self._frames_held, count, frames)
+        return [self.segment(np.arange(first, stop)) for first, stop in ranges]
 
     def segment(self, positions: Sequence[int] | Indices) -> Segment:
         """Returns the episodes at these rising positions as one segment."""
@@ -196,7 +206,7 @@ class Dataset:
             episode_ids=tuple(self.index.ids[places].tolist()),
             episode_lengths=tuple(self.index.lengths[places].tolist()),
             data_files=tuple(self.data_files[file] for file in files),
-            episode_rows=tuple(map(EpisodeRows._make, rows.tolist())),
+            episode_rows=rows,
             recipe=self.recipe,
         )
 

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from motionpiece.datasets.arrays import TEXT_ID_CEILING
 from motionpiece.datasets.file_index import STRETCH, Scan, goes_back
+from motionpiece.datasets.locating import EPISODE_ROWS
 from motionpiece.datasets.names import FRAME, INDEX, numbers_of
 from motionpiece.shell import some
 
@@ -25,9 +26,6 @@ from motionpiece.shell import some
 # `number` is the episode id as the user sees it. It differs from `id` where ids are text, or
 # only count the episodes of one file.
 _PLACED_STRETCH = np.dtype([*STRETCH.descr, ("file", "i8"), ("position", "i8"), ("number", "i8")])
-
-# The rows that an episode has in one file: those from `start` to `stop` whose episode id is `key`.
-EPISODE_ROWS = np.dtype([(name, "i8") for name in ("episode", "file", "key", "start", "stop")])
 
 
 @dataclass(frozen=True)

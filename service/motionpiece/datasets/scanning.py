@@ -28,6 +28,7 @@ from motionpiece.storage import Location
 
 _MOST_FILES_PER_TASK, _TASKS_PER_WORKER, _REMOTE_THREADS = 64, 4, 16
 _MOST_SEGMENT_VALUES, _FEWEST_SEGMENT_FRAMES = 2**21, 20_000
+_MERGED_AT_ONCE = 256  # profiles
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _FileCall = tuple[Location, Callable[[], _Result]]
@@ -129,16 +130,15 @@ def with_profiles(datasets: Sequence[Dataset], executor: Workers | None = None) 
         for most in [min(frames, _MOST_SEGMENT_VALUES // len(dataset.columns))]
         for order, segment in enumerate(dataset.segments(most))
     ]
-    profiles: dict[int, Profile] = {}
-    notes = defaultdict(list)
+    profiles, notes = defaultdict(list), defaultdict(list)
     for found in _map(executor, _profile, parts, lambda part: files_of([part.segment])):
         notes[found.dataset].append(found._replace(profile=None))
         if found.profile is not None:
-            earlier = profiles.get(found.dataset)
-            merged = Profile.merged([earlier, found.profile]) if earlier else found.profile
-            profiles[found.dataset] = merged
+            (own := profiles[found.dataset]).append(found.profile)
+            if len(own) > _MERGED_AT_ONCE:
+                own[:] = [Profile.merged(own)]
     return [
-        _profiled(dataset, profiles.get(number), sorted(notes[number], key=lambda one: one.order))
+        _profiled(dataset, profiles[number], sorted(notes[number], key=lambda one: one.order))
         for number, dataset in enumerate(datasets)
     ]
 
@@ -162,21 +162,25 @@ def _profile(part: _Part) -> _Found:
     recipe = replace(part.segment.recipe, resampling=None, kept=())
     read, profile = replace(part.segment, recipe=recipe).read(), None
     if len(read.actions):
-        ids = read.episode_index.tolist()
-        profile = Profile.of(read.actions, read.starts, ids, part.dataset_frames)
+        profile = Profile.of(read.actions, read.starts, read.episode_index, part.dataset_frames)
     again = np.flatnonzero((np.diff(read.positions) == 0) & (recipe.frames == 1))
     with_gaps = np.unique(read.episode_index[again]).tolist()
     return _Found(part.dataset, part.order, profile, read.skipped, with_gaps)
 
 
-def _profiled(dataset: Dataset, profile: Profile | None, parts: Sequence[_Found]) -> Dataset:
+def _profiled(dataset: Dataset, profiles: Sequence[Profile], parts: Sequence[_Found]) -> Dataset:
     bad = tuple(skipped for part in parts for skipped in part.skipped)
-    if profile is None:
+    if not profiles:
         first = (*dataset.skipped, *bad)[0]
         raise DatasetError(f"{dataset.location} has no good episode; {first.file}: {first.reason}")
     gaps = [episode for part in parts for episode in part.with_gaps]
     said = (f"frames were dropped in episodes {some(gaps)}; chunks end at each gap",) * bool(gaps)
-    return replace(dataset, scanned=profile, bad_episodes=bad, warnings=dataset.warnings + said)
+    return replace(
+        dataset,
+        scanned=Profile.merged(profiles),
+        bad_episodes=bad,
+        warnings=dataset.warnings + said,
+    )
 
 
 def _map(

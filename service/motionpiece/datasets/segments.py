@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 from motionpiece.datasets import arrays
 from motionpiece.datasets.columns import ColumnSlice
 from motionpiece.datasets.gaps import after_frame_gaps, after_time_gaps
-from motionpiece.datasets.locating import EpisodeFinder, EpisodeRows, row_ranges
+from motionpiece.datasets.locating import EpisodeFinder, row_ranges
 from motionpiece.datasets.names import EPISODE, FRAME, RECORDED_FRAME
 from motionpiece.datasets.readers.protocol import FAULT, BadFileError
 from motionpiece.datasets.tables import Version, reopen
@@ -184,7 +183,7 @@ class Segment:
     episode_ids: tuple[int, ...] = field(repr=False)
     episode_lengths: tuple[int, ...] = field(repr=False)
     data_files: tuple[DataFile, ...] = field(repr=False)
-    episode_rows: tuple[EpisodeRows, ...] = field(repr=False)
+    episode_rows: NDArray[np.void] = field(repr=False, compare=False)  # Of `EPISODE_ROWS`.
     recipe: Recipe = field(repr=False)
 
     @property
@@ -241,17 +240,16 @@ class _Assembler:
         self.names = list(map(str, segment.episode_ids))
 
     def read(self) -> Episodes:
-        by_file = defaultdict(list)
-        for entry in self.segment.episode_rows:
-            by_file[entry.file].append(entry)
-        for file, entries in sorted(by_file.items()):
+        rows = self.segment.episode_rows
+        rows = rows[np.argsort(rows["file"], kind="stable")]
+        for file, entries in enumerate(np.split(rows, 1 + np.flatnonzero(np.diff(rows["file"])))):
             try:
                 self._read_file(file, entries)
             except BadFileError as error:
                 if not self.recipe.skip_bad:
                     raise DatasetError(f"{error}; {SKIP_ADVICE}") from None
-                for entry in entries:
-                    self._skip(entry.episode, str(error.file), error.reason)
+                for episode in entries["episode"].tolist():
+                    self._skip(episode, str(error.file), error.reason)
         self._keep(slice(self.filled))
         if self.filled != self.count and not self.skipped:
             raise self._changed(0)
@@ -293,20 +291,20 @@ class _Assembler:
             return episodes.cut_before(after_frame_gaps(frames, episodes.starts))
         return episodes.cut_before(after_time_gaps(self.rows["time"], episodes.starts))
 
-    def _read_file(self, number: int, entries: list[EpisodeRows]) -> None:
+    def _read_file(self, number: int, entries: NDArray[np.void]) -> None:
         file = self.segment.data_files[number]
         columns, ranges = file.columns(self.recipe), list(row_ranges(entries))
         columns += (file.clock,) if file.clock and file.clock not in columns else ()
         if file.episode_column is None:
-            entries = [entry._replace(key=0) for entry in entries]
+            entries["key"] = 0
         finder = EpisodeFinder(entries)
         with reopen(file.location, file.version, columns, ranges[0][0]) as table:
             for start, stop in ranges:
                 for row, batch in table.rows(columns, start, stop):
                     self._append(number, batch, row, finder.of(file.episode_keys(batch), row))
             labels = table.notes.episode_names if file.episode_column == EPISODE else {}
-        for entry in entries if labels else ():
-            self.names[entry.episode] = labels[entry.key]
+        for episode, key in entries[["episode", "key"]].tolist() if labels else ():
+            self.names[episode] = labels[key]
 
     def _append(self, file: int, batch: Any, row: int, episode: NDArray[np.int64]) -> None:
         own = np.flatnonzero(episode >= 0)

@@ -80,11 +80,11 @@ class Part:
         """Returns the frames of the chunks that begin in the range, and how many lie past it."""
         (start, stop), segment = self.draft.frames, self.segment
         if self.is_tidy:
-            (rows,), before = segment.episode_rows, start - start % self.stride
-            end = min(rows.stop, rows.start + stop + self.horizon - 1)
-            rows = rows._replace(start=rows.start + before, stop=end)
-            lengths = (rows.stop - rows.start,)
-            episodes = replace(segment, episode_rows=(rows,), episode_lengths=lengths).read()
+            rows, before = segment.episode_rows.copy(), start - start % self.stride
+            rows["stop"] = np.minimum(rows["stop"], rows["start"] + stop + self.horizon - 1)
+            rows["start"] += before
+            lengths = tuple((rows["stop"] - rows["start"]).tolist())
+            episodes = replace(segment, episode_rows=rows, episode_lengths=lengths).read()
             if segment.data_files[0].sort_column != FRAME:
                 episodes = replace(episodes, frame_index=episodes.frame_index + before)
         else:
@@ -277,8 +277,8 @@ class _Planner:
         if others or file.clock or recipe.skip_bad or recipe.resampling or recipe.frames > 1:
             return False
         found = next(one.stretches for one in self._dataset.scans if one.location == file.location)
-        found = found[(found["start"] == rows.start) & (found["stop"] == rows.stop)]
-        unbroken = found["last"] - found["first"] + 1 == rows.stop - rows.start
+        found = found[(found["start"] == rows["start"]) & (found["stop"] == rows["stop"])]
+        unbroken = found["last"] - found["first"] + 1 == rows["stop"] - rows["start"]
         return len(found) == 1 and (file.sort_column != FRAME or bool(unbroken.all()))
 
     def _describe(self, segment: Segment) -> list[Any]:
@@ -292,7 +292,11 @@ class _Planner:
             (relative(file.location), file.version.signature, file.version.digest)
             for file in segment.data_files
         ]
-        return [str([recipe.actions, recipe.state, resampling]), files, segment.episode_rows]
+        return [
+            str([recipe.actions, recipe.state, resampling]),
+            files,
+            segment.episode_rows.tolist(),
+        ]
 
     def _keys_of(self, job: Document) -> list[_Key]:
         """An id that is stored and unique names its episode, whichever file that moves to."""

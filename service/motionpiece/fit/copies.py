@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-import zlib
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from motionpiece import _native
 from motionpiece.quantize.arrays import Floats, Indices, Used
 from motionpiece.quantize.chunks import Recording
 from motionpiece.quantize.column import Outline
-from motionpiece.quantize.hashing import Seeds, mix
+from motionpiece.quantize.hashing import Seeds, episode_hashes, mix
 
 _GAIN = 0.3  # a copy's motion is up to this much larger or smaller
 _SHIFT = 1.5  # and lies up to this many tolerances away
@@ -21,16 +19,11 @@ _MOST_COPIES = 7
 _MOST_CHUNKS, _MOST_VALUES = 100_000, 40_000_000
 
 
-def episode_seeds(recording: Recording) -> Seeds:
-    """A hash of each episode's values, whatever their precision and the order of the columns."""
-    order = np.argsort(recording.columns)
-    arrays = [array for array in (recording.actions, recording.state) if array is not None]
-    hashes = [0] * (len(recording.starts) - 1)
-    for array in arrays:
-        values = np.ascontiguousarray(array[:, order], float)
-        for episode, (first, end) in enumerate(pairwise(recording.starts.tolist())):
-            hashes[episode] = zlib.crc32(values[first:end].data, hashes[episode])
-    return mix(np.array(hashes, np.uint64))
+def episode_seeds(recording: Recording, hashes: Seeds) -> Seeds:
+    """From the hashes of its actions, a seed for each episode. Its state counts too."""
+    if recording.state is None:
+        return hashes
+    return mix(hashes) ^ episode_hashes(recording.state, recording.starts, recording.columns)
 
 
 def chunk_seeds(recording: Recording, seeds: Seeds, first: Indices) -> Seeds:

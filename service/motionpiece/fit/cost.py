@@ -44,8 +44,8 @@ class Load:
 
 def _some_chunks(dataset: Scanned, used: Used, plan: FitPlan) -> Recording:
     """Returns chunks from all over the profile's excerpts, each as an episode of its own."""
-    windowing, width, motions = plan.windowing, len(used), dataset.profile.motions
-    whole = Recording(np.concatenate(motions), np.cumsum([0, *map(len, motions)]), used)
+    windowing, width, profile = plan.windowing, len(used), dataset.profile
+    whole = Recording(profile.motion, np.append(0, np.cumsum(profile.excerpts.lengths)), used)
     if dataset.fps and plan.request.fps:
         step = step_between(dataset.fps, plan.request.fps)
         timeline = Timeline(whole.starts, step)

@@ -52,10 +52,10 @@ def fit_model(
     # 2. Set a sample aside, and measure each column and each rotation.
     observe("measuring", 0, 0)
     statistics, rotations = survey(shards, contents, plan)
-    old, hashes = plan.old, [h for part in contents for h in part.seen.hashes]
+    old, hashes = plan.old, np.concatenate([part.seen for part in contents])
     # What a tokenizer of format 1 or 2 saw is not known, so its extension cannot say either.
     earlier = old.seen if old else Seen()
-    seen = earlier and Seen.of([*earlier.hashes, *hashes])
+    seen = earlier and Seen.of(np.append(np.array(earlier.hashes, np.uint32), hashes))
 
     @cache
     def extremes_around(centres: Centres) -> list[NDArray[np.float64]]:

@@ -19,17 +19,18 @@ from motionpiece.fit.copies import chunk_seeds, episode_seeds, times_seen, varie
 from motionpiece.fit.drawing import drawn
 from motionpiece.fit.envelope import Centres, coded_extremes
 from motionpiece.fit.orientation import rotation_moments
-from motionpiece.fit.percentiles import SortedColumns, with_distinct
+from motionpiece.fit.percentiles import SortedColumns
 from motionpiece.fit.shard import Contents
 from motionpiece.quantize.arrays import Floats, Used
 from motionpiece.quantize.bases.basis import Basis, SampleChunks
 from motionpiece.quantize.chunks import Recording, Windowing
 from motionpiece.quantize.column import Column, Outline
-from motionpiece.quantize.hashing import Seeds, mix
+from motionpiece.quantize.hashing import Seeds, episode_hashes, mix
+from motionpiece.quantize.kinds.discrete import with_distinct
 from motionpiece.quantize.rotations import RotationGroup, signals
 from motionpiece.quantize.summary import Histogram
 from motionpiece.tokenizer.model import Model
-from motionpiece.tokenizer.seen import Seen, episode_hashes
+from motionpiece.tokenizer.seen import lowest_hashes
 
 
 class EpisodeShard(NativeShard):
@@ -51,30 +52,32 @@ class EpisodeShard(NativeShard):
         self._rates: Mapping[float, float] = {}
 
     def read(self, names: Sequence[str]) -> Contents:
-        chunks, weights, hashes = Counter[Used](), Counter[float](), list[int]()
+        chunks, weights, seen = Counter[Used](), Counter[float](), [lowest_hashes([])]
         moments = rotation_moments(self._windowing, names, [])
         extremes = np.tile([np.inf, -np.inf], (len(self._windowing.kinds), 1))
         for whole, share in self._source():
             if not len(whole.actions):
                 continue
-            seeds = episode_seeds(whole)
+            hashes = episode_hashes(whole.actions, whole.starts, whole.columns)
+            seeds = episode_seeds(whole, hashes)
             self._checksum += sum(seeds.tolist())
-            hashes += episode_hashes(whole.actions, whole.starts, whole.columns)
+            seen.append(lowest_hashes(hashes))
             moments += rotation_moments(self._windowing, names, [whole])
             for used, block in self._values_of(whole):
-                by_column = np.ascontiguousarray(block.reshape(-1, len(used)).T)
-                extremes[used, 0] = np.minimum(extremes[used, 0], by_column.min(axis=1))
-                extremes[used, 1] = np.maximum(extremes[used, 1], by_column.max(axis=1))
-                if share < 1:
-                    for column, values in zip(used, by_column, strict=True):
-                        self._distinct[column] = with_distinct(self._distinct[column], values)
+                lowest, highest = _native.extremes(np.ascontiguousarray(block))
+                extremes[used, 0] = np.minimum(extremes[used, 0], lowest)
+                extremes[used, 1] = np.maximum(extremes[used, 1], highest)
+                for column, values in zip(used, block.T, strict=True) if share < 1 else ():
+                    self._distinct[column] = with_distinct(self._distinct[column], values)
             self._holds_all &= share == 1
             kept = drawn(whole, seeds, share, self._windowing)
             if count := len(self._windowing.find(kept)[0]):
                 self._recordings.append((kept, seeds))
                 chunks[kept.columns] += count
                 weights[kept.weight] += count
-        return Contents(chunks, weights, moments, extremes + 0.0, self._checksum, Seen.of(hashes))
+        return Contents(
+            chunks, weights, moments, extremes, self._checksum, lowest_hashes(np.concatenate(seen))
+        )
 
     def draw_sample(
         self,
@@ -170,11 +173,14 @@ class EpisodeShard(NativeShard):
         used = np.array(recording.columns)
         absolute = ~np.take(self._windowing.relative, used)
         if absolute.any():
-            yield used[absolute].tolist(), recording.actions[:, absolute]
+            yield (
+                used[absolute].tolist(),
+                recording.actions[:, slice(None) if absolute.all() else absolute],
+            )
         if recording.state is not None:
             for _, _, chunks in self._windowing.blocks(recording):
                 _native.check_interrupt()
-                yield used.tolist(), chunks
+                yield used.tolist(), chunks.reshape(-1, len(used))
 
     def _sort(self) -> SortedColumns:
         """Sorts all frames, or the first of each drawn chunk. A relative column has the sample."""

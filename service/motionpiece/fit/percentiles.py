@@ -66,13 +66,6 @@ class SortedColumns:
         return counts
 
 
-def with_distinct(known: Floats, values: Floats) -> Floats:
-    """Adds to a column's distinct values, until they are too many for a discrete one."""
-    if len(known) > MOST_LEVELS:
-        return known
-    return np.union1d(known, values + 0)[: MOST_LEVELS + 1]
-
-
 def _to_keys(values: Floats) -> NDArray[np.uint64]:
     """Integers in the order of the floats, and as dense as their precision."""
     bits = values.view(f"u{values.itemsize}")

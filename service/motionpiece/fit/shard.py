@@ -19,7 +19,6 @@ from motionpiece.quantize.column import Column, Outline
 from motionpiece.quantize.rotations import RotationGroup
 from motionpiece.quantize.summary import Histogram
 from motionpiece.tokenizer.model import Model
-from motionpiece.tokenizer.seen import Seen
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Contents:
     moments: Indices  # of the rotations
     extremes: NDArray[np.float64]  # (columns, 2)
     checksum: int  # the sum of the episodes' hashes
-    seen: Seen
+    seen: NDArray[np.uint32]  # the lowest of those hashes, for the record of episodes
 
 
 class FitShard(MergeShard, Protocol):

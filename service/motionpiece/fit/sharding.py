@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -48,8 +47,7 @@ def shard_specs(
     for number, (dataset, used, weight) in enumerate(planned.inputs):
         cost, share = costs[number], loads[number].share
         each = max(_FEWEST_PER_SHARD, round(_SEGMENTS_PER_SHARD * totals[number] / sum(totals)))
-        size = math.ceil(int(dataset.lengths.sum()) / (count * each))
-        segments = dataset.segments(min(size, MOST_SEGMENT_FRAMES))
+        segments = dataset.pieces(count * each if count > 1 else 1, MOST_SEGMENT_FRAMES)
         sizes = [windowing.count(segment.lengths) for segment in segments]
         # The largest segment goes to the shard with least of this dataset, and then least of all.
         takers = sorted((0, work[shard], shard) for shard in range(count))

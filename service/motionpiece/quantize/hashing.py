@@ -1,11 +1,11 @@
 """Numbers that look random, and are the same on every machine."""
 
-import zlib
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from motionpiece import _native
 from motionpiece.quantize.arrays import Floats, Indices
 
 Seeds = NDArray[np.uint64]
@@ -19,7 +19,6 @@ def mix(seeds: Seeds) -> Seeds:
     return seeds ^ (seeds >> np.uint64(31))
 
 
-def episode_checksums(values: Floats, starts: Indices) -> list[int]:
-    """Returns the CRC-32 of each episode's rows."""
-    rows = np.ascontiguousarray(values)
-    return [zlib.crc32(rows[first:end].data) for first, end in pairwise(starts.tolist())]
+def episode_hashes(values: Floats, starts: Indices, used: Sequence[int]) -> Seeds:
+    """Hashes each episode's values, whatever their precision and the order of their columns."""
+    return _native.hash_episodes(np.ascontiguousarray(values), starts, np.argsort(used).tolist())

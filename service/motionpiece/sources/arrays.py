@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
-from typing import Any, NamedTuple, NoReturn
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,40 +15,44 @@ from numpy.typing import ArrayLike
 from motionpiece.errors import MotionPieceError
 from motionpiece.quantize.arrays import Floats, Indices, Used, float_array
 from motionpiece.quantize.chunks import Recording, Windowing
+from motionpiece.quantize.rules import MAX_COLUMNS
 from motionpiece.sources.profile import Profile, require_few_columns
+from motionpiece.sources.scanned import balanced_ranges
 from motionpiece.sources.source import Source
 from motionpiece.tokenizer.robots import Robot
 
 _PROFILED_FRAMES = 100_000  # at once
-
-
-class _Episode(NamedTuple):
-    number: int
-    actions: Floats
-    state: Floats | None
-    weight: float
+_Arrays = list[Floats] | Floats  # Episodes of one length stay in their one array.
 
 
 @dataclass(frozen=True, eq=False)
 class ArraySegment:
-    """Episodes of one weight."""
+    """Each field has an entry for each of its episodes."""
 
-    episodes: Sequence[_Episode]
-
-    @property
-    def lengths(self) -> Indices:
-        return np.array([len(episode.actions) for episode in self.episodes])
+    numbers: Indices
+    lengths: Indices
+    weights: Floats
+    actions: _Arrays
+    states: _Arrays | None
 
     @property
     def files(self) -> tuple[str, ...]:
-        return (f"episode {self.episodes[0].number}",)
+        return (f"episode {self.numbers[0]}",)
+
+    def take(self, places: Indices | slice) -> ArraySegment:
+        def of(values: Any) -> Any:
+            if isinstance(values, list) and not isinstance(places, slice):
+                return [values[place] for place in places.tolist()]
+            return None if values is None else values[places]
+
+        return ArraySegment(*map(of, vars(self).values()))
 
     def recording(self, used: Used, weight: float) -> Recording:
-        numbers, actions, states, weights = zip(*self.episodes, strict=True)
-        starts = np.append(0, np.cumsum(self.lengths))
-        state = None if states[0] is None else np.concatenate(states)
-        locate = partial(_locate, numbers, starts)
-        return Recording(np.concatenate(actions), starts, used, state, weight * weights[0], locate)
+        """Its episodes must have one weight."""
+        starts, own = np.append(0, np.cumsum(self.lengths)), float(self.weights[0])
+        state = None if self.states is None else _joined(self.states)
+        locate = partial(_locate, self.numbers, starts)
+        return Recording(_joined(self.actions), starts, used, state, weight * own, locate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,14 +62,14 @@ class ArrayDataset:
     name: str
     columns: tuple[str, ...]
     named: bool
-    episodes: Sequence[_Episode]
+    episodes: ArraySegment
 
     robot = fps = estimated_fps = chunk_frames = None
     stated_rotations = data_files = ()
 
     @property
     def source(self) -> Source:
-        return Source(self.name, relative_to=None if self.episodes[0].state is None else "states")
+        return Source(self.name, relative_to=None if self.episodes.states is None else "states")
 
     @property
     def own_columns(self) -> tuple[str, ...]:
@@ -74,23 +79,28 @@ class ArrayDataset:
     def stated_deltas(self) -> tuple[None, ...]:
         return (None,) * len(self.columns)
 
-    @cached_property
+    @property
     def lengths(self) -> Indices:
-        return ArraySegment(self.episodes).lengths
+        return self.episodes.lengths
 
     @cached_property
     def profile(self) -> Profile:
-        def of(episodes: Sequence[_Episode]) -> Profile:
-            read = ArraySegment(episodes).recording((), 1)
-            numbers = [episode.number for episode in episodes]
-            return Profile.of(read.actions, read.starts, numbers, int(self.lengths.sum()))
-
-        parts = map(of, self._groups(_PROFILED_FRAMES, by_weight=False))
-        return reduce(lambda first, second: Profile.merged([first, second]), parts)
+        """Raises for a value that is not finite."""
+        total, profiles = int(self.lengths.sum()), []
+        for first, end in balanced_ranges(self.lengths, 1, _PROFILED_FRAMES):
+            part = self.episodes.take(slice(first, end))
+            read = part.recording((), 1)
+            for kind, values in (("", read.actions), ("the state of ", read.state)):
+                if values is not None and not np.isfinite(values).all():
+                    row, place = np.argwhere(~np.isfinite(values))[0]
+                    problem = f"column {self.columns[place]} is {values[row, place]}"
+                    raise MotionPieceError(f"{kind}{read.locate(row)}: {problem}")
+            profiles.append(Profile.of(read.actions, read.starts, part.numbers, total))
+        return Profile.merged(profiles)
 
     def identity(self) -> dict[str, Any]:
         """Leaves the values to the checksum that a fit takes of them."""
-        return {"columns": self.columns, "weights": [episode.weight for episode in self.episodes]}
+        return {"columns": self.columns, "weights": self.episodes.weights.tolist()}
 
     def as_robot(self, robot: str) -> ArrayDataset:
         """Arrays have the names that their caller gave, and take no robot's."""
@@ -99,14 +109,11 @@ class ArrayDataset:
     def at_rate(self, fps: float, windowing: Windowing, used: Used) -> NoReturn:
         raise MotionPieceError("fps resamples datasets, and arrays have no rate")
 
-    def segments(self, max_frames: int) -> list[ArraySegment]:
-        return list(map(ArraySegment, self._groups(max_frames, by_weight=True)))
-
-    def _groups(self, frames: int, by_weight: bool) -> list[list[_Episode]]:
-        places = (np.cumsum(self.lengths) - self.lengths) // frames
-        keys = zip(places.tolist(), (e.weight * by_weight for e in self.episodes), strict=True)
-        groups = itertools.groupby(zip(keys, self.episodes, strict=True), lambda pair: pair[0])
-        return [[episode for _, episode in group] for _, group in groups]
+    def pieces(self, count: int, frames: int) -> list[ArraySegment]:
+        """They are cut where the weight changes, too."""
+        edges = {end for _, end in balanced_ranges(self.lengths, count, frames)}
+        edges.update((1 + np.flatnonzero(np.diff(self.episodes.weights))).tolist())
+        return [self.episodes.take(slice(*ends)) for ends in pairwise([0, *sorted(edges)])]
 
 
 def scan_arrays(
@@ -116,61 +123,74 @@ def scan_arrays(
     weights: Iterable[float] | None = None,
 ) -> list[ArrayDataset]:
     """Checks what `Tokenizer.fit` was given, and sorts the episodes by their robot."""
-    actions = [float_array(episode, f"episode {n}") for n, episode in enumerate(episodes)]
-    for number, episode in enumerate(actions):
-        if episode.ndim != 2:
+    actions = _checked(episodes, "episode {}")
+    shapes = _shapes(actions)
+    for shape in dict.fromkeys(shapes):
+        if len(shape) != 2:
             raise MotionPieceError(
                 f"episodes must be a sequence of (frames, columns) arrays; "
-                f"episode {number} has shape {episode.shape}"
+                f"episode {shapes.index(shape)} has shape {shape}"
             )
-        require_few_columns(f"episode {number}", episode.shape[1])
-    if not any(map(len, actions)):
+        if not 1 <= shape[1] <= MAX_COLUMNS:
+            require_few_columns(f"episode {shapes.index(shape)}", shape[1])
+    lengths = np.array([shape[0] for shape in shapes], np.int64)
+    if not lengths.any():
         raise MotionPieceError("there are no frames to fit on")
-    robots = _robots([episode.shape[1] for episode in actions], columns)
+    robots = _robots([shape[1] for shape in shapes], columns)
     shares = np.ones(len(actions)) if weights is None else float_array(list(weights), "weights")
     if shares.shape != (len(actions),) or not ((shares > 0) & (shares < 1e100)).all():
         raise MotionPieceError("weights must have one number above 0 for each episode")
-    poses = None if states is None else [float_array(state, "states") for state in states]
-    if poses is not None and [pose.shape for pose in poses] != [one.shape for one in actions]:
+    poses = None if states is None else _checked(states, "states")
+    if poses is not None and _shapes(poses) != shapes:
         raise MotionPieceError("states must have the same shapes as episodes")
-    for kind, arrays in (("episode", actions), ("the state of episode", poses or [])):
-        for number, array in enumerate(arrays):
-            if not np.isfinite(array).all():
-                frame, place = np.argwhere(~np.isfinite(array))[0]
-                name = robots[number].names[place]
-                raise MotionPieceError(
-                    f"{kind} {number}, frame {frame}: column {name} is {array[frame, place]}"
-                )
 
-    by_robot: dict[Robot, list[_Episode]] = {robot: [] for robot in robots}
-    for number, (episode, share) in enumerate(zip(actions, shares.tolist(), strict=True)):
-        if len(episode):
-            state = poses[number] if poses else None
-            by_robot[robots[number]].append(_Episode(number, episode, state, share))
-    for robot in (robot for robot, own in by_robot.items() if not own):
-        raise MotionPieceError(f"there are no frames to fit column {robot.names[0]} on")
-    return [
-        ArrayDataset(name, robot.names, robot.named, own)
-        for robot, own in by_robot.items()
-        for name in [f"the robot of episode {own[0].number}" if len(by_robot) > 1 else "the data"]
-    ]
+    whole, datasets = ArraySegment(np.arange(len(actions)), lengths, shares, actions, poses), []
+    for robot, numbers in robots.items():
+        if not len(own := numbers[lengths[numbers] > 0]):
+            raise MotionPieceError(f"there are no frames to fit column {robot.names[0]} on")
+        name = f"the robot of episode {own[0]}" if len(robots) > 1 else "the data"
+        segment = whole if len(own) == len(lengths) else whole.take(own)
+        datasets.append(ArrayDataset(name, robot.names, robot.named, segment))
+    return datasets
 
 
-def _robots(widths: list[int], columns: Any) -> list[Robot]:
+def _checked(episodes: Iterable[ArrayLike], what: str) -> _Arrays:
+    if isinstance(episodes, np.ndarray) and episodes.ndim == 3 and episodes.dtype != object:
+        return float_array(episodes, what.format(0))
+    return [float_array(episode, what.format(n)) for n, episode in enumerate(episodes)]
+
+
+def _shapes(episodes: _Arrays) -> list[tuple[int, ...]]:
+    if isinstance(episodes, list):
+        return [episode.shape for episode in episodes]
+    return [episodes.shape[1:]] * len(episodes)
+
+
+def _joined(episodes: _Arrays) -> Floats:
+    if isinstance(episodes, list):
+        return np.concatenate(episodes)
+    return episodes.reshape(-1, episodes.shape[2])
+
+
+def _robots(widths: list[int], columns: Any) -> dict[Robot, Indices]:
+    """Returns the numbers of each robot's episodes."""
     if columns is None:
         if len(set(widths)) > 1:
             raise MotionPieceError(
                 f"the episodes have {sorted(set(widths))} columns; for several robots, pass "
                 "columns= with a list of names for each episode"
             )
-        return [Robot.unnamed(widths[0])] * len(widths)
+        return {Robot.unnamed(widths[0]): np.arange(len(widths))}
     if all(isinstance(name, str) for name in columns):
         columns = [columns] * len(widths)
     if [len(names) for names in columns] != widths:
         raise MotionPieceError("columns must have one name for each column of each episode")
-    return [Robot(tuple(map(str, names))) for names in columns]
+    numbers = defaultdict(list)
+    for number, names in enumerate(columns):
+        numbers[tuple(map(str, names))].append(number)
+    return {Robot(names): np.array(own) for names, own in numbers.items()}
 
 
-def _locate(numbers: Sequence[int], starts: Indices, row: int) -> str:
+def _locate(numbers: Indices, starts: Indices, row: int) -> str:
     episode = int(np.searchsorted(starts, row, side="right")) - 1
     return f"episode {numbers[episode]}, frame {row - starts[episode]}"

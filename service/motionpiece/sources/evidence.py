@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from motionpiece.quantize.arrays import Floats
 from motionpiece.quantize.kinds import Angle
 from motionpiece.sources import noise
@@ -59,12 +57,12 @@ class Evidence:
         if period or place in self.spikes:
             paths = self.values(place)
             return noise.spans(list(map(Angle(period).path, paths)) if period else paths)
-        return self.profile.spans[:, place]
+        return self.profile.excerpts.spans[:, place]
 
 
 def _rotations(dataset: Scanned) -> tuple[list[LikelyRotation], list[str]]:
     profile, names = dataset.profile, dataset.own_columns
-    frames, found, notes = np.concatenate(profile.motions), [], []
+    frames, found, notes = profile.motion, [], []
     for stated in dataset.stated_rotations:
         if group := stated_rotation(stated, frames):
             found.append(group)
@@ -74,7 +72,7 @@ def _rotations(dataset: Scanned) -> tuple[list[LikelyRotation], list[str]]:
                 f"{names[stated.columns[-1]]} a rotation of type {stated.type!r:.40}, "
                 "which they are not read as"
             )
-    found += flipping_vectors(profile.motions, _places(found))
+    found += flipping_vectors(profile, _places(found))
     for group in find_rotations(frames, names, _places(found)):
         found.append(
             replace(group, known="its sign flips") if flips_sign(group, profile) else group

@@ -9,34 +9,49 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
-from functools import cache, cached_property
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from motionpiece import _native
 from motionpiece.errors import DatasetError
 from motionpiece.quantize.arrays import Floats, Indices
-from motionpiece.quantize.hashing import Seeds, episode_checksums, mix
-from motionpiece.quantize.kinds.discrete import MOST_LEVELS, most_levels
+from motionpiece.quantize.hashing import Seeds, episode_hashes, mix
+from motionpiece.quantize.kinds.discrete import MOST_LEVELS, most_levels, with_distinct
 from motionpiece.quantize.rules import MAX_COLUMNS
+from motionpiece.quantize.summary import Histogram
 
 EXCERPT_FRAMES = _native.MAX_HORIZON
 _FEWEST_FRAMES, _MOST_FRAMES, _SAMPLE_VALUES = 16_384, 65_536, 2**19
+_OUTER_ONE_IN = 100  # of an episode's frames, at each end, are left out of its span
+# These three are as in `native/train/survey.h`.
 _LARGEST = 1e100  # Sums and guesses take values beyond this for this, so that none overflows.
-_SUM_BITS = 1074 + 53  # Every float64 is a whole multiple of 2^-1074.
+_SUM_BITS = 1074  # Every float64 is a whole multiple of 2^-1074.
 _STEP_SHIFT, _STEP_BINS = 19, 4096  # A float32's leading bits give 16 bins for each doubling.
+_LARGE_STEP_BINS = 48  # Steps count down to an eighth of the largest.
 
 
-class Excerpt(NamedTuple):
-    """An episode, or up to `EXCERPT_FRAMES` neighbouring frames of a longer one."""
+class Excerpts(NamedTuple):
+    """Episodes, or up to `EXCERPT_FRAMES` neighbouring frames of longer ones."""
 
-    key: int  # A hash of the episode's values and of the place in it.
-    episode: int  # Its id, for messages.
-    actions: Floats
-    span: Floats  # How far each column goes in the whole episode.
+    keys: Seeds  # Hashes of the episode's values and of the place in it.
+    episodes: Indices  # Their ids, for messages.
+    lengths: Indices
+    spans: Floats  # (excerpts, columns): how far each column goes in the whole episode.
+    actions: Floats  # The frames of one after another.
+
+    @classmethod
+    def drawn(cls, parts: Sequence[Excerpts], share: float) -> Excerpts:
+        keys, episodes, lengths, spans, actions = map(np.concatenate, zip(*parts, strict=True))
+        chosen = np.lexsort((episodes, keys))
+        chosen = chosen[_kept(keys[chosen], share)]
+        rows = _rows((np.cumsum(lengths) - lengths)[chosen], lengths[chosen])
+        return cls(
+            keys[chosen], episodes[chosen], lengths[chosen], spans[chosen], actions.take(rows, 0)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,54 +64,40 @@ class Profile:
     longest: int
     minimum: Floats
     maximum: Floats
-    distinct: tuple[Floats, ...]  # The lowest values, up to one more than a discrete column has.
+    distinct: tuple[Floats, ...]  # All values, or else one more than a discrete column has.
     largest_step: Floats  # From one frame to the next, within an episode.
-    step_counts: Indices  # (columns, bins), by the size of the step.
-    sums: NDArray[np.object_]  # (3, columns): of values, their squares, and squared steps.
+    large_steps: Histogram  # By column and then by the bin of their size.
+    sums: Indices  # (columns, 3, limbs): of values, their squares, and squared steps.
     share: float  # Of all frames, that each of the two samples is meant to hold.
     frame_keys: Seeds
     sample: Floats  # Single frames, in the order of their keys.
-    excerpts: tuple[Excerpt, ...]  # In the order of their keys.
+    excerpts: Excerpts  # In the order of their keys.
 
     @classmethod
-    def of(cls, actions: Floats, starts: Indices, ids: Sequence[int], total: int) -> Profile:
+    def of(cls, actions: Floats, starts: Indices, ids: ArrayLike, total: int) -> Profile:
         """Profiles episodes, none of them empty, of a dataset that has `total` frames in all."""
         lengths, width = np.diff(starts), actions.shape[1]
         wanted = min(max(_SAMPLE_VALUES // width, _FEWEST_FRAMES), _MOST_FRAMES)
         share = min(1.0, wanted / total)
-        hashes = episode_checksums(_plain(actions), starts)
-        place = np.arange(len(actions)) - np.repeat(starts[:-1], lengths)
-        keys = mix(np.repeat(mix(np.array(hashes, np.uint64)), lengths) + place.astype(np.uint64))
+        hashes = episode_hashes(actions, starts, range(width))
+        keys = np.repeat(hashes - starts[:-1].astype(np.uint64), lengths)
+        keys = mix(keys + np.arange(len(keys), dtype=np.uint64))
         rows = _drawn(keys, share)
-
-        firsts, excerpts = np.flatnonzero(place % EXCERPT_FRAMES == 0), []
-        spans = cache(
-            lambda episode: span_of(_plain(actions[starts[episode] : starts[episode + 1]]))
-        )
-        excerpt_keys, ends = mix(keys[firsts]), np.append(firsts[1:], len(actions))
-        for number in _drawn(excerpt_keys, share).tolist():
-            episode = int(np.searchsorted(starts, firsts[number], "right")) - 1
-            values = actions[firsts[number] : ends[number]].copy()
-            excerpts.append(
-                Excerpt(int(excerpt_keys[number]), int(ids[episode]), values, spans(episode))
-            )
-
-        distinct, largest, counts, sums = zip(*(_column(c, starts) for c in actions.T), strict=True)
+        largest, counts, sums = _native.survey(actions, starts)
         return cls(
             len(actions),
             len(lengths),
             int(lengths.min()),
             int(lengths.max()),
-            actions.min(axis=0).astype(float) + 0.0,
-            actions.max(axis=0).astype(float) + 0.0,
-            distinct,
-            np.array(largest),
-            np.array(counts),
-            np.array(sums, object).T,
+            *_native.extremes(actions),
+            tuple(with_distinct(np.empty(0), column) for column in actions.T),
+            largest,
+            _large(Histogram(np.arange(len(counts)), counts), largest),
+            sums,
             share,
             keys[rows],
-            actions[rows],
-            tuple(excerpts),
+            actions.take(rows, 0),
+            _excerpts(actions, starts, np.asarray(ids), keys, share),
         )
 
     @classmethod
@@ -104,9 +105,8 @@ class Profile:
         share = parts[0].share
         keys = np.concatenate([part.frame_keys for part in parts])
         rows = _drawn(keys, share)
-        excerpts = sorted((e for part in parts for e in part.excerpts), key=lambda e: e[:2])
-        chosen = _drawn(np.array([excerpt.key for excerpt in excerpts], np.uint64), share)
         by_column = zip(*(part.distinct for part in parts), strict=True)
+        largest = np.max([part.largest_step for part in parts], axis=0)
         return cls(
             sum(part.frames for part in parts),
             sum(part.episodes for part in parts),
@@ -115,13 +115,13 @@ class Profile:
             np.min([part.minimum for part in parts], axis=0),
             np.max([part.maximum for part in parts], axis=0),
             tuple(np.unique(np.concatenate(own))[: MOST_LEVELS + 1] for own in by_column),
-            np.max([part.largest_step for part in parts], axis=0),
-            np.sum([part.step_counts for part in parts], axis=0),
+            largest,
+            _large(Histogram.merged(part.large_steps for part in parts), largest),
             np.sum([part.sums for part in parts], axis=0),
             share,
             keys[rows],
-            np.concatenate([part.sample for part in parts])[rows],
-            tuple(excerpts[number] for number in chosen),
+            np.concatenate([part.sample for part in parts]).take(rows, 0),
+            Excerpts.drawn([part.excerpts for part in parts], share),
         )
 
     @property
@@ -137,38 +137,54 @@ class Profile:
     @cached_property
     def percentiles(self) -> Floats:
         """(101, columns). The first and last are exact, and the rest come from the sample."""
-        found: Floats = np.percentile(_plain(self.sample), np.arange(101), axis=0)
+        ordered = self.sample.T.copy()
+        ordered.sort()
+        places, shares = np.divmod((len(self.sample) - 1) * np.arange(101), 100)
+        low, high = (_plain(ordered[:, places + up].T) for up in (0, shares > 0))
+        found: Floats = low + (high - low) * (shares[:, None] / 100)
         found[0], found[100] = _plain(self.minimum), _plain(self.maximum)
         return found
 
     @cached_property
     def mean(self) -> Floats:
-        return _divided(self.sums[0], self.frames)
+        return _divided(self._sums[0], self.frames)
 
     @cached_property
     def deviation(self) -> Floats:
-        spread = (self.sums[1] * self.frames << _SUM_BITS) - self.sums[0] ** 2
+        spread = (self._sums[1] * self.frames << _SUM_BITS) - self._sums[0] ** 2
         return np.sqrt(_divided(np.maximum(spread, 0), self.frames**2 << _SUM_BITS))
 
     @cached_property
     def step(self) -> Floats:
         """The root of the mean square of the change from one frame to the next."""
-        return np.sqrt(_divided(self.sums[2], max(self.frames - self.episodes, 1)))
+        return np.sqrt(_divided(self._sums[2], max(self.frames - self.episodes, 1)))
+
+    @cached_property
+    def _sums(self) -> NDArray[np.object_]:
+        """(3, columns) whole numbers of 2^-_SUM_BITS."""
+        limbs = np.flatnonzero(self.sums.any(axis=(0, 1)))
+        shifted = self.sums[..., limbs].astype(object) << (32 * limbs).astype(object)
+        return np.array(shifted.sum(axis=2).T, object)
+
+    @cached_property
+    def motion(self) -> Floats:
+        """The excerpts' actions as float64, one after another."""
+        return _plain(self.excerpts.actions)
 
     @cached_property
     def motions(self) -> list[Floats]:
-        """The excerpts' actions as float64."""
-        return [_plain(excerpt.actions) for excerpt in self.excerpts]
-
-    @cached_property
-    def spans(self) -> Floats:
-        """(excerpts, columns)."""
-        return np.array([excerpt.span for excerpt in self.excerpts])
+        """The same, with an array for each excerpt."""
+        bounds = pairwise([0, *np.cumsum(self.excerpts.lengths).tolist()])
+        return [self.motion[first:end] for first, end in bounds]
 
     def steps_between(self, place: int, low: float, high: float) -> int:
-        """Counts a column's steps of these sizes. Either end may be taken 6% wider."""
-        first, last = _step_bins(np.array([low, high]))
-        return int(self.step_counts[place, first : last + 1].sum())
+        """Counts a column's steps of these sizes. Either end may be taken 6% wider.
+
+        It knows only of those that are at least an eighth of the column's largest.
+        """
+        first, last = place * _STEP_BINS + _step_bins(np.array([low, high]))
+        bins, counts = self.large_steps
+        return int(counts[(first <= bins) & (bins <= last)].sum())
 
 
 def require_few_columns(name: str, count: int) -> None:
@@ -181,7 +197,7 @@ def require_few_columns(name: str, count: int) -> None:
 
 def span_of(values: Floats) -> Floats:
     """Returns how far values go along the first axis, without the outermost 1% at each end."""
-    ordered, outer = np.sort(values, axis=0), len(values) // 100
+    ordered, outer = np.sort(values, axis=0), len(values) // _OUTER_ONE_IN
     span: Floats = ordered[-1 - outer] - ordered[outer]
     return span
 
@@ -194,32 +210,53 @@ def _plain(values: Floats) -> Floats:
 
 def _drawn(keys: Seeds, share: float) -> NDArray[np.intp]:
     """Returns the places of the sampled keys, in the keys' order. The lowest is always sampled."""
-    if share == 1:
-        return np.argsort(keys, kind="stable")
-    chosen = np.flatnonzero(keys <= max(np.uint64(int(share * 2**64)), keys.min()))
+    chosen = np.flatnonzero(keys <= max(_highest_key(share), keys.min()))
+    chosen = chosen[np.argsort(keys[chosen])]
+    return chosen[_kept(keys[chosen], share)]
+
+
+def _kept(ordered: Seeds, share: float) -> NDArray[np.bool_]:
     # Copies of an episode share their keys, and would otherwise make the sample as large as they.
-    return chosen[np.unique(keys[chosen], return_index=True)[1]]
+    is_new = (ordered[1:] != ordered[:-1]) | (share == 1)
+    return np.append(True, is_new & (ordered[1:] <= _highest_key(share)))
 
 
-def _column(stored: Floats, starts: Indices) -> tuple[Floats, float, Indices, list[int]]:
-    values = _plain(stored)
-    steps = np.abs(np.diff(values, append=0))
-    steps[starts[1:] - 1] = 0  # From one episode to the next is no motion.
-    counts = np.bincount(_step_bins(steps), minlength=_STEP_BINS)
-    sums = [_exact_sum(np.add.reduceat(v, starts[:-1])) for v in (values, values**2, steps**2)]
-    return np.unique(stored)[: MOST_LEVELS + 1].astype(float) + 0.0, steps.max(), counts, sums
+def _highest_key(share: float) -> np.uint64:
+    return np.uint64(min(int(share * 2**64), 2**64 - 1))
+
+
+def _rows(firsts: Indices, counts: Indices) -> Indices:
+    """Returns so many rows from each of the firsts on."""
+    return np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+
+
+def _excerpts(
+    actions: Floats, starts: Indices, ids: Indices, keys: Seeds, share: float
+) -> Excerpts:
+    counts = -(-np.diff(starts) // EXCERPT_FRAMES)
+    episodes = np.repeat(np.arange(len(counts)), counts)
+    firsts = starts[episodes] + _rows(0 * counts, counts) * EXCERPT_FRAMES
+    keys = mix(keys[firsts])
+    chosen = np.flatnonzero(keys <= max(_highest_key(share), keys.min()))
+    episodes, firsts = episodes[chosen], firsts[chosen]
+    lengths = np.minimum(starts[episodes + 1] - firsts, EXCERPT_FRAMES)
+    values, places = actions.take(_rows(firsts, lengths), 0), np.cumsum(lengths) - lengths
+    highest, lowest = (_plain(end.reduceat(values, places)) for end in (np.maximum, np.minimum))
+    spans = highest - lowest
+    for long in np.unique(episodes[np.diff(starts)[episodes] >= _OUTER_ONE_IN]).tolist():
+        spans[episodes == long] = span_of(_plain(actions[starts[long] : starts[long + 1]]))
+    return Excerpts.drawn([Excerpts(keys[chosen], ids[episodes], lengths, spans, values)], share)
+
+
+def _large(steps: Histogram, largest: Floats) -> Histogram:
+    bins, counts = (part[steps.counts > 0] for part in steps)
+    large = bins % _STEP_BINS >= _step_bins(largest)[bins // _STEP_BINS] - _LARGE_STEP_BINS
+    return Histogram(bins[large], counts[large])
 
 
 def _step_bins(steps: Floats) -> NDArray[np.int32]:
     return np.minimum(steps, 1e38).astype(np.float32).view(np.int32) >> _STEP_SHIFT
 
 
-def _exact_sum(values: Floats) -> int:
-    """Returns the sum as a whole number of 2^-_SUM_BITS, which no order of adding can change."""
-    fractions, exponents = np.frexp(values)
-    whole = (fractions * 2**53).astype(np.int64).astype(object)
-    return int((whole << (exponents + _SUM_BITS - 53).astype(object)).sum())
-
-
 def _divided(sums: NDArray[Any], count: int) -> Floats:
-    return np.array([float(Fraction(int(total), count << _SUM_BITS)) for total in sums])
+    return np.array([int(total) / (count << _SUM_BITS) for total in sums])

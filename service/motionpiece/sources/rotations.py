@@ -125,13 +125,15 @@ def flips_sign(found: LikelyRotation, profile: Profile) -> bool:
     return bool(jumps or (along.min() < -0.7 and along.max() > 0.7))
 
 
-def flipping_vectors(motions: Sequence[Floats], taken: Collection[int]) -> list[LikelyRotation]:
+def flipping_vectors(profile: Profile, taken: Collection[int]) -> list[LikelyRotation]:
     """Finds rotation vectors that pass half a turn, where all three numbers change their sign.
 
     An Euler angle that passes its seam jumps alone.
     """
+    if profile.largest_step.max() <= math.pi:
+        return []
     before, after = (
-        np.concatenate([m[part] for m in motions]) for part in (slice(-1), slice(1, None))
+        np.concatenate([m[part] for m in profile.motions]) for part in (slice(-1), slice(1, None))
     )
     jumps = np.abs(after - before) > math.pi
     free, found = set(range(before.shape[1])) - set(taken), []

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Protocol, TypeVar
+
+import numpy as np
 
 from motionpiece.errors import MotionPieceWarning
 from motionpiece.quantize.arrays import Indices, Used
@@ -66,7 +69,18 @@ class Scanned(Columns, Protocol):
     def identity(self) -> dict[str, Any]: ...
     def as_robot(self: _Self, robot: str) -> _Self: ...
     def at_rate(self: _Self, fps: float, windowing: Windowing, used: Used) -> _Self: ...
-    def segments(self, max_frames: int) -> Sequence[Readable]: ...
+    def pieces(self, count: int, frames: int) -> Sequence[Readable]: ...
+
+
+def balanced_ranges(sizes: Indices, count: int, most: int) -> list[tuple[int, int]]:
+    """Cuts items into ranges of about equal total size, and leaves out those that are empty.
+
+    They are `count`, or the least multiple of it that keeps their mean size within `most`.
+    """
+    count *= -(-int(sizes.sum()) // (count * most))
+    middles = np.cumsum(sizes) - sizes / 2
+    cuts = np.searchsorted(middles, np.arange(1, count) * (sizes.sum() / count))
+    return list(pairwise(sorted({0, *cuts.tolist(), len(sizes)})))
 
 
 def warn_of_rates(datasets: Sequence[Scanned]) -> None:

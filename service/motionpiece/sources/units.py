@@ -259,7 +259,7 @@ def two_scales(profile: Profile, columns: Mapping[int, str]) -> tuple[str, bool]
     """
     chosen = [n for n, motion in enumerate(profile.motions) if len(motion) > 1][:_MOST_EXCERPTS]
     motions = [profile.motions[number][:, list(columns)] for number in chosen]
-    ids = np.array([profile.excerpts[number].episode for number in chosen])
+    ids = profile.excerpts.episodes[chosen]
     # Not the largest value, since one outlier is no other unit.
     peaks = np.array([np.sort(np.abs(one), axis=0)[(len(one) - 1) * 9 // 10] for one in motions])
     divisions: dict[tuple[int, ...], tuple[int, ...]] = {}

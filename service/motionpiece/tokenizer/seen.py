@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import base64
 import bisect
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from motionpiece.quantize.arrays import Floats, Indices, Used
-from motionpiece.quantize.hashing import episode_checksums
+from motionpiece.quantize.arrays import Floats, Used
+from motionpiece.quantize.hashing import episode_hashes
 
 MOST_HASHES = 2**14
 
 
-def episode_hashes(actions: Floats, starts: Indices, used: Used) -> list[int]:
-    """Hashes each episode's values, whatever their precision and the order of their columns."""
-    return episode_checksums(actions.take(np.argsort(used), axis=1).astype("<f8") + 0.0, starts)
-
-
 def episode_hash(actions: Floats, used: Used) -> int:
-    return episode_hashes(actions, np.array([0, len(actions)]), used)[0]
+    return int(episode_hashes(actions, np.array([0, len(actions)]), used)[0]) % 2**32
+
+
+def lowest_hashes(hashes: ArrayLike) -> NDArray[np.uint32]:
+    """Returns those that a record keeps, each cut to its low 32 bits."""
+    ordered = np.sort(np.asarray(hashes, np.uint64).astype(np.uint32))
+    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])[:MOST_HASHES]
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,8 @@ class Seen:
     hashes: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, hashes: Iterable[int]) -> Seen:
-        return cls(tuple(sorted(set(hashes))[:MOST_HASHES]))
+    def of(cls, hashes: ArrayLike) -> Seen:
+        return cls(tuple(lowest_hashes(hashes).tolist()))
 
     def holds(self, episode: int) -> bool | None:
         """Returns None for a hash above all those of a record that is full."""
@@ -46,4 +47,4 @@ class Seen:
 
     @classmethod
     def from_json(cls, stored: str) -> Seen:
-        return cls.of(np.frombuffer(base64.b64decode(stored, validate=True), "<u4").tolist())
+        return cls.of(np.frombuffer(base64.b64decode(stored, validate=True), "<u4"))
