@@ -210,6 +210,12 @@ def test_what_could_change_the_columns_is_refused(saved, text, cause):
         read(opened(saved(text)))
 
 
+@pytest.mark.parametrize("mark", ["\u00a0", "\u202f", "\u2019"])
+def test_a_column_with_marks_for_thousands_is_not_taken_for_text(saved, mark):
+    with pytest.raises(DatasetError, match=r"line 2: column 'y' holds .*thousands"):
+        read(opened(saved(f"x;y\n1,5;1{mark}200,5\n2,5;1{mark}201,5\n")))
+
+
 @pytest.mark.parametrize("name", ["episode", "run"])
 def test_long_ids_stay_apart(saved, name):
     ids = [20240101120000000, 20240101120000001]

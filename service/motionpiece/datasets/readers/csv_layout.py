@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
 # Patterns for a whole cell or line. Python and Arrow both understand them.
-VALUE = "[-+(\u2212]?[\\d.,'\\s]*\\d[\\d.,]*(?:[eE][-+]?\\d+)?[-)%]?|(?i:true|false|nan|-?inf)"
+_DIGITS = "[\\d.,'\u2019\\s\u00a0\u202f]*\\d[\\d.,]*"  # with any locale's marks for thousands
+VALUE = f"[-+(\u2212]?{_DIGITS}(?:[eE][-+]?\\d+)?[-)%]?|(?i:true|false|nan|-?inf)"
 LIST = r"\[[\s,.eE+-]*\d[\d\s,.eE+-]*\]|\([\d\s.eE+-]+,[\d\s,.eE+-]*\)"
 GAP = r"(?i:|none|null|nil|#?n/?a|<na>|-+|\?)"
 _DECIMAL_COMMA = re.compile(r"[-+\u2212]?\d+,\d+(?:[eE][-+]?\d+)?")

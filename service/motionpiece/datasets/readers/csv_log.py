@@ -235,7 +235,7 @@ def _fault(text: str) -> str:
         return "is empty; fill it in, or choose other columns with --column"
     if text.isdecimal():
         return f"holds {text:.40}, which is far longer than the ids before it; shorten it"
-    grouped = re.fullmatch(r"[-+\u2212]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?", text)
+    grouped = re.fullmatch(r"[-+\u2212]?\d{1,3}([.,'\u2019\s]\d{3})+([.,]\d+)?", text)
     advice = "save the numbers with a decimal point and no mark for thousands"
     advice = advice if grouped else "correct it, or choose other columns with --column"
     return f"holds {text!r:.40}, which is not a plain number; {advice}"
