@@ -152,8 +152,9 @@ py::tuple rules(const ActionCodec& codec, const Columns& columns) {
   py::list head;
   for (const Head::Place place : quantizer.head().places(uses)) {
     const auto [first, last] = quantizer.head().tokens(place);
-    const bool graded = !quantizer.head().part(place.column).says_level;
-    head.append(py::make_tuple(place.column, place.shape, first, last, graded));
+    const Head::Part& part = quantizer.head().part(place.column);
+    const int64_t stride = part.says_level ? 0 : part.strides[place.shape];
+    head.append(py::make_tuple(place.column, place.shape, first, last, stride));
   }
   return py::make_tuple(quantizer.active_slots(uses), quantizer.near_frames(uses),
                         grammar.order == Order::kAsEncoded, grammar.least_closed, grammar.gate,

@@ -8,18 +8,43 @@ namespace {
 // What rounding a steady value may add to the squared error of a frame, in grid steps.
 constexpr double kSteadyError = 1.0 / 3;
 constexpr int kTiersPerToken = 8;
-// Noise is often shorter in jumps too. But a policy that writes those adds up its mistakes, and the
-// head then says where the motion starts and not where it goes.
-const int kMostJumpsAfterHead = getenv("MP_J") ? atoi(getenv("MP_J")) : 3;
+// Noise is often shorter in jumps too, but a policy that writes those adds up its mistakes.
+constexpr int kMostJumpsOfSwitch = 3;
 
-double sum_of_squares(const double* values, int count) {
+double dot(const double* a, const double* b, int count) {
   double sum = 0;
-  for (int i = 0; i < count; ++i) sum += values[i] * values[i];
+  for (int i = 0; i < count; ++i) sum += a[i] * b[i];
   return sum;
 }
 
-// How many tiers after that of its frame a jump is stated.
-int jump_delay(const Column& column) { return std::max(int(column.head.size()) - 1, 0); }
+double sum_of_squares(const double* values, int count) { return dot(values, values, count); }
+
+// In format 3, so many tiers of a column in steps still say shapes. Its jumps follow.
+int smooth_tiers(const Column& column) { return std::max(int(column.head.size()), 1); }
+
+// Sums format 3's jumps, whose size and frame `number(tier)` gives, into each frame of `path`.
+template <typename Number>
+void sum_jumps(int first_tier, int tiers, int horizon, Number number, double* path) {
+  std::fill_n(path, horizon, 0);
+  for (int tier = first_tier; tier + 1 < tiers; tier += 2)
+    if (const int64_t size = number(tier))
+      for (int64_t t = std::max<int64_t>(number(tier + 1) + horizon / 2, 0); t < horizon; ++t)
+        path[t] += double(size);
+}
+
+// Format 3's path in steps. The slowest shapes of the jumps are replaced by those that were stated,
+// so the head means the same whether or not steps follow.
+template <typename Number>
+void add_up_switch(const CosineColumn& column, const Shapes& shapes, int tiers, int horizon,
+                   Number number, double* path) {
+  sum_jumps(smooth_tiers(column), tiers, horizon, number, path);
+  for (int t = 0; t < horizon; ++t) path[t] *= kBound;
+  for (int k = 0; k < smooth_tiers(column); ++k) {
+    const double* shape = &shapes.by_shape[k * shapes.padded_frames];
+    const double missing = double(number(k)) * column.rounding.unit - dot(path, shape, horizon);
+    for (int t = 0; t < horizon; ++t) path[t] += missing * shape[t];
+  }
+}
 
 // A quick lower bound, which rules out steps for most joints that move: there is a jump between any
 // two frames that differ by more than twice the bound.
@@ -92,7 +117,7 @@ struct FoldedQuantizer::Work final : Scratch {
       : Scratch(horizon, 2 * horizon),
         rounder(horizon),
         shapes(2 * horizon, false),
-        jumps(horizon, true),
+        jumps(2 * horizon, true),
         jump_misses(horizon) {}
 
   Rounder rounder;
@@ -163,17 +188,16 @@ void FoldedQuantizer::quantize_column(size_t index, int frames, Scratch& scratch
   }
   std::fill(targets + frames, targets + horizon(), targets[frames - 1]);
   try_shapes(column, frames, work);
-  const int shortest = column.head.empty() ? 3 : 2;  // the flag, a jump and the first coefficient
-  work.in_steps =
-      !column.from_zero && work.shapes.cost() > shortest && try_jumps(column, frames, work);
+  work.in_steps = !column.from_zero && work.shapes.cost() > 3 &&
+                  (column.head_reach ? try_switch(column, work) : try_jumps(column, frames, work));
 
-  if (work.in_steps) state_flag(work);
-  const Writing& best = work.in_steps ? work.jumps : work.shapes;
   if (work.traced) {
     std::fill(work.path.begin(), work.path.end(), 0);
-    for (int i = 0; i < (work.in_steps ? best.count && !best.numbers[0].tier : best.count); ++i)
-      work.path[best.numbers[i].tier] = best.numbers[i].value;
+    for (int i = 0; i < work.shapes.count; ++i)
+      work.path[work.shapes.numbers[i].tier] = work.shapes.numbers[i].value;
   }
+  if (work.in_steps) state_flag(work);
+  const Writing& best = work.in_steps ? work.jumps : work.shapes;
   for (int i = 0; i < best.count; ++i)
     state_coefficient(index, best.numbers[i].tier, best.numbers[i].value, work);
 }
@@ -197,18 +221,15 @@ bool FoldedQuantizer::try_jumps(const CosineColumn& column, int frames, Work& wo
   const double* targets = work.targets.data();
   const double unit = column.rounding.unit * shapes_[0]->by_shape[0];
   const int to_beat = work.shapes.cost();
-  const int fewest = fewest_jumps(targets, frames);
-  int jumps_left = column.head_reach ? kMostJumpsAfterHead : frames;
-  if (1 + fewest >= to_beat || fewest > jumps_left) return false;
+  if (1 + fewest_jumps(targets, frames) >= to_beat) return false;
   Writing& writing = work.jumps;
-  writing.start(int(column.head.size()));
+  writing.start(0);
   double held = 0;
   for (int first = 0; first < frames;) {
-    if (first && !jumps_left--) return false;
     const auto [end, lowest, highest] = plateau_from(first, targets, frames, kBound);
     const double size = first ? kBound : unit;
     const int64_t number = rounded(((lowest + highest) / 2 - held) / size);
-    writing.add(first ? first + jump_delay(column) : 0, number);
+    writing.add(first, number);
     held += double(number) * size;
     if (writing.cost() >= to_beat || std::max(highest - held, held - lowest) > kBound) return false;
     for (; first < end; ++first) work.jump_misses[first] = targets[first] - held;
@@ -217,26 +238,73 @@ bool FoldedQuantizer::try_jumps(const CosineColumn& column, int frames, Work& wo
          sum_of_squares(work.rounder.misses(), frames) + kSteadyError * frames;
 }
 
+bool FoldedQuantizer::try_switch(const CosineColumn& column, Work& work) const {
+  const double* targets = work.targets.data();
+  const Shapes& shapes = *shapes_[0];
+  const int frames = horizon(), smooth = smooth_tiers(column);
+  if (fewest_jumps(targets, frames) > kMostJumpsOfSwitch) return false;
+  std::array<int64_t, Head::kShapes + 2 * kMostJumpsOfSwitch> numbers{};
+  int used = smooth;
+  double held = 0;
+  for (int first = 0; first < frames;) {
+    const auto [end, lowest, highest] = plateau_from(first, targets, frames, kBound);
+    const double move = (lowest + highest) / 2 - held;
+    if (!first) held = move;
+    if (const int64_t size = first ? rounded(move / kBound) : 0) {
+      if (used + 2 > std::min(smooth + 2 * kMostJumpsOfSwitch, tiers())) return false;
+      numbers[used++] = size, numbers[used++] = first - frames / 2;
+      held += double(size) * kBound;
+    }
+    first = end;
+  }
+  for (int k = 0; k < smooth; ++k)
+    numbers[k] = rounded(dot(targets, &shapes.by_shape[k * shapes.padded_frames], frames) /
+                         column.rounding.unit);
+  work.jumps.start(int(column.head.size()));
+  for (int tier = 0; tier < used; ++tier) work.jumps.add(tier, numbers[tier]);
+  if (work.jumps.cost() >= work.shapes.cost()) return false;
+
+  double* misses = work.jump_misses.data();
+  const auto number = [&](int tier) { return numbers[tier]; };
+  add_up_switch(column, shapes, used, frames, number, misses);
+  for (int t = 0; t < frames; ++t)
+    if (std::abs(misses[t] = targets[t] - misses[t]) > kBound) return false;
+  return sum_of_squares(misses, frames) <=
+         sum_of_squares(work.rounder.misses(), frames) + kSteadyError * frames;
+}
+
 void FoldedQuantizer::state_codes(size_t index, int frames, Work& work) const {
   const Codes codes(columns_[index]);
   int64_t last = 0;
-  for (int t = 0; t < frames; ++t) {
+  for (int t = 0, tier = 1; t < frames; ++t) {
     const double value = work.targets[t];
     if (t && value == work.targets[t - 1]) continue;
     const int64_t code = codes.of(value);
     const bool near = std::abs(codes.value(last) - value) <= kBound * codes.column.step;
     if (near && !codes.is_level(code)) continue;
-    state_coefficient(index, t, code - last, work);
+    if (!t || !codes.column.head_reach) {
+      state_coefficient(index, t, code - last, work);
+    } else if (code != last) {
+      state_number(tier++, code - last, work);
+      state_number(tier++, t - horizon() / 2, work);
+    }
     last = code;
   }
 }
 
-// A number whose tier is still open may lack a digit.
+// A number whose tier is still open may lack a digit, and a jump its frame.
 void FoldedQuantizer::drop_unfinished(int closed_frames, Reading& reading) const {
   const int frames = reading.folding.frames;
   for (size_t rank = 0; rank < reading.by_rank.size(); ++rank) {
     const int own = reading.folding.place(0, int(rank)).frame;
-    forget_from(reading.by_rank[rank], (closed_frames - own + frames - 1) / frames, reading);
+    const size_t index = reading.by_rank[rank];
+    const CosineColumn& column = columns_[index];
+    const int shift = head().part(index).shift;
+    int closed = (closed_frames - own + frames - 1) / frames;
+    if (column.head_reach &&
+        (column.discrete || reading.statements[index * tiers() + shift].level >= 0))
+      closed -= std::max(closed + shift - smooth_tiers(column), 0) % 2;
+    forget_from(index, closed, reading);
   }
 }
 
@@ -244,23 +312,25 @@ void FoldedQuantizer::restore_column(size_t index, const Stated& stated, Reading
   const CosineColumn& column = columns_[index];
   const Shapes& shapes = *shapes_[column.from_zero];
   const int frames = horizon();
+  double* path = reading.path.data();
+  const auto number = [&](int tier) { return stated[tier].number; };
   if (column.discrete) {
     const Codes codes(column);
-    for (int64_t t = 0, code = 0; t < frames; ++t)
-      reading.anchors[t] = codes.value(code += stated[t].number), reading.path[t] = 0;
+    if (column.head_reach) sum_jumps(1, tiers(), frames, number, path);
+    for (int64_t t = 0, code = 0; t < frames; ++t) {
+      code = column.head_reach ? number(0) + int64_t(path[t]) : code + number(int(t));
+      reading.anchors[t] = codes.value(code), path[t] = 0;
+    }
     return;
   }
   std::fill(reading.anchors.begin(), reading.anchors.end(), column.reach.origin);
   if (stated[head().part(index).shift].level < 0)
-    return add_up(shapes, stated, 0, column.rounding.unit, reading.path.data());
-  const int delay = jump_delay(column);
+    return add_up(shapes, stated, 0, column.rounding.unit, path);
+  if (column.head_reach) return add_up_switch(column, shapes, tiers(), frames, number, path);
   for (int64_t t = 0, jumps = 0; t < frames; ++t) {
-    double smooth = 0;
-    for (int k = 0; k <= delay; ++k)
-      smooth += double(stated[k].number) * column.rounding.unit *
-                shapes.by_shape[k * shapes.padded_frames + t];
-    jumps += t ? stated[t + delay].number : 0;
-    reading.path[t] = smooth + double(jumps) * kBound;
+    jumps += t ? stated[t].number : 0;
+    path[t] =
+        double(number(0)) * column.rounding.unit * shapes.by_shape[t] + double(jumps) * kBound;
   }
 }
 

@@ -15,8 +15,10 @@ namespace motionpiece {
 //               tier K + t: a correction of frame t
 //
 // Jumps and corrections are in units of the bound. A discrete column is always in steps, and its
-// numbers add up to a code for each frame: see `Codes`. Where a head has n places of a column in
-// steps, they still say shapes, and its jumps come n - 1 tiers later.
+// numbers add up to a code for each frame: see `Codes`.
+//
+// In format 3, the tiers that a head can say are shapes in either case. Each jump then takes two
+// tiers, its size and its frame, so a policy decides on it at once and not frame after frame.
 class FoldedQuantizer final : public Quantizer {
  public:
   FoldedQuantizer(std::vector<CosineColumn> columns, int64_t horizon, int lanes,
@@ -44,6 +46,7 @@ class FoldedQuantizer final : public Quantizer {
   void state_codes(size_t index, int frames, Work& work) const;
   void try_shapes(const CosineColumn& column, int frames, Work& work) const;
   bool try_jumps(const CosineColumn& column, int frames, Work& work) const;
+  bool try_switch(const CosineColumn& column, Work& work) const;
 
   std::vector<CosineColumn> columns_;
   std::optional<Shapes> shapes_[2];  // [from_zero]

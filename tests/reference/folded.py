@@ -29,14 +29,15 @@ def column_values(horizon, column, said, cells):
         numbers = numbers * base + digits - base // 2
     numbers = head.added(column, numbers, said)
     if kind["name"] == "discrete":
-        return [discrete_value(column, step, code) for code in numbers[:horizon].cumsum()]
+        codes = numbers[0] + jumps(numbers[1:], horizon)
+        return [discrete_value(column, step, code) for code in codes]
 
     curves = column["rounding"]["unit"] * shapes(horizon, kind["name"] == "delta")
     count = len(curves)
     if in_steps:
         smooth = max(len(said), 1)
-        jumps = np.cumsum([0, *numbers[smooth : smooth + horizon - 1]])
-        path = numbers[:smooth] @ curves[:smooth] + 2 * jumps
+        path, slow = 2 * jumps(numbers[smooth:], horizon), shapes(horizon, False)[:smooth]
+        path = path - slow @ path @ slow + numbers[:smooth] @ curves[:smooth]
     else:
         path = numbers[:count] @ curves + 2 * numbers[count : count + horizon]
     if kind["name"] == "delta":
@@ -45,6 +46,12 @@ def column_values(horizon, column, said, cells):
     if kind["name"] == "angle":
         return kind["wrap_from"] + (values - kind["wrap_from"]) % kind["period"]
     return values
+
+
+def jumps(numbers, horizon):
+    """Each pair of numbers is a jump's size, and its frame from the middle of the chunk."""
+    pairs = zip(numbers[::2], numbers[1::2] + horizon // 2, strict=False)
+    return sum(size * (np.arange(horizon) >= frame) for size, frame in pairs)
 
 
 def discrete_value(column, step, code):

@@ -85,7 +85,7 @@ def test_a_gripper_switches_cleanly_in_few_tokens_without_being_declared():
     tokenizer = Tokenizer.pretrained(30, 1)
     chunks = np.where(np.arange(30) < np.arange(1, 30)[:, None], -1.0, 1.0)[..., None]
     back = tokenizer.decode(tokenizer.encode(chunks))
-    assert ((np.diff(back, axis=1) != 0) == (np.diff(chunks, axis=1) != 0)).all()
+    assert ((abs(np.diff(back, axis=1)) > 0.004) == (np.diff(chunks, axis=1) != 0)).all()
     assert mean_tokens(tokenizer, chunks) <= 8
 
 

@@ -16,7 +16,7 @@ def followed(lines, column, frames):
     """The column's path, made from nothing but the words."""
     time, curves = np.arange(frames), shapes(frames, column.delta)
     levels, moves = {0: 0 if column.delta else column.median}, np.zeros(frames)
-    steps = np.zeros(frames)
+    steps, included = np.zeros(frames), curves[:0]
     for phrase in (phrase for line in lines for phrase in line.split(None, 1)[1].split("; ")):
         name, words = phrase.split(" ", 1)
         if name != column.name:
@@ -38,8 +38,11 @@ def followed(lines, column, frames):
             moves += first * ((time + 1) / frames if column.delta else time / time[-1] - 0.5)
         elif words.startswith("gets a wave"):
             moves += last * frames**0.5 * curves[int(2 * first) + 1 - column.delta]
+        elif words.startswith("has jumps, which those shapes include"):
+            included = curves[: len(column.head)]
         else:
-            assert words.startswith(("is written in jumps", "has its jump on")), words
+            assert words.startswith("has its jump on"), words
+    moves -= included @ steps.cumsum() @ included
     since = [max(frame for frame in levels if frame <= t) for t in time]
     return moves + [levels[start] + steps[start : t + 1].sum() for t, start in enumerate(since)]
 

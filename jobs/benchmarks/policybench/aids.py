@@ -1,4 +1,4 @@
-"""Ways to get more from the same tokens. FAST is given each of them that it can take."""
+"""Aids that serve any tokens. Soft targets and the median need a head, so FAST gets these."""
 
 from __future__ import annotations
 
@@ -6,24 +6,22 @@ import numpy as np
 from benchlib.corpus import TOLERANCE, Array
 from scipy.fft import idct
 
-from motionpiece.quantize.bases.cosine.column import Rounding
-from motionpiece.tokenizer.dithering import STEPS
 from policybench.generation import generate
 from policybench.network import Network
-from policybench.tokenizations import Ours, Tokenization
+from policybench.tokenizations import Tokenization
 from policybench.training import Rows
 
 _SAMPLES, _TEMPERATURE = 8, 0.7
 _ENCODINGS, _DITHERED_WAVES = 8, 3
-_DITHER = STEPS * Rounding().unit * TOLERANCE / 2  # as large as ours; our grid is half a tolerance
+_DITHER = 1.2 * TOLERANCE
 
 
 def dithered(tokenization: Tokenization, chunks: Array) -> list[Rows]:
-    """Several encodings of each chunk. FAST's slowest waves get their noise before rounding."""
+    """Several encodings of each chunk, its slowest waves moved by noise before rounding.
+
+    This stands in for soft targets where ids have no order, as with FAST.
+    """
     rng = np.random.default_rng(0)
-    if isinstance(tokenization, Ours):
-        rows = tokenization.encode(chunks)
-        return [tokenization.dither(rows, rng) for _ in range(_ENCODINGS)]
     is_slow = np.arange(chunks.shape[1])[:, None] < _DITHERED_WAVES
     waves = (rng.normal(0, _DITHER, chunks.shape) * is_slow for _ in range(_ENCODINGS))
     return [tokenization.encode(chunks + idct(noise, axis=1, norm="ortho")) for noise in waves]

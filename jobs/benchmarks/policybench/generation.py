@@ -31,7 +31,7 @@ def generate(
         for position in range(network.longest - 1):
             logits = network(observed, tokens, torch.tensor(position), memories).float().numpy()
             logits[~mask.allowed(writing)] = -np.inf
-            if median and position in tokenization.graded:
+            if median and any(place.graded for place in tokenization.head[position:][:1]):
                 tokens = choose(torch.from_numpy(logits).softmax(1), True)
             else:
                 tokens = torch.from_numpy(_choose(logits, temperature))

@@ -25,7 +25,7 @@ from policybench.task import Policy
 from policybench.tokenizations import Tokenization, tokenizations_of
 from policybench.training import Budget, Rows, train
 
-AIDS = ("none", "median", "agreement", "dither", "dither+median", "dither+agreement")
+AIDS = ("none", "median", "agreement", "soft", "soft+median", "dither", "dither+agreement")
 CONDITIONS = ("quarter-data", "longer-training", "language-model")
 _STRETCHES = 80  # of consecutive examples; a quarter of the data is every fourth
 
@@ -89,10 +89,12 @@ def _tokenized(
 def _token_policies(run: Run, places: Places) -> tuple[list[Policy], float]:
     quarter, aided = run.condition == "quarter-data", "dither" in run.aid
     tokenizations, encodings, length = _tokenized(run.task, places, quarter, run.tokens, aided)
-    seen = np.concatenate(_examples(run.task, places, quarter)[0])
-    inputs = seen, encodings, tokenizations[0].vocab_size, _budget(run), run.seed
+    seen = _examples(run.task, places, quarter)[0]
+    heads = [one.head for one, own in zip(tokenizations, seen, strict=True) for _ in own]
+    size, soft = tokenizations[0].vocab_size, heads if "soft" in run.aid else None
+    inputs = np.concatenate(seen), encodings, size, _budget(run), run.seed, soft
     cache = None if run.condition == "language-model" else places.cache  # They are large.
-    network = cached(cache, f"policy-{_digest(inputs)}", lambda: train(*inputs))
+    network = cached(cache, f"policy-{_digest(inputs[: 5 + bool(soft)])}", lambda: train(*inputs))
 
     def policy(tokenization: Tokenization, observations: Array) -> Array:
         if "agreement" in run.aid:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -15,6 +15,7 @@ from benchlib.corpus import TOLERANCE, Array, Split
 from scipy.fft import dct, idct
 
 from motionpiece import Tokenizer, fill_masks
+from motionpiece.tokenizer.stream import HeadPlace
 from motionpiece.tokenizer.vocabularies import check_model
 
 FAST_DEFAULT_SCALE, FAST_VOCAB_SIZE = 10, 1024
@@ -33,7 +34,7 @@ class Mask(Protocol):
 
 class Tokenization(Protocol):
     vocab_size: int
-    graded: Collection[int]  # the positions in a row at which near ids mean near motions
+    head: Sequence[HeadPlace]
 
     def encode(self, chunks: Array) -> list[list[int]]: ...
 
@@ -80,12 +81,7 @@ class Ours:
 
     def __init__(self, tokenizer: Tokenizer, robot: str | None = None) -> None:
         self.tokenizer, self.vocab_size, self._robot = tokenizer, tokenizer.vocab_size, robot
-        head = tokenizer.head(robot=robot)
-        self.graded: Collection[int] = {n for n, place in enumerate(head) if place.graded}
-
-    def dither(self, rows: Sequence[Sequence[int]], rng: np.random.Generator) -> list[list[int]]:
-        ended = [[*row, self.tokenizer.end_token] for row in rows]
-        return [row[:-1] for row in self.tokenizer.dither(ended, rng, robot=self._robot)]
+        self.head: Sequence[HeadPlace] = tokenizer.head(robot=robot)
 
     def encode(self, chunks: Array) -> list[list[int]]:
         return [row[:-1] for row in self.tokenizer.encode(chunks, robot=self._robot)]
@@ -103,7 +99,7 @@ class Ours:
 class Fast:
     """A row of the wrong length is cut or padded, where FAST's own decoder would give zeros."""
 
-    graded: Collection[int] = ()
+    head: Sequence[HeadPlace] = ()
 
     def __init__(self, fast: peers.Fast, shape: tuple[int, ...]) -> None:
         self.fast = copy.copy(fast)
@@ -129,7 +125,7 @@ class FastPlus:
     A row of the wrong length is cut or padded, and bytes that make no character count as a zero.
     """
 
-    graded: Collection[int] = ()
+    head: Sequence[HeadPlace] = ()
 
     def __init__(self, folder: Path, shape: tuple[int, ...]) -> None:
         import tokenizers

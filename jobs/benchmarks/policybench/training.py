@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from benchlib.corpus import Array
 
+from motionpiece.tokenizer.stream import HeadPlace
 from policybench.network import Network, Shelves
 
 Rows = Sequence[Sequence[int]]
@@ -29,8 +31,12 @@ def train(
     vocab_size: int,
     budget: Budget,
     seed: int,
+    heads: Sequence[Sequence[HeadPlace]] | None = None,
 ) -> Network:
-    """`encodings` has one or more rows for each observation; each batch draws from one of them."""
+    """`encodings` has one or more rows for each observation; each batch draws from one of them.
+
+    With the `heads` of each observation's robot, the targets in a head are soft.
+    """
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
     longest = 1 + max(len(row) for rows in encodings for row in rows)
@@ -60,10 +66,31 @@ def train(
         optimizer.zero_grad()
         # The gradient of the mean cross-entropy, without the passes that its value would take.
         pull = logits.detach().softmax(1)
-        pull[torch.arange(len(targets)), targets] -= 1
+        soft = np.zeros((len(targets), 3))
+        for index, first in zip(picked, np.flatnonzero(positions == 0), strict=False):
+            if heads and heads[index]:
+                soft[first : first + len(heads[index])] = _spreads(heads[index])
+        ids, shares = _soft_targets(targets, *torch.from_numpy(soft).T)
+        pull.scatter_add_(1, ids, -shares.bfloat16())
         pull.div_(count)[count:] = 0
         logits.backward(pull)
         optimizer.step()
         schedule.step()
     network.eval()
     return network
+
+
+@functools.cache
+def _spreads(head: Sequence[HeadPlace]) -> Array:
+    return np.array([(place.spread, place.first, place.last) for place in head])
+
+
+def _soft_targets(
+    targets: torch.Tensor, spread: torch.Tensor, first: torch.Tensor, last: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Returns the ids around each target, and their shares. A spread of 0 gives the target all."""
+    reach = int(3 * spread.max())
+    offsets = torch.arange(-reach, reach + 1)
+    shares = (-((offsets / spread[:, None].clamp(1e-9)) ** 2) / 2).softmax(1)
+    near = (targets[:, None] + offsets).clamp(first[:, None], last[:, None]).long()
+    return torch.where(spread[:, None] > 0, near, targets[:, None]), shares

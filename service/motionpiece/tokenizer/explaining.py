@@ -187,7 +187,7 @@ class _Wording:
     def _level(self, index: int, tier: int, level: int) -> str:
         column, layout = self._model.columns[index], self._model.version.layout
         if layout == "folded":
-            return "is written in jumps"
+            return "has jumps, which those shapes include" if column.head else "is written in jumps"
         point = column.levels[level]
         if column.scheme == COSINE:
             mean = column.origin + point * cast(CosineColumn, column).level_unit(self._horizon)
@@ -206,12 +206,15 @@ class _Wording:
             return _in_time(column, tier, size)
         if layout == "time" or tier >= 2 * self._horizon:
             return f"gets a part of a value beyond reach on frame {tier % self._horizon}"
-        if layout == "folded" and column.kind.exact:
-            return f"goes to {self._coded(index, tier):.4g} on frame {tier}"
-        frame = tier - max(len(column.head) - 1, 0)
         flagged = (index, self._model.quantizer.head_shift(index)) in self._row.levels
-        if layout == "folded" and frame > 0 and flagged:
-            return f"jumps by {_BOUND * size:+.3g} on frame {frame}"
+        if layout == "folded" and (flagged or column.kind.exact):
+            frames = self._jump_frames(index)
+            if tier in frames and column.kind.exact:
+                return f"goes to {self._coded(index, frames[tier]):.4g} on frame {frames[tier]}"
+            if tier in frames:
+                return f"jumps by {_BOUND * size:+.3g} on frame {frames[tier]}"
+            if tier - 1 in frames:
+                return f"has its jump on frame {frames[tier - 1]}"
         if column.scheme == COSINE:
             return self._in_shapes(cast(CosineColumn, column), tier, size)
         if tier % 2:
@@ -239,13 +242,24 @@ class _Wording:
     def _jump_frame(self, index: int, tier: int) -> int:
         return self._horizon // 2 + self._row.numbers[index, tier]
 
+    def _jump_frames(self, index: int) -> dict[int, int]:
+        """On shared lanes: the frame of each tier that holds the size of a jump."""
+        column, frames = self._model.columns[index], self._horizon
+        found = {0: 0} if column.kind.exact else {}
+        if not column.head_reach:
+            return found | {tier: tier for tier in range(1, frames)}
+        tiers = range(max(len(column.head), 1), 2 * frames - 1, 2)
+        return found | {tier: self._jump_frame(index, tier + 1) for tier in tiers}
+
     def _summed(self, index: int, tiers: int) -> int:
         return sum(self._row.numbers[index, tier] for tier in range(tiers))
 
     def _coded(self, index: int, frame: int) -> float:
         """A discrete column's value on shared lanes, where numbers count through its levels."""
         column = self._model.columns[index]
-        code = self._summed(index, frame + 1) + column.levels.index(column.median)
+        so_far = (tier for tier, own in self._jump_frames(index).items() if own <= frame)
+        code = sum(self._row.numbers[index, tier] for tier in so_far)
+        code += column.levels.index(column.median)
         if 0 <= code < len(column.levels):
             return column.levels[code]
         return column.median + _BOUND * column.step * (code - len(column.levels) * (code > 0))

@@ -24,7 +24,17 @@ class HeadPlace(NamedTuple):
     shape: int  # 0 for the slowest
     first: int  # the lowest id that it takes
     last: int
-    graded: bool  # whether near ids say near motions; not so for a switch's levels
+    stride: int  # the rounding steps from one id to the next; 0 where the ids are a switch's levels
+
+    @property
+    def graded(self) -> bool:
+        """Whether near ids say near motions."""
+        return self.stride > 0
+
+    @property
+    def spread(self) -> float:
+        """The deviation, in ids, of the Gaussian that a policy should be trained towards here."""
+        return 2 / self.stride if self.graded else 0.0
 
 
 class Rules(NamedTuple):

@@ -50,8 +50,7 @@ class FoldedBasis(CosineBasis):
         columns, reach = [self.column(outline, horizon) for outline in outlines], room.head_reach
         if reach == 0:
             return columns
-        on_trial = [replace(column, head_reach=reach or 1) for column in columns]
-        slowest = [trial.slowest for trial in tried(self.quantizer, on_trial, horizon, sample)]
+        slowest = [trial.slowest for trial in tried(self.quantizer, columns, horizon, sample)]
         if reach is None:
             atoms = self.lanes * (1 + atoms_of(self.bases))
             spare_atoms(outlines, atoms + head.FEWEST_IDS, room)
