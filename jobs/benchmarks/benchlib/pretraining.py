@@ -139,7 +139,7 @@ def _columns(
             )
         column = FOLDED_BASIS.column(outline_column(rule, found, horizon, False), horizon)
         head = with_head(column, (), HEAD_REACH) if found.levels else None
-        columns.append(head or with_nominal_head(column, horizon, HEAD_REACH))
+        columns.append(head or with_nominal_head(column, horizon, episodes[0].shape[1], HEAD_REACH))
     return columns
 
 

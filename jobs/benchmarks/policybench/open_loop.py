@@ -33,6 +33,7 @@ class OpenLoop:
         held = _thinned(split.held, _SCORED_CHUNKS)
         self.observations, self.chunks = _observe(train, rng), train[:, 2:]
         self.held_observations, self.held_chunks = _observe(held, rng), held[:, 2:]
+        self.held_still = held[:, 1:2]
 
     def score(self, policy: Policy, seed: int) -> dict[str, float]:
         """The mean absolute error, where a column's range is 2."""

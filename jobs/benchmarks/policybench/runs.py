@@ -8,6 +8,7 @@ import pickle
 import time
 import warnings
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from policybench import aids
 from policybench.cache import cached
 from policybench.flow import train_flow
 from policybench.generation import generate
+from policybench.open_loop import OpenLoop
 from policybench.results import Result, Run
 from policybench.suite import WITH_LANGUAGE_MODEL, Places, budget_of, load_robots
 from policybench.task import Policy
@@ -35,7 +37,8 @@ def carry_out(run: Run, places: Places) -> Result:
     torch.set_num_threads(1)
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore", MotionPieceWarning)  # about rows that needed repair
-        policies, length = (_flow if run.tokens == "flow" else _token_policies)(run, places)
+        made = {"flow": _flow, "still": _still}.get(run.tokens, _token_policies)
+        policies, length = made(run, places)
         torch.manual_seed(run.seed)
         robots = load_robots(run.task, places)
         found = [task.score(p, run.seed) for task, p in zip(robots, policies, strict=True)]
@@ -67,6 +70,12 @@ def _flow(run: Run, places: Places) -> tuple[list[Policy], float]:
     return [functools.partial(head.sample, robot=robot) for robot in range(len(chunks))], 0
 
 
+def _still(run: Run, places: Places) -> tuple[list[Policy], float]:
+    """Repeats the last frame. It shows what an error in open loop is worth."""
+    robots = cast(list[OpenLoop], load_robots(run.task, places))
+    return [functools.partial(lambda own, _: own.held_still, robot) for robot in robots], 0
+
+
 @functools.lru_cache(maxsize=1)
 def _tokenized(
     task: str, places: Places, quarter: bool, tokens: str, aided: bool
@@ -94,7 +103,7 @@ def _token_policies(run: Run, places: Places) -> tuple[list[Policy], float]:
     size, soft = tokenizations[0].vocab_size, heads if "soft" in run.aid else None
     inputs = np.concatenate(seen), encodings, size, _budget(run), run.seed, soft
     cache = None if run.condition == "language-model" else places.cache  # They are large.
-    network = cached(cache, f"policy-{_digest(inputs[: 5 + bool(soft)])}", lambda: train(*inputs))
+    network = cached(cache, f"policy-{_digest(inputs)}", lambda: train(*inputs))
 
     def policy(tokenization: Tokenization, observations: Array) -> Array:
         if "agreement" in run.aid:

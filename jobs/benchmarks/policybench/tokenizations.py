@@ -182,7 +182,6 @@ def tokenizations_of(
                     robots[0],
                     horizon,
                     TOLERANCE,
-                    int(__import__("os").environ.get("MP_V", 2048)),
                     stride=horizon,
                     basis=name,
                 )

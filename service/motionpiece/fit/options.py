@@ -24,7 +24,7 @@ from motionpiece.tokenizer.model import Model, checked_rate
 from motionpiece.tokenizer.robots import ColumnNames, Robot
 
 DEFAULT_BASIS, DEFAULT_HORIZON, DEFAULT_MAX_CHUNKS = "cosine", 30, 2**20
-_FEWEST_IDS_TO_SHARE = 1024
+_MOST_COLUMNS_APART, _FEWEST_IDS_TO_SHARE = 16, 1024
 
 
 @dataclass(frozen=True)
@@ -287,11 +287,10 @@ def _version(request: FitRequest, declared: Declared, robots: Sequence[Robot]) -
     elif universal:
         version = vocabularies.load_vocabulary(request.vocabulary).version
     else:
-        # Robots that share lanes share their merges too, so a mixture's rows are far shorter.
-        mixed = all(len(robot.names) < len(declared.rules) for robot in robots) or bool(
-            os.environ.get("MP_FOLD")
-        )
-        shares = many or (mixed and request.vocab_size >= _FEWEST_IDS_TO_SHARE)
+        # Columns that share lanes share their atoms and merges, which shortens such robots' rows.
+        widest = max(len(robot.names) for robot in robots)
+        crowded = widest < len(declared.rules) or widest > _MOST_COLUMNS_APART
+        shares = many or (crowded and request.vocab_size >= _FEWEST_IDS_TO_SHARE)
         version = (
             FOLDED if shares and request.basis != "time" else BASES[request.basis or DEFAULT_BASIS]
         )

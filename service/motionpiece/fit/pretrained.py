@@ -38,7 +38,9 @@ def pretrained_model(request: FitRequest, action_dim: int) -> Model:
     assert plan.pretrained is not None
     reach = head_reach(plan.version, plan.pretrained)
     columns = tuple(
-        with_nominal_head(FOLDED_BASIS.column(outline, plan.horizon), plan.horizon, reach)
+        with_nominal_head(
+            FOLDED_BASIS.column(outline, plan.horizon), plan.horizon, len(outlines), reach
+        )
         for outline in outlines
     )
     model = Model(plan.version, plan.horizon, columns, plan.names, plan.pretrained)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -17,7 +16,7 @@ Own = TypeVar("Own", bound=CosineColumn)
 
 MOST_REACH = 159  # so that all atoms stay among the 1,024 ids that survive a trip through openpi
 FEWEST_IDS = 3
-_FRAMES_FOR_BEND = 20
+_MOST_COLUMNS_WITH_RAMPS = 16  # of a robot of which no data is at hand
 _USUAL_PERCENT = 95  # of a place's coefficients; the others may be glitches
 
 
@@ -48,26 +47,23 @@ def with_head(column: Own, slowest: Sequence[Histogram], reach: int) -> Own:
             column.kind.exact and len(column.levels) == 1
         )
         return replace(column, head=(1,) * says_level, head_reach=reach)
-    share = float(os.environ.get("MP_SHARE", 0.5))
+    # A place costs a token in every row, so a shape gets one if most chunks use it.
     places = 1
-    while (
-        places < min(len(slowest), int(os.environ.get("MP_K", 3)))
-        and slowest[places].nonzero().total >= share * slowest[places].total
-    ):
+    while places < len(slowest) and 2 * slowest[places].nonzero().total >= slowest[places].total:
         places += 1
     strides = (_stride(_usual_size(seen), reach) for seen in slowest[:places])
     return replace(column, head=tuple(strides), head_reach=reach)
 
 
-def with_nominal_head(column: Own, horizon: int, reach: int) -> Own:
-    """The head for a normalized column of which no data is at hand.
+def with_nominal_head(column: Own, horizon: int, width: int, reach: int) -> Own:
+    """The head for a normalized column of which no data is at hand, among `width` columns.
 
     `Tokenizer.pretrained` gives the same rows in every release, so this may not change.
     """
     if not reach:
         return column
-    places = min(horizon, int(os.environ.get("MP_NK", 2 if horizon < _FRAMES_FOR_BEND else 3)))
-    # The alphabet holds a mean of 1.5, or a steady move of 3/8, and half of that for each wave.
+    places = min(horizon, 1 + (width <= _MOST_COLUMNS_WITH_RAMPS))  # Wide robots rest many joints.
+    # The alphabet holds a mean of 1.5, or a steady move of 3/8, and half of that in the next shape.
     first = 1.5 / column.level_unit(horizon) * (horizon / 8 if column.kind.from_zero else 1)
     strides = (_stride(first / 2**shape, reach) for shape in range(places))
     return replace(column, head=tuple(strides), head_reach=reach)
