@@ -16,7 +16,7 @@ from motionpiece.probe import run_probe
 from motionpiece.probe.corpus import Rows
 from motionpiece.quantize.kinds import Position
 
-TOKENS = ("cosine", "fast", "time")
+TOKENS = ("cosine", "fast-bounded", "fast")
 
 
 class MaskedRow:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from motionpiece import Tokenizer
 from motionpiece.datasets import Selection, open_dataset
 from motionpiece.errors import DatasetError
+from motionpiece.tokenizer.vocabularies import check_model
 
 Array = NDArray[Any]
 TOLERANCE = 0.04  # 2% of the range from -1 to 1
@@ -38,6 +40,15 @@ class Split:
     def fit(self, basis: str, tolerance: float = TOLERANCE) -> Tokenizer:
         """Each window is an episode of one chunk, so we train on exactly what the peers do."""
         return Tokenizer.fit(self.train, self.horizon, tolerance, stride=self.horizon, basis=basis)
+
+
+def pretrained(horizon: int, width: int, vocabulary: Path | None) -> Tokenizer:
+    """`Tokenizer.pretrained`, or the same on a file that build_vocabulary.py wrote."""
+    shipped = Tokenizer.pretrained(horizon, width, TOLERANCE)
+    if vocabulary is None:
+        return shipped
+    codec = check_model(json.loads(vocabulary.read_text())["merges"]).codec
+    return Tokenizer(replace(shipped._model, codec=codec))
 
 
 def load_split(argument: str, stride: int, most_episodes: int | None = None) -> Split:

@@ -5,18 +5,16 @@ from __future__ import annotations
 import copy
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from benchlib import peers
-from benchlib.corpus import TOLERANCE, Array, Split
+from benchlib.corpus import TOLERANCE, Array, Split, pretrained
 from scipy.fft import dct, idct
 
 from motionpiece import Tokenizer, fill_masks
 from motionpiece.tokenizer.stream import HeadPlace
-from motionpiece.tokenizer.vocabularies import check_model
 
 FAST_DEFAULT_SCALE, FAST_VOCAB_SIZE = 10, 1024
 _FEW_MERGES = 128
@@ -170,11 +168,7 @@ def tokenizations_of(
         return [Fast(fast, chunks.shape[1:]) for chunks in robots]
     horizon = robots[0].shape[1]
     if name == "pretrained":
-        shipped = [Tokenizer.pretrained(horizon, c.shape[2], TOLERANCE) for c in robots]
-        if vocabulary:
-            codec = check_model(json.loads(vocabulary.read_text())["merges"]).codec
-            shipped = [Tokenizer(replace(one._model, codec=codec)) for one in shipped]
-        return list(map(Ours, shipped))
+        return [Ours(pretrained(horizon, chunks.shape[2], vocabulary)) for chunks in robots]
     if len(robots) == 1:
         return [
             Ours(
