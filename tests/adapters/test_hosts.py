@@ -197,12 +197,14 @@ def test_an_end_token_that_is_added_to_format_2_is_a_safe_id_and_shows_a_cut(
         processor.decode([rows[0][:-2]])
 
 
-def test_warns_where_safe_ids_cannot_say_it_all(tmp_path):
+def test_refuses_where_safe_ids_cannot_say_it_all(tmp_path):
     data = np.random.default_rng(0).normal(size=(1, 12, 48))
     tok = Tokenizer.fit(data, 2, "0.1%", vocab_size=4096, basis="cosine")
-    with pytest.warns(MotionPieceWarning, match="skips the text"):
-        assert export_raw(tok, tmp_path).max_ids == tok.vocab_size
-    export_raw(tok, tmp_path, max_ids=tok.vocab_size)
+    with pytest.raises(MotionPieceError, match=f"universal, or pass --max-ids {tok.vocab_size}"):
+        export_raw(tok, tmp_path / "own")
+    assert export_raw(tok, tmp_path / "own", max_ids=tok.vocab_size).max_ids == tok.vocab_size
+    universal = Tokenizer.fit(data, 2, "0.1%", vocabulary="universal")
+    assert export_raw(universal, tmp_path / "universal").max_ids == 1024
 
 
 @pytest.mark.parametrize("relative", [False, True])

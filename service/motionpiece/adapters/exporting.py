@@ -95,10 +95,9 @@ def export(
         normalization = normalization.resized(whole("pad_to", pad_to, width, MAX_WIDTH))
 
     if max_ids is None and not (given.statistics and given.statistics.host == "LeRobot"):
-        if max(tokenizer.codec.atom_ids) + end_token < TEXT_SAFE_IDS:
-            max_ids = TEXT_SAFE_IDS
-        else:
-            doubts.append(
+        max_ids = TEXT_SAFE_IDS
+        if max(tokenizer.codec.atom_ids) + end_token >= TEXT_SAFE_IDS:
+            raise MotionPieceError(
                 f"this tokenizer cannot do without its ids from {TEXT_SAFE_IDS:,} up, and openpi "
                 "corrupts some of those unless its `extract_actions` skips the text; fit with "
                 f"--vocabulary universal, or pass --max-ids {tokenizer.vocab_size} if the host "
