@@ -28,7 +28,13 @@ import torch
 from check_lerobot import ACTION, FPS, NAME, STATE, lerobot, read, write_text_tokenizer
 
 from motionpiece import MotionPieceError, MotionPieceWarning, Tokenizer
-from motionpiece.adapters import Normalization, PretrainedProcessor, export, training_limits
+from motionpiece.adapters import (
+    Normalization,
+    PretrainedProcessor,
+    export,
+    soft_targets,
+    training_limits,
+)
 from motionpiece.datasets import Episodes, Selection
 
 IMAGE, SIDE, HORIZON, BUDGET, WIDTH = "observation.images.top", 16, 10, 48, 32
@@ -163,6 +169,23 @@ def act(checkpoint: Path, batch: dict[str, Any], *overrides: str) -> Any:
     return torch.stack(steps).numpy()
 
 
+def loss_by_hand(policy: Any, batch: dict[str, Any]) -> tuple[float, float]:
+    """Returns the policy's loss, and the cross-entropy of its logits with the soft targets."""
+    seen, keys = [], lerobot("utils.constants")
+    head = policy.model.paligemma_with_expert.paligemma.lm_head
+    with head.register_forward_hook(lambda head, inputs, output: seen.append(output)):
+        loss = policy.forward(batch)[0].item()
+    tokens, losses = batch[keys.ACTION_TOKENS], []
+    of_rows = tokens.masked_fill(~batch[keys.ACTION_CODE_TOKEN_MASK], -100)
+    soft = soft_targets(policy._exported.encoder, policy._ids, of_rows)
+    for row, step in batch[keys.ACTION_TOKEN_MASK][:, 1:].nonzero().tolist():
+        label, log_probs = tokens[row, step + 1], seen[0][row, step].detach().log_softmax(-1)
+        weights = soft[row, step + 1] if of_rows[row, step + 1] >= 0 else [1]
+        near = enumerate(weights, label - len(weights) // 2)
+        losses.append(-sum(weight * log_probs[one] for one, weight in near if weight))
+    return loss, float(np.mean(losses))
+
+
 def check(
     dataset: str, selection: Selection, steps: int, options: Any, scratch: Path
 ) -> dict[str, bool]:
@@ -225,6 +248,12 @@ def check(
         losses.append(policy.forward(before(dict(batch)))[0].item())
     print(f"the loss went from {losses[0]:.2f} to {losses[1]:.2f} in {steps + 2} steps")
     results["the loss falls"] = losses[1] < losses[0]
+
+    given = before(dict(batch))
+    soft, by_hand = loss_by_hand(policy.train(), given)
+    plain = load(moved, "--soft_targets=false")[0].train().forward(given)[0].item()
+    results["training has soft targets"] = abs(soft - by_hand) < 1e-4 < abs(soft - plain)
+    results["evaluation has none"] = abs(policy.eval().forward(given)[0].item() - plain) < 1e-5
 
     weights = [load(one)[0].state_dict() for one in (base, early)]
     results["it starts from the base's weights"] = all(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from motionpiece import MotionPieceError, Tokenizer
+from motionpiece import Tokenizer
 from tests.motions import smooth_episodes, windows
 
 HORIZON = 24
@@ -61,29 +61,3 @@ def test_a_mixture_shares_its_merges_and_beats_the_pretrained_ones():
         chunks = windows(recorded, 30, 7)
         lengths = [sum(map(len, tok.encode(chunks, robot=robot))) for tok in (own, pretrained)]
         assert lengths[0] < lengths[1]
-
-
-def test_dither_moves_only_the_graded_places_and_without_bias(tok):
-    rows = tok.encode(CHUNKS) * 5
-    noisy, head = tok.dither(rows, 0), tok.head()
-    assert [row[len(head) :] for row in noisy] == [row[len(head) :] for row in rows]
-    moves = np.subtract(*([row[: len(head)] for row in each] for each in (noisy, rows)))
-    assert moves.std(axis=0) == pytest.approx([1.5 * p.graded for p in head], abs=0.2)
-    assert abs(moves.mean()) < 0.1
-    assert tok.decode(noisy).shape == (len(rows), HORIZON, 4)
-    assert tok.dither(rows, 0) == noisy != tok.dither(rows, 1)
-
-
-def test_dither_leaves_sealed_rows_and_rows_without_a_head(tok):
-    sealed = tok.encode([CHUNKS[0] + 3, CHUNKS[0] + 1e9])
-    assert tok.dither(sealed, 0) == sealed
-    by_time = Tokenizer.fit(EPISODES, 4, vocab_size=300, basis="time")
-    rows = by_time.encode(CHUNKS[:, :4])
-    assert by_time.dither(rows, 0) == rows
-
-
-def test_dither_refuses_what_is_no_row(tok):
-    row = tok.encode(CHUNKS[0])
-    for wrong in (row[:2], [token + 100_000 for token in row]):
-        with pytest.raises(MotionPieceError, match="row 1 does not start"):
-            tok.dither([row, wrong])

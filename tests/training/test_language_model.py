@@ -14,7 +14,7 @@ from tests.shared_data import ROOT
 from tests.two_robots import chunk, episodes, tokenizer
 
 torch = pytest.importorskip("torch")
-from motionpiece.torch import Collator, add_action_tokens, masked_log_probs  # noqa: E402
+from motionpiece.torch import Collator, add_action_tokens  # noqa: E402
 
 
 @pytest.mark.parametrize("vocabulary", ["universal", "universal-1"])
@@ -71,7 +71,7 @@ def test_the_collator_takes_tokens_or_actions_and_drops_seals():
     ]
     rows = tok.encode([one["action"] for one in raw], robot=robots)
     stored = [{**one, "action": None, "tokens": row} for one, row in zip(raw, rows, strict=True)]
-    collate = Collator(tok, ids, keep=["robot", "x"], dither=False)
+    collate = Collator(tok, ids, keep=["robot", "x"])
     for batch in (collate(raw), collate(stored)):
         assert batch["robot"] == robots and batch["x"].tolist() == [[1.0], [2.0]]
         for n, row in enumerate(ids.to_model(writable_rows(tok, rows, robot=robots))):
@@ -85,31 +85,6 @@ def test_the_collator_takes_tokens_or_actions_and_drops_seals():
         Collator(tok, ids, max_tokens=3)(raw)
     with pytest.raises(MotionPieceError, match="a sample has no 'action'"):
         collate([{"robot": "arm"}])
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::RuntimeWarning")  # about forks
-@pytest.mark.parametrize("workers", [0, 2])
-def test_the_collator_dithers_each_batch_anew_by_torchs_seed(workers):
-    tok, action = tokenizer(), chunk("hand")
-    ids, head, plain = (
-        IdMap.of(tok, 0),
-        len(tok.head(robot="hand")),
-        tok.encode(action, robot="hand"),
-    )
-    samples = [{"action": action, "robot": "hand"}, {"tokens": plain, "robot": "hand"}] * 2
-
-    def two_epochs(seed):
-        torch.manual_seed(seed)
-        options = {"num_workers": workers, "collate_fn": Collator(tok, ids)}
-        loader = torch.utils.data.DataLoader(samples, 2, **options)
-        return torch.cat([batch["labels"] for _ in range(2) for batch in loader])
-
-    rows = two_epochs(0)
-    assert rows.equal(two_epochs(0)) and len(rows.unique(dim=0)) == 8
-    moved = rows - torch.tensor(plain)
-    assert not moved[:, head:].any() and moved.abs().max() < 10
-    logits = torch.zeros(*rows.shape, tok.vocab_size)
-    assert masked_log_probs(logits, rows, tok, ids, robot="hand").isfinite().all()
 
 
 def test_the_example_runs(language_model, datasets, tmp_path, monkeypatch, capsys):

@@ -13,6 +13,7 @@ from motionpiece.adapters.ids import IdMap
 from motionpiece.adapters.normalization import Normalization
 from motionpiece.adapters.pretrained import PretrainedProcessor
 from motionpiece.adapters.processor import MotionPieceProcessor
+from motionpiece.adapters.softening import soft_targets
 from motionpiece.adapters.targets import writable_rows
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "choose",
     "export",
     "llama_cpp",
+    "soft_targets",
     "training_limits",
     "writable_rows",
 ]

@@ -27,7 +27,6 @@ from motionpiece.storage import Location
 from motionpiece.tokenizer import envelope as envelopes
 from motionpiece.tokenizer import hub
 from motionpiece.tokenizer.display import as_html, plot_curves
-from motionpiece.tokenizer.dithering import dithered
 from motionpiece.tokenizer.explaining import Explanation, explain
 from motionpiece.tokenizer.joining import joined
 from motionpiece.tokenizer.limits import Limits
@@ -543,22 +542,6 @@ class Tokenizer:
         and could move a committed frame that is outside them.
         """
         return joined(self._model, self._used(columns), chunks, committed, frames, limits)
-
-    def dither(
-        self,
-        rows: Any,
-        seed: int | np.random.Generator | None = None,
-        *,
-        columns: Columns = None,
-        robot: Robots = None,
-    ) -> list[list[int]]:
-        """Returns a list of rows for one step of training, with a little noise on their heads.
-
-        A policy learns from such rows that near ids mean near motions. They are legal under the
-        mask, but may leave the tolerance. Switches, and rows that have no head, stay as they are.
-        """
-        robots = self.columns_of(robot, columns)
-        return dithered(self._model, rows, robots, np.random.default_rng(seed))
 
     def most_agreed(self, rows: Any, *, columns: Columns = None, robot: str | None = None) -> int:
         """Takes rows sampled for one observation, and returns the index of the most central one.

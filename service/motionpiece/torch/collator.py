@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from motionpiece.adapters.ids import IdMap
+from motionpiece.adapters.softening import soft_targets
 from motionpiece.adapters.targets import writable_rows
 from motionpiece.cells.arguments import wholes
 from motionpiece.errors import MotionPieceError
@@ -33,8 +34,8 @@ class Collator:
             `input_ids`, if it has any.
         keep: more keys to pass on: as tensors where the values stack, and otherwise as lists.
         max_tokens: a longer row raises an error. None is ever cut.
-        dither: adds `Tokenizer.dither`'s noise, which trains a better policy. Turn it off for
-            evaluation. It draws on torch's seed, of which each loader worker has its own.
+        soft: also gives `soft_targets`, which train a better policy. A model's own loss uses them
+            after `add_action_tokens`, and `action_loss` does for any other.
     """
 
     tokenizer: Tokenizer
@@ -44,7 +45,7 @@ class Collator:
     keep: str | Sequence[str] = ()
     max_tokens: int | None = None
     pad_id: int = 0
-    dither: bool = True
+    soft: bool = True
 
     def __post_init__(self) -> None:
         self.ids.require_room(self.tokenizer.vocab_size)
@@ -55,12 +56,16 @@ class Collator:
         pairs = list(zip(map(self._prompt, samples), self.ids.to_model(rows), strict=True))
         inputs, mask = pad_rows([prompt + row for prompt, row in pairs], pad_id=self.pad_id)
         labels = pad_rows([[IGNORED] * len(prompt) + row for prompt, row in pairs], pad_id=IGNORED)
-        return {
+        batch = {
             "input_ids": torch.from_numpy(inputs),
             "attention_mask": torch.from_numpy(mask).long(),
             "labels": torch.from_numpy(labels.ids),
-            **self._kept(samples),
         }
+        if self.soft:
+            robots = [sample.get("robot") for sample in samples]
+            weights = soft_targets(self.tokenizer, self.ids, labels.ids, robot=robots)
+            batch["soft_targets"] = torch.from_numpy(weights)
+        return {**batch, **self._kept(samples)}
 
     def prompts(self, samples: Sequence[Sample]) -> dict[str, Any]:
         """Returns the prompts alone, padded on the left as `generate` needs them."""
@@ -79,10 +84,7 @@ class Collator:
             else self.tokenizer.encode([_field(sample, "action")], robot=[robot])[0]
             for sample, robot in zip(samples, robots, strict=True)
         ]
-        rows = writable_rows(self.tokenizer, rows, robot=robots)
-        if not self.dither:
-            return rows
-        return self.tokenizer.dither(rows, int(torch.randint(2**62, ())), robot=robots)
+        return writable_rows(self.tokenizer, rows, robot=robots)
 
     def _prompt(self, sample: Sample) -> list[int]:
         given = self.prompt(sample) if self.prompt else sample.get("input_ids", ())

@@ -9,6 +9,7 @@ from motionpiece.adapters.ids import IdMap
 from motionpiece.errors import MotionPieceError
 from motionpiece.tokenizer.lineage import descends_from
 from motionpiece.tokenizer.tokenizer import Tokenizer, Where
+from motionpiece.torch.loss import SoftLoss
 
 _KEY = "motionpiece"  # in config.json and in tokenizer_config.json
 
@@ -21,8 +22,9 @@ def add_action_tokens(model: Any, text_tokenizer: Any, tokenizer: Tokenizer) -> 
     tokenizer but the one that was saved, or one that extends it. Call it before making an
     optimizer or wrapping the model, since it replaces the embeddings.
 
-    The model then refuses paged generation, which would drop the mask without a word. To generate
-    plain text that way, `del model.init_continuous_batching`.
+    The model's loss then uses a collator's `soft_targets`. The model refuses paged generation,
+    which would drop the mask without a word. To generate plain text that way,
+    `del model.init_continuous_batching`.
     """
     from transformers import AddedToken
 
@@ -63,6 +65,8 @@ def add_action_tokens(model: Any, text_tokenizer: Any, tokenizer: Tokenizer) -> 
     for owner in (model, text_tokenizer):
         owner.save_pretrained = functools.partial(_save_both, owner, tokenizer)
     model.init_continuous_batching = _refuse_paging
+    if not isinstance(model.loss_function, SoftLoss):
+        model.loss_function = SoftLoss(model.loss_function)
     if tokenizer.end_token is None:
         return IdMap(tokenizer.vocab_size, first_id, start)
     return IdMap.of(tokenizer, first_id)

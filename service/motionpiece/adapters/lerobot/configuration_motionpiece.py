@@ -29,8 +29,8 @@ class PI0FastMotionPieceConfig(PI0FastConfig):
     action_tokenizer_name: str = ""
     # What the ids mean to the weights. It is set when training starts, and checked ever after.
     action_tokenizer_digest: str = ""
-    # Trains on rows with `Tokenizer.dither`'s noise. A policy in `eval()` mode adds none.
-    dither: bool = True
+    # Trains towards `adapters.soft_targets`. In `eval()` mode the loss is the plain one.
+    soft_targets: bool = True
     _export = None  # what `load_tokenizer` found; with no annotation, it is no option
 
     def _save_pretrained(self, save_directory: Path) -> None:

@@ -10,6 +10,7 @@ import torch
 from lerobot.policies.pi0_fast.modeling_pi0_fast import PI0FastPolicy
 from lerobot.utils.constants import (
     ACTION,
+    ACTION_TOKEN_MASK,
     ACTION_TOKENS,
     OBS_LANGUAGE_ATTENTION_MASK,
     OBS_LANGUAGE_TOKENS,
@@ -23,6 +24,7 @@ from motionpiece.adapters.lerobot.configuration_motionpiece import (
     load_tokenizer,
 )
 from motionpiece.adapters.processor import MotionPieceProcessor
+from motionpiece.adapters.softening import soft_targets, softening
 from motionpiece.errors import MotionPieceError
 
 
@@ -63,9 +65,18 @@ class PI0FastMotionPiecePolicy(PI0FastPolicy):
         if not self._targets_checked and ACTION_TOKENS in batch:
             self._check_targets(batch)
             self._targets_checked = True
-        if self.training and self.config.dither and ACTION_TOKENS in batch:
-            batch = {**batch, ACTION_TOKENS: self._dithered(batch[ACTION_TOKENS])}
-        return super().forward(batch)
+        if not (self.training and self.config.soft_targets):
+            return super().forward(batch)
+        logits: list[torch.Tensor] = []
+        head = self.model.paligemma_with_expert.paligemma.lm_head
+        with head.register_forward_hook(lambda head, inputs, output: logits.append(output)):
+            loss, logged = super().forward(batch)
+        present = batch[ACTION_TOKEN_MASK].bool()
+        labels = batch[ACTION_TOKENS].masked_fill(~present, -100)
+        labels[:, : 1 + len(self._opening)] = -100  # <bos> comes first
+        soft = soft_targets(self._exported.encoder, self._ids, labels.cpu(), columns=self._columns)
+        loss = loss + softening(logits[0], labels, torch.from_numpy(soft)) / present[:, 1:].sum()
+        return loss, {**logged, "loss": loss.item()}
 
     def predict_action_chunk(self, batch: dict[str, Any], **options: Any) -> Any:
         self.eval()
@@ -90,13 +101,6 @@ class PI0FastMotionPiecePolicy(PI0FastPolicy):
                 temperature=0.0,  # the chooser samples; only a greedy loop stops at the end id
             )
         return self.detokenize_actions(generated, config.n_action_steps, self._exported.action_dim)
-
-    def _dithered(self, targets: torch.Tensor) -> torch.Tensor:
-        start, changed = 1 + len(self._opening), targets.to("cpu", copy=True)
-        rows, seed = self._ids.from_model(changed, start)[0], int(torch.randint(2**62, ()))
-        for n, row in enumerate(self._exported.encoder.dither(rows, seed, columns=self._columns)):
-            changed[n, start : start + len(row)] = self._ids.first_id - torch.tensor(row)
-        return changed.to(targets.device)
 
     def _check_targets(self, batch: dict[str, Any]) -> None:
         """However the preprocessor was made, it must write the ids that this policy decodes."""
