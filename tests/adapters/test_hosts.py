@@ -199,7 +199,7 @@ def test_an_end_token_that_is_added_to_format_2_is_a_safe_id_and_shows_a_cut(
 
 def test_refuses_where_safe_ids_cannot_say_it_all(tmp_path):
     data = np.random.default_rng(0).normal(size=(1, 12, 48))
-    tok = Tokenizer.fit(data, 2, "0.1%", vocab_size=4096, basis="cosine")
+    tok = Tokenizer.fit(data, 2, "0.1%", vocab_size=4096, basis="time")
     with pytest.raises(MotionPieceError, match=f"universal, or pass --max-ids {tok.vocab_size}"):
         export_raw(tok, tmp_path / "own")
     assert export_raw(tok, tmp_path / "own", max_ids=tok.vocab_size).max_ids == tok.vocab_size

@@ -38,7 +38,7 @@ def soft_targets(
     spreads = [place.spread for head in heads.values() for place in head]
     reach = int(_DEVIATIONS * max(spreads, default=0))
     offsets = np.arange(-reach, reach + 1)
-    weights = ((labels[..., None] >= 0) & (offsets == 0)).astype(np.float32)
+    weights: NDArray[np.float32] = ((labels[..., None] >= 0) & (offsets == 0)).astype(np.float32)
     for number, (row, used) in enumerate(zip(labels, robots, strict=True)):
         steps = np.flatnonzero(row >= 0)[: len(heads[used]), None]
         if not steps.size or ids.token(row[steps[0, 0]]) == GATE_TOKEN:
