@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import click
+import numpy as np
 from benchlib.corpus import TOLERANCE, load_split, normalizing, read_episodes, variants
 
 from motionpiece import Tokenizer
@@ -31,7 +32,8 @@ def bench(datasets: Sequence[str], chunks: int, drawn: Sequence[int]) -> None:
         real = [episode for place, episode in enumerate(episodes) if place % 5 != 4]
         real, frames = list(map(normalizing(real), real)), sum(map(len, real))
         times = -(-chunks // frames)
-        train = [episode.astype("f4") for turn in variants(real, times) for episode in turn]
+        starts = np.cumsum(list(map(len, real)))[:-1]
+        train = [episode for turn in variants(real, times) for episode in np.split(turn, starts)]
         census, *others = (
             len(tokenizer.encode_flat(split.held)[0]) / len(split.held)
             for most in (frames * times, *drawn)

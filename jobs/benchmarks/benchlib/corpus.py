@@ -75,27 +75,37 @@ def read_episodes(where: str, columns: tuple[str, ...] = ()) -> tuple[str, list[
     ]
 
 
-def variants(episodes: Sequence[Array], times: int) -> Iterator[list[Array]]:
-    """Yields the episodes, and then variants with each column's motion up to 20% more or less."""
-    random, shape = np.random.default_rng(0), (len(episodes), episodes[0].shape[1])
+def variants(episodes: Sequence[Array], times: int) -> Iterator[Array]:
+    """Yields all frames as float32, and then again with each episode's motion varied.
+
+    A column's motion is up to 20% more or less.
+    """
+    random, lengths = np.random.default_rng(0), list(map(len, episodes))
+    frames = np.concatenate(episodes, dtype="f4")
+    motion = np.concatenate([e - e.mean(axis=0) for e in episodes], dtype="f4")
     for turn in range(times):
-        gains = random.uniform(-0.2, 0.2, shape) * bool(turn)
-        yield [e + (e - e.mean(axis=0)) * g for e, g in zip(episodes, gains, strict=True)]
+        gains = random.uniform(-0.2, 0.2, (len(episodes), frames.shape[1])) * bool(turn)
+        yield frames + motion * gains.astype("f4").repeat(lengths, axis=0)
 
 
 def write_enlarged(folder: Path, episodes: Sequence[Array], times: int, per_file: int = 1) -> None:
     """Writes the `variants` as Parquet, so many times the episodes in each file."""
     folder.mkdir()
-    turns = variants(episodes, times)
+    turns, lengths = variants(episodes, times), list(map(len, episodes))
     for first in range(0, times, per_file):
-        own = [episode for turn in itertools.islice(turns, per_file) for episode in turn]
-        values, lengths = np.concatenate(own, dtype="f4"), list(map(len, own))
+        own = list(itertools.islice(turns, per_file))
+        ids = first * len(episodes) + np.arange(len(own) * len(episodes))
         columns = {
-            "action": pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]),
-            "episode_index": np.repeat(first * len(episodes) + np.arange(len(own)), lengths),
+            "action": pa.FixedSizeListArray.from_arrays(np.ravel(own), own[0].shape[1]),
+            "episode_index": ids.repeat(lengths * len(own)),
         }
-        file = folder / f"{first:05}.parquet"
-        pq.write_table(pa.table(columns), file, row_group_size=4096 * per_file)
+        pq.write_table(
+            pa.table(columns),
+            folder / f"{first:05}.parquet",
+            row_group_size=4096 * per_file,
+            use_dictionary=["episode_index"],
+            write_statistics=False,
+        )
 
 
 def normalizing(episodes: Sequence[Array]) -> Callable[[Array], Array]:
