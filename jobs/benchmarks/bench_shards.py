@@ -1,20 +1,21 @@
 """A simulation of a fit on many workers: real tasks and shards run in turn, and each is timed.
 
-The critical path is the driver's CPU time, plus that of the busiest worker in each step of the scan
-and of the slowest shard in each round. All that would cross a network is pickled and counted. It
-leaves out start-up, Ray's own work and bandwidth. Each --round-trip adds a column that projects the
-efficiency when every round waits so much longer; `check_multi_node.py` measures such a wait.
+The critical path is the driver's CPU time, plus that of the busiest worker in each step: of the
+scan, of a round, or of adding up a round's replies. All that would cross a network is pickled. It
+leaves out start-up, Ray's own work and bandwidth. Each --round-trip adds a row that projects the
+efficiency when every step waits so much longer; `check_multi_node.py` measures such a wait.
 Each DATASET is its own robot.
 """
 
 from __future__ import annotations
 
+import gc
 import heapq
 import pickle
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -23,7 +24,7 @@ from typing import Any
 import click
 from benchlib.corpus import read_episodes, write_enlarged
 
-from motionpiece.cells.shards import RoundLog, Shard, Shards
+from motionpiece.cells.shards import Add, RoundLog, Shard, Shards, adding_tree
 from motionpiece.cli import main
 from motionpiece.datasets import Selection
 from motionpiece.execution import InProcess, ShardSpec
@@ -40,17 +41,21 @@ class Simulated(InProcess):
         self.work = self.slowest = 0.0  # seconds of all workers, and of each step's busiest
         self.steps = self.received = 0
 
-    def step(self, calls: Sequence[Callable[[], Any]]) -> Iterator[Any]:
-        """Gives each call to the worker that is free first."""
-        busy = [0.0] * self.workers
+    def step(self, calls: Sequence[Callable[[], Any]]) -> list[bytes]:
+        """Gives each call to the worker that is free first, and returns the pickled results."""
+        busy, replies = [0.0] * self.workers, []
         for call in calls:
             started = time.process_time()
-            reply = pickle.dumps(call(), pickle.HIGHEST_PROTOCOL)
+            replies.append(pickle.dumps(call(), pickle.HIGHEST_PROTOCOL))
             heapq.heapreplace(busy, busy[0] + time.process_time() - started)
-            self.received += len(reply)
-            yield pickle.loads(reply)
         self.work, self.slowest = self.work + sum(busy), self.slowest + max(busy)
         self.steps += 1
+        return replies
+
+    def receive(self, replies: Iterable[bytes]) -> Iterator[Any]:
+        for reply in replies:
+            self.received += len(reply)
+            yield pickle.loads(reply)
 
     def map(
         self,
@@ -59,7 +64,8 @@ class Simulated(InProcess):
         label: Callable[[Item], str] = str,
         gpu: bool = False,
     ) -> Iterator[Result]:
-        return self.step([partial(called, task, pickle.dumps((item,))) for item in items])
+        calls = [partial(called, task, pickle.dumps((item,))) for item in items]
+        return self.receive(self.step(calls) if calls else ())
 
     def shards(
         self, specs: Sequence[ShardSpec[Shard]], to_repeat: ToRepeat
@@ -71,15 +77,29 @@ class InTurn(Shards[Shard]):
     def __init__(self, workers: Simulated, specs: Sequence[ShardSpec[Shard]]) -> None:
         self._workers, self._shards, self.log = workers, list[Shard](), RoundLog()
         sent = [pickle.dumps((spec.make,)) for spec in specs]
-        list(workers.step([partial(called, self._open, make) for make in sent]))
+        workers.step([partial(called, self._open, make) for make in sent])
 
     def _open(self, make: Callable[[], Shard]) -> None:
         self._shards.append(make())
 
-    def call(self, method: str, *args: Any) -> list[Any]:
+    def _replies(self, method: str, args: tuple[Any, ...]) -> list[bytes]:
         sent = pickle.dumps(args)
-        calls = [partial(called, getattr(shard, method), sent) for shard in self._shards]
-        return list(self._workers.step(calls))
+        return self._workers.step([partial(called, getattr(s, method), sent) for s in self._shards])
+
+    def call(self, method: str, *args: Any) -> list[Any]:
+        return list(self._workers.receive(self._replies(method, args)))
+
+    def call_and_add(self, add: Add, method: str, *args: Any) -> list[Any]:
+        replies = dict(enumerate(self._replies(method, args)))
+        for level in adding_tree(len(replies)):
+            groups = ([replies[n] for n in (leader, *below)] for leader, below in level.items())
+            sums = self._workers.step([partial(added, add, group) for group in groups])
+            replies = dict(zip(level, sums, strict=True))
+        return list(self._workers.receive(replies.values()))
+
+
+def added(add: Add, replies: Sequence[bytes]) -> Any:
+    return add(list(map(pickle.loads, replies)))
 
 
 def called(function: Callable[..., Any], arguments: bytes) -> Any:
@@ -90,6 +110,7 @@ def simulate(folders: Sequence[Path], request: FitRequest, workers: Simulated) -
     """Returns the fit, and the driver's seconds."""
     robots = Selection(robots=tuple(f"{f.name}=robot{n}" for n, f in enumerate(folders)))
     with tempfile.TemporaryDirectory() as scratch:
+        gc.freeze()  # A collection would charge one worker for the objects of all the libraries.
         started, output = time.process_time(), Path(scratch, "t.json")
         result = fit_datasets(map(str, folders), output, request, workers, selection=robots)
         return result, time.process_time() - started - workers.work
@@ -130,7 +151,7 @@ def bench(
     serial, path = alone.work + its_driver, workers.slowest + driver
     figures = {
         "Chunks": f"{many.chunks:,}",
-        "Rounds": workers.steps,
+        "Steps that wait for a reply": workers.steps,
         "One worker": f"{serial:.1f} s",
         "Mean worker": f"{workers.work / shards:.2f} s",
         "Slowest workers": f"{workers.slowest:.2f} s",
@@ -140,7 +161,7 @@ def bench(
     }
     for trip in round_trips:
         longer = path + workers.steps * trip / 1e3
-        figures[f"Projected at {trip:g} ms a round"] = f"{serial / shards / longer:.0%}"
+        figures[f"Projected at {trip:g} ms a step"] = f"{serial / shards / longer:.0%}"
     print("| | |\n|---|--:|", *(f"| {name} | {it} |" for name, it in figures.items()), sep="\n")
 
 

@@ -79,7 +79,13 @@ void bind_training(py::module_& module) {
            [](Shard& self, const Triples& merges) {
              without_gil([&] { self.replay(to_merges(merges)); });
            })
-      .def("length_counts", [](const Shard& self) { return to_array(self.length_counts()); });
+      .def("__len__", &Shard::size)
+      .def("length_counts", [](const Shard& self, size_t first, size_t end) {
+        return to_array(self.length_counts(first, end));
+      });
+  module.def("add_reports", [](const std::vector<Array<uint8_t>>& reports) {
+    return to_array(without_gil([readers = to_readers(reports)] { return add_reports(readers); }));
+  });
 
   py::class_<PairCounts>(module, "PairCounts")
       .def(py::init<Layout, int64_t, int64_t, int64_t, double>())
@@ -103,8 +109,7 @@ void bind_training(py::module_& module) {
              for (const Merge merge : self.pick(limit, overlap))
                triples.emplace_back(merge.left, merge.right, merge.offset);
              return triples;
-           })
-      .def_property_readonly("token_count", &PairCounts::token_count);
+           });
 }
 
 }  // namespace motionpiece::bindings

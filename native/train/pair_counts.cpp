@@ -36,10 +36,6 @@ void PairCounts::adopt(const std::vector<Merge>& merges) {
   }
 }
 
-int64_t PairCounts::token_count() const {
-  return std::accumulate(instances_.begin(), instances_.end(), int64_t{0});
-}
-
 // A token's matches with itself overlap, and a run of them joins only every other one.
 inline int64_t PairCounts::score(const Pair& pair) const {
   const Merge merge = Merge::from_key(pair.key);
@@ -127,11 +123,13 @@ void PairCounts::begin_census(std::vector<ReportReader>& reports, int64_t span) 
       instances_[token] += int64_t(report.number());
   // The last merge typically joins a few times as many matches as this floor, so a second census
   // is rare.
-  const int64_t floor = token_count() / (vocabulary_size_ * int64_t{48});
+  const int64_t tokens = std::accumulate(instances_.begin(), instances_.end(), int64_t{0});
+  const int64_t floor = tokens / (vocabulary_size_ * int64_t{48});
   floor_ = std::max(min_count_, ran_dry ? std::min(floor, floor_ / 4) : floor);
 }
 
 void PairCounts::read_census(std::vector<ReportReader> reports, int64_t span, int first, int end) {
+  for (ReportReader& report : reports) report.outline();
   if (first <= 0) begin_census(reports, span);
   for (int token = std::max(first, 0); token < std::min(end, int(shapes_.size())); ++token) {
     sum_section(reports, shapes_.size());
@@ -142,6 +140,7 @@ void PairCounts::read_census(std::vector<ReportReader> reports, int64_t span, in
 }
 
 void PairCounts::read_changes(std::vector<ReportReader> reports) {
+  for (ReportReader& report : reports) report.outline();
   int token = int(shapes_.size() - picked_.size());
   for (const Merge merge : picked_) read_merge(reports, token++, merge);
   picked_.clear();

@@ -39,8 +39,6 @@ class PairCounts {
   // Reads the reports on the merges picked last.
   void read_changes(std::vector<ReportReader> reports);
 
-  int64_t token_count() const;
-
  private:
   struct Candidate {
     int64_t score;

@@ -2,8 +2,9 @@
 
 // What a shard sends to the driver, as variable-length 64-bit integers:
 //
+//   report    = outline (census | changes) freed
 //   census    = instances* section*           one of each per token; later pages have only sections
-//   changes   = (instances section)* freed    one per merge
+//   changes   = (instances section)*          one per merge
 //   section   = (gap tally)* 0                by Neighbours::index
 //   tally     = 2 * matches | 2 * matches + 1, then its three counts of blocked links
 //   freed     = (gap count)* 0                links that are no longer blocked, by Merge::key
@@ -24,8 +25,16 @@ namespace motionpiece {
 using Tally = std::array<uint64_t, 4>;
 enum { kMatches, kWithLeft, kWithRight, kWithSelf };
 
+// What it takes to add reports up: the numbers before all sections, those before each, the sections,
+// and the end of their indices.
+using Outline = std::array<uint64_t, 4>;
+
 class ReportWriter {
  public:
+  explicit ReportWriter(const Outline& outline) {
+    for (const uint64_t part : outline) number(part);
+  }
+
   void number(uint64_t value) {
     for (; value >= 0x80; value >>= 7) bytes_.push_back(uint8_t(value | 0x80));
     bytes_.push_back(uint8_t(value));
@@ -65,6 +74,7 @@ class ReportReader {
     }
     fail("a shard's report is damaged");
   }
+  Outline outline() { return {number(), number(), number(), number()}; }
   template <typename Visit>
   void entries(Visit visit) {
     uint64_t after = 0;
@@ -86,5 +96,8 @@ class ReportReader {
  private:
   const uint8_t *next_, *end_;
 };
+
+// The one report that a shard with all their chunks would have made.
+std::vector<uint8_t> add_reports(std::vector<ReportReader> reports);
 
 }  // namespace motionpiece

@@ -78,10 +78,11 @@ std::vector<uint8_t> Shard::census(int64_t span, int first, int end) {
   span_ = int(span);
   find_homes();
   around_.begin(shapes_, span_, corpus_.longest());
-  ReportWriter report;
-  if (first == 0)
-    for (size_t token = 0; token < shapes_.size(); ++token) report.number(instances_[token]);
-  for (int token = first; token < std::min(end, int(shapes_.size())); ++token) {
+  end = std::max(first, std::min(end, int(shapes_.size())));
+  const size_t counted = first ? 0 : shapes_.size();
+  ReportWriter report({counted, 0, size_t(end - first), around_.indices_for(shapes_.size())});
+  for (size_t token = 0; token < counted; ++token) report.number(instances_[token]);
+  for (int token = first; token < end; ++token) {
     homes_[token].list(candidates_);
     const Rule itself{{}, shapes_[token], {}};
     corpus_.visit(candidates_, [&](uint32_t, const Chunk chunk) {
@@ -92,6 +93,7 @@ std::vector<uint8_t> Shard::census(int64_t span, int first, int end) {
     });
     around_.write(report, itself);
   }
+  report.end_entries();
   return report.take();
 }
 
@@ -107,7 +109,7 @@ void Shard::check(Merge merge) const {
 
 std::vector<uint8_t> Shard::apply(const std::vector<Merge>& merges) {
   find_homes();
-  ReportWriter report;
+  ReportWriter report({0, 1, merges.size(), around_.indices_for(shapes_.size() + merges.size())});
   for (const Merge merge : merges) {
     check(merge);
     const Rule rule{merge, shapes_[merge.left], shapes_[merge.right]};
@@ -223,9 +225,9 @@ void Shard::count_freed_links(const Chunk& chunk, int self, int after_right, con
   }
 }
 
-std::vector<int64_t> Shard::length_counts() const {
+std::vector<int64_t> Shard::length_counts(size_t first, size_t end) const {
   std::vector<int64_t> counts;
-  for (size_t index = 0; index < corpus_.size(); ++index) {
+  for (size_t index = first; index < std::min(end, corpus_.size()); ++index) {
     const size_t size = corpus_[index].size;
     if (size >= counts.size()) counts.resize(size + 1);
     ++counts[size];

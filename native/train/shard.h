@@ -44,8 +44,10 @@ class Shard {
   // Applies merges without a report, as when resuming. A census must follow.
   void replay(const std::vector<Merge>& merges);
 
-  // How many chunks have each number of tokens.
-  std::vector<int64_t> length_counts() const;
+  size_t size() const { return corpus_.size(); }
+
+  // How many of the chunks from `first` to `end` have each number of tokens.
+  std::vector<int64_t> length_counts(size_t first, size_t end) const;
 
  private:
   struct Atom {

@@ -24,6 +24,8 @@ class Surroundings {
  public:
   explicit Surroundings(int lookahead) : neighbours_(lookahead) {}
 
+  size_t indices_for(size_t tokens) const { return tokens * neighbours_.width(); }
+
   // Starts on a token. `shapes` must not move until `write`. No chunk is longer than `longest`.
   void begin(const std::vector<Shape>& shapes, int span, int longest);
 

@@ -3,11 +3,12 @@ import pytest
 
 from motionpiece import _native
 from motionpiece.cells import train, trainer
-from motionpiece.cells.shards import local_shards
+from motionpiece.cells.shards import adding_tree, local_shards
 from motionpiece.cells.trainer import (
     ONE_PER_ROUND,
     Schedule,
     TrainingPlan,
+    add_reports,
     cell_shards,
     learn_merges,
 )
@@ -56,6 +57,35 @@ def test_merges_do_not_depend_on_shards_threads_or_order(corpus, shards, threads
     many = train(shuffled, bins, zero, 600, spatial_vocab_size=50, shards=shards, threads=threads)
     assert one.vocab_size == 600
     assert (many.spatial_merges, many.temporal_merges) == (one.spatial_merges, one.temporal_merges)
+
+
+def test_reports_add_up_to_that_of_one_shard_with_all_their_chunks(corpus):
+    cells, bins, zero = corpus
+    plan = TrainingPlan(bins, zero, 300)
+    merges = learn(cells, plan)[0].temporal_merges
+    with (
+        local_shards(cell_shards(plan, cells, 1), 1) as one,
+        local_shards(cell_shards(plan, cells, 5), 1) as many,
+    ):
+        one.call("load"), many.call("load")
+        rounds = [("apply", merges[first : first + 40]) for first in range(0, len(merges), 40)]
+        for call in [("census", 8, 0, 9), ("census", 8, 9, 999), *rounds, ("census", 8, 0, 999)]:
+            reports = many.call(*call)
+            total = add_reports([add_reports(reports[:2]), *reports[2:]])
+            np.testing.assert_array_equal(total, *one.call(*call))
+    with pytest.raises(ValueError, match="damaged"):
+        add_reports([total, total[:-9]])
+
+
+@pytest.mark.parametrize("count", [7, 8, 9, 63, 64, 65, 600])
+def test_each_shard_reports_once_on_the_way_to_the_driver(count):
+    holding = {shard: [shard] for shard in range(count)}
+    for level in adding_tree(count):
+        holding = {
+            n: [s for one in (n, *below) for s in holding[one]] for n, below in level.items()
+        }
+    assert len(holding) <= 8
+    assert sorted(shard for own in holding.values() for shard in own) == list(range(count))
 
 
 def test_encoding_gives_the_trainers_final_count(corpus):

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ray import cloudpickle
+from ray import cloudpickle, get_runtime_context
 
 from motionpiece.encoded.folder import PartWriter
 from motionpiece.encoded.parts import part_name
@@ -88,6 +88,20 @@ class FaultyWriter(PartWriter):
         if draft.name == part_name(self.number, "parquet"):
             self.claim.write(self.folder / draft.name, data)
             self.fault()
+        return super().write(draft, data)
+
+
+@dataclass(frozen=True)
+class WaitsForAnotherNode(PartWriter):
+    """Writes nothing until parts have been begun on two nodes, which it notes in `nodes`."""
+
+    nodes: object
+
+    def write(self, draft, data):
+        (self.nodes / get_runtime_context().get_node_id()).touch()
+        deadline = time.monotonic() + 120
+        while len(os.listdir(self.nodes)) < 2 and time.monotonic() < deadline:
+            time.sleep(0.1)
         return super().write(draft, data)
 
 

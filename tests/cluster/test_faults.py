@@ -10,12 +10,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import ray
 
-from motionpiece.errors import ClusterError, DatasetError
+from motionpiece.cells.trainer import MergeShard, TrainingPlan, cell_shards, learn_merges, train
+from motionpiece.errors import ClusterError, DatasetError, MotionPieceError
+from motionpiece.execution import ShardSpec
 from motionpiece.execution.actors import MAX_ATTEMPTS, ActorShards
 from tests.cluster import faults
 from tests.cluster.faults import Rigged, noted
@@ -74,6 +77,26 @@ def test_shard_killed_between_rounds(executor, jobs, tmp_path):
     jobs.fit(watched(executor, tmp_path), tmp_path / "t.json", observe=observe)
     assert len(set(noted(tmp_path / "applied"))) == 2
     jobs.check_tokenizer(tmp_path / "t.json")
+
+
+@pytest.mark.slow
+def test_actors_add_up_each_others_replies_and_outlive_one_of_them(executor, monkeypatch):
+    monkeypatch.setattr("motionpiece.cells.shards.FAN_IN", 2)
+    cells = np.random.default_rng(0).integers(0, 3, (400, 12, 3))
+    plan, waiting = TrainingPlan([3] * 3, [1] * 3, 120), [0, 2, 3]  # the top, a middle, a leaf
+    specs = [ShardSpec(make, "cells") for make in cell_shards(plan, cells, 4)]
+    with executor.shards(specs, list) as group:
+
+        def kill_one(merges):
+            if waiting and len(merges) % 5 == 0:
+                ray.kill(group.actors[waiting.pop()])
+
+        group.call("load")
+        codec = learn_merges(group, plan, after_round=kill_one)
+        assert not waiting and len(group.run(MergeShard.census, 1, 0, 9)) == 1
+        with pytest.raises(MotionPieceError, match=r"^merge .* can never match|^the vocabulary is"):
+            group.run(MergeShard.apply, [(999, 0, 0)])
+    assert codec.temporal_merges == train(cells, plan.bins, plan.zero, 120).temporal_merges
 
 
 def test_every_call_delivered_twice(executor, jobs, tmp_path, monkeypatch):

@@ -21,9 +21,11 @@ from motionpiece.fit.job import run_fit
 from motionpiece.fit.planning import plan_fit
 from motionpiece.fit.sharding import shard_specs
 from motionpiece.fitting import FitRequest, fit_datasets
+from motionpiece.quantize.summary import Histogram
+from motionpiece.sources.arrays import scan_arrays
 from motionpiece.storage import Location
 from tests.encoded.conftest import write_episodes
-from tests.motions import file_bytes, smooth_episodes
+from tests.motions import file_bytes, smooth_episodes, windows
 
 REQUEST = FitRequest(horizon=8, vocab_size=400)
 
@@ -203,6 +205,25 @@ def test_a_checkpoint_for_other_columns_is_not_called_resumed(dataset, tokenizer
     saved.write_text(json.dumps({**stored, **content, "digest": documents.digest(content)}))
     result = fit([dataset], tmp_path / "t.json")
     assert (result.resumed_merges, result.tokenizer.fingerprint) == (0, tokenizer.fingerprint)
+
+
+@pytest.mark.parametrize(
+    ("widths", "options"),
+    [([3], {}), ([3], {"basis": "time"}), ([3, 10], {"vocab_size": 1100}), ([3], {"horizon": 1})],
+)
+@pytest.mark.parametrize("most_copies", [0, 2])
+def test_the_lengths_that_a_fit_reports_are_those_of_its_rows(
+    widths, options, most_copies, monkeypatch
+):
+    monkeypatch.setattr("motionpiece.fit.copies._MOST_COPIES", most_copies)
+    episodes = [episode for width in widths for episode in smooth_episodes(width, 4, 80, width)]
+    names = [[f"{e.shape[1]}/{n}" for n in range(e.shape[1])] for e in episodes]
+    request = replace(REQUEST, **{"stride": 8, **options})
+    fitted = run_fit(plan_fit(scan_arrays(episodes, names), request), InProcess(2)).fitted
+    encode, horizon = Tokenizer(fitted.model).encode, request.horizon
+    pairs = zip(episodes, names, strict=True)
+    rows = [row for e, own in pairs for row in encode(windows([e], horizon, 8), columns=own)]
+    np.testing.assert_array_equal(fitted.lengths, Histogram.of(list(map(len, rows))))
 
 
 def test_every_shard_gets_its_share_of_every_dataset(tmp_path):

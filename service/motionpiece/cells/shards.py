@@ -31,9 +31,11 @@ class Round:
 class RoundLog:
     rounds: list[Round] = field(default_factory=list)
 
-    def record(self, method: str, started: float, timed: Sequence[tuple[Any, float]]) -> list[Any]:
-        """Notes a round from its (reply, seconds) pairs, and returns the replies."""
-        replies, seconds = [reply for reply, _ in timed], [spent for _, spent in timed]
+    def record(
+        self, method: str, started: float, timed: Sequence[tuple[Any, Sequence[float]]]
+    ) -> list[Any]:
+        """Notes a round, given each reply and the seconds of its shards. Returns the replies."""
+        replies, seconds = [reply for reply, _ in timed], [s for _, own in timed for s in own]
         wall = time.perf_counter() - started
         self.rounds.append(Round(method, wall, max(seconds), sum(seconds), _array_bytes(replies)))
         return replies
@@ -51,6 +53,8 @@ Reply = TypeVar("Reply")
 Step = TypeVar("Step", bound=Callable[..., Any])
 Call = tuple[str, tuple[Any, ...]]
 """The name of a step, and its arguments."""
+Add = Callable[[Sequence[Any]], Any]
+FAN_IN = 8  # replies that one shard adds up at once
 
 
 class Shards(ABC, Generic[Shard]):
@@ -64,13 +68,35 @@ class Shards(ABC, Generic[Shard]):
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> list[Reply]:
-        """One round: takes a step of the shards' Protocol on each. The replies are in order."""
+        """One round: takes a step of the shards' Protocol on each. The replies are in order.
+
+        Those of a step that is marked `added_by` may come added up, and so be fewer.
+        """
         assert not kwargs, "a step takes its arguments by position"
+        if add := vars(step).get("added_by"):
+            return self.call_and_add(add, step.__name__, *args)
         return self.call(step.__name__, *args)
 
     @abstractmethod
     def call(self, method: str, *args: Any) -> list[Any]:
         """Delivers a round."""
+
+    def call_and_add(self, add: Add, method: str, *args: Any) -> list[Any]:
+        """Delivers a round. Shards that are many and far away add up their replies on the way."""
+        return self.call(method, *args)
+
+
+def adding_tree(count: int) -> list[dict[int, range]]:
+    """For each level from the lowest, the shards that add up, each with those that report to it.
+
+    The last level's shards report to the driver.
+    """
+    levels, gap = [], 1
+    while count >= gap * FAN_IN:
+        leaders = range(0, count, gap * FAN_IN)
+        levels.append({n: range(n + gap, min(n + gap * FAN_IN, count), gap) for n in leaders})
+        gap *= FAN_IN
+    return levels
 
 
 def read_only(step: Step) -> Step:
@@ -83,6 +109,16 @@ def starts_over(step: Step) -> Step:
     """Marks a step that undoes its own last call and all that followed it."""
     vars(step)["starts_over"] = True
     return step
+
+
+def added_by(add: Add) -> Callable[[Step], Step]:
+    """Marks a step whose replies this function turns into the one reply of a larger shard."""
+
+    def mark(step: Step) -> Step:
+        vars(step)["added_by"] = add
+        return step
+
+    return mark
 
 
 def repeated_as(other: Callable[..., Any]) -> Callable[[Step], Step]:
@@ -107,9 +143,9 @@ def calls_to_repeat(protocol: type, past: Sequence[Call]) -> list[Call]:
     return needed
 
 
-def timed_call(shard: object, method: str, args: Sequence[Any]) -> tuple[Any, float]:
+def timed_call(shard: object, method: str, args: Sequence[Any]) -> tuple[Any, list[float]]:
     started = time.perf_counter()
-    return getattr(shard, method)(*args), time.perf_counter() - started
+    return getattr(shard, method)(*args), [time.perf_counter() - started]
 
 
 class LocalShards(Shards[Shard]):

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from motionpiece import _native
 from motionpiece.cells.arguments import cell_array, thread_count, whole, wholes
 from motionpiece.cells.codec import CellCodec, slot_kinds
-from motionpiece.cells.shards import Shards, local_shards, read_only, repeated_as
+from motionpiece.cells.shards import Shards, added_by, local_shards, read_only, repeated_as
 from motionpiece.errors import MotionPieceError
 
 Merge = tuple[int, int, int]
@@ -55,10 +55,15 @@ class TrainingPlan:
         return _native.Shard(self.layout(), self.vocab_size, self.lookahead)
 
 
+def add_reports(reports: Sequence[NDArray[np.uint8]]) -> NDArray[np.uint8]:
+    return _native.add_reports(reports)  # which itself does not pickle
+
+
 class MergeShard(Protocol):
     """What the trainer asks of a shard. A report is bytes that `PairCounts` reads."""
 
     @read_only
+    @added_by(add_reports)
     def census(self, span: int, first: int, end: int) -> NDArray[np.uint8]:
         """Reports the count of each pair within the span that starts with one of these tokens."""
 
@@ -66,6 +71,7 @@ class MergeShard(Protocol):
         """Applies merges without a report."""
 
     @repeated_as(replay)
+    @added_by(add_reports)
     def apply(self, merges: Sequence[Merge]) -> NDArray[np.uint8]:
         """Applies merges, and reports how the counts changed."""
 
@@ -86,7 +92,7 @@ class NativeShard:
 
     def length_counts(self) -> NDArray[np.int64]:
         """How many chunks have each number of tokens."""
-        return self.native.length_counts()
+        return self.native.length_counts(0, len(self.native))
 
 
 def learn_merges(

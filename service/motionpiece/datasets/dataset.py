@@ -195,11 +195,13 @@ class Dataset:
     def segment(self, positions: Sequence[int] | Indices) -> Segment:
         """Returns the episodes at these rising positions as one segment."""
         places, table = np.asarray(positions, np.int64), self.index.episode_rows
-        low, high = (np.searchsorted(self.index.row_episodes, places + end) for end in (0, 1))
+        low, high = (self.index.row_episodes.searchsorted(places + end) for end in (0, 1))
         counts = high - low
-        rows = table[np.repeat(low - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())]
-        files, rows["file"] = np.unique(rows["file"], return_inverse=True)
-        rows["episode"] = np.repeat(np.arange(len(places)), counts)
+        ends = counts.cumsum()
+        rows = table.take((high - ends).repeat(counts) + np.arange(counts.sum()))
+        files = sorted(set(rows["file"].tolist()))
+        rows["file"] = np.array(files).searchsorted(rows["file"])
+        rows["episode"] = np.arange(len(places)).repeat(counts)
         return Segment(
             dataset=self.name,
             columns=self.columns,

@@ -27,7 +27,7 @@ from motionpiece.sources.scanned import files_of, warn_of_rates
 from motionpiece.storage import Location
 
 _MOST_FILES_PER_TASK, _TASKS_PER_WORKER, _REMOTE_THREADS = 64, 4, 16
-_MOST_SEGMENT_VALUES, _FEWEST_SEGMENT_FRAMES = 2**21, 20_000
+_MOST_SEGMENT_VALUES, _FEWEST_SEGMENT_VALUES = 2**21, 2**17
 _MERGED_AT_ONCE = 256  # profiles
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -123,12 +123,12 @@ def with_profiles(datasets: Sequence[Dataset], executor: Workers | None = None) 
     for dataset in datasets:
         require_few_columns(dataset.name, len(dataset.columns))
     tasks = (executor.workers if executor else 1) * _TASKS_PER_WORKER
-    frames = max(sum(dataset.frame_count for dataset in datasets) // tasks, _FEWEST_SEGMENT_FRAMES)
+    values = sum(dataset.frame_count * len(dataset.columns) for dataset in datasets) // tasks
+    values = min(max(values, _FEWEST_SEGMENT_VALUES), _MOST_SEGMENT_VALUES)
     parts = [
         _Part(number, order, segment, dataset.frame_count)
         for number, dataset in enumerate(datasets)
-        for most in [min(frames, _MOST_SEGMENT_VALUES // len(dataset.columns))]
-        for order, segment in enumerate(dataset.segments(most))
+        for order, segment in enumerate(dataset.pieces(1, values // len(dataset.columns)))
     ]
     profiles, notes = defaultdict(list), defaultdict(list)
     for found in _map(executor, _profile, parts, lambda part: files_of([part.segment])):

@@ -24,6 +24,7 @@ from motionpiece.encoded.records import WITH_ROBOT, WITH_SOURCE
 from motionpiece.encoded.stage import Encoder
 from motionpiece.errors import FormatError, StorageError
 from motionpiece.execution import Executor, Pipeline, open_executor
+from motionpiece.execution.executor import MOST_CPUS_ASKED_FOR
 from motionpiece.execution.metrics import record_chunks
 from motionpiece.outputs import Guard
 from motionpiece.progress import Observer, ignore
@@ -36,6 +37,7 @@ from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 MAX_PART_ROWS = 500_000
 SCAN, _SCAN_FORMAT = "_scan.json", "motionpiece_scan"
 _PARTS_TO_COMPARE = 3
+_VALUES_FOR_A_CPU = 3_000_000_000  # Less than about half a minute does not pay for starting a node.
 
 
 @dataclass(frozen=True)
@@ -185,6 +187,8 @@ def _write(
     for name in folder.doubts:
         _require_related(name, folder, plan, encoder, executor)
     waiting = [part for name, part in planned.items() if name not in done]
+    values = sum(part.values for part in waiting)
+    executor.grow(min(1 + values // _VALUES_FOR_A_CPU, len(waiting), MOST_CPUS_ASKED_FOR))
     writer, reused = folder.begin(done, bool(waiting)), len(done)
     pipeline = Pipeline(
         Part.read,

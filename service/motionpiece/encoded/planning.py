@@ -60,6 +60,12 @@ class Part:
     stored: Stored = ()  # What the folder has under its name.
     is_tidy: bool = False  # Whether any stretch of its one episode can be read by itself.
 
+    @property
+    def values(self) -> int:
+        """About how many its chunks have."""
+        start, stop = self.draft.frames or (0, self.segment.frames)
+        return (stop - start) * self.horizon * len(self.segment.columns) // self.stride
+
     def read(self) -> tuple[Receipt, Any]:
         """Returns the draft with what reading adds to it, and the table of episodes."""
         episodes, overlap = self._window() if self.draft.frames else (self.segment.read(), 0)

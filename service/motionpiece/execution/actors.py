@@ -9,12 +9,13 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from motionpiece.cells.shards import Call, RoundLog, Shard, Shards, timed_call
+from motionpiece.cells.shards import Add, Call, RoundLog, Shard, Shards, adding_tree, timed_call
 from motionpiece.errors import ClusterError, MotionPieceError
 from motionpiece.execution.build import build_id, require_build
 from motionpiece.execution.executor import ShardSpec, ToRepeat
 from motionpiece.storage import one_line
 
+Timed = tuple[Any, list[float]]
 MAX_ATTEMPTS = 5
 _WAIT_FOR_CPU, _WAIT_FOR_START = 20, 120  # seconds
 
@@ -31,6 +32,7 @@ class ShardHost:
         self._shard: object = None
         self._round = 0
         self._reply: Any = None
+        self._below: Sequence[Sequence[Any]] = ()
 
     def ready(self) -> None:
         """Returns once the actor has a process."""
@@ -42,13 +44,48 @@ class ShardHost:
         for method, args in past:
             getattr(self._shard, method)(*args)
 
-    def run(self, number: int, method: str, args: Sequence[Any]) -> tuple[Any, float]:
+    def run(self, number: int, method: str, args: Sequence[Any]) -> Timed:
         if number == self._round + 1:
-            self._reply, self._round = timed_call(self._shard, method, args), number
+            self._reply, self._round = None, number  # A step that raises must not run again.
+            self._reply = timed_call(self._shard, method, args)
         if number != self._round or self._reply is None:
             raise ClusterError(f"a shard at round {self._round} was asked for round {number}")
-        reply: tuple[Any, float] = self._reply
+        reply: Timed = self._reply
         return reply
+
+    def link(self, below: Sequence[Sequence[Any]]) -> bool:
+        """Takes the actors that report to this one, at each level of the `adding_tree`."""
+        self._below = below
+        return True
+
+    def run_and_add(self, add: Add, number: int, method: str, args: Sequence[Any]) -> Timed | None:
+        """Passes the round on, and adds up the replies. Returns None if an actor below is lost."""
+        levels = [
+            [actor.run_and_add.remote(add, number, method, args) for actor in actors]
+            for actors in reversed(self._below)
+        ]
+        reply, seconds = self.run(number, method, args)
+        for calls in reversed(levels):
+            if (others := _unless_lost(calls)) is None:
+                return None
+            reply = add([reply, *(own for own, _ in others)])
+            seconds = [*seconds, *(spent for _, own in others for spent in own)]
+        return reply, seconds
+
+
+def _unless_lost(calls: list[Any]) -> list[Any] | None:
+    try:
+        replies: list[Any] = ray.get(calls)
+    except ray.exceptions.RayTaskError:
+        raise
+    except ray.exceptions.RayError:
+        return None
+    return None if any(reply is None for reply in replies) else replies
+
+
+def _cause_of(error: Any) -> Any:
+    """Returns the step's own error if it is one to show to the user, and else Ray's."""
+    return error.cause if isinstance(error.cause, (MotionPieceError, MemoryError)) else error
 
 
 _RemoteHost: Any = ray.remote(ShardHost)
@@ -64,11 +101,12 @@ class ActorShards(Shards[Shard]):
         self._past: list[Call] = []
         self._round = 0
         self.actors: dict[int, Any] = {}
+        self._tree, self._is_linked = adding_tree(len(specs)), False
         self.log = RoundLog()
 
     def call(self, method: str, *args: Any) -> list[Any]:
         started = time.perf_counter()
-        replies: dict[int, tuple[Any, float]] = {}
+        replies: dict[int, Timed] = {}
         failures = dict.fromkeys(range(len(self._specs)), 0)
         while waiting := [index for index in failures if index not in replies]:
             opened = self._start([index for index in waiting if index not in self.actors])
@@ -81,9 +119,43 @@ class ActorShards(Shards[Shard]):
                 except ray.exceptions.RayError as error:
                     failures[index] += 1
                     self._drop(index, error, failures[index])
+        return self._finish(method, args, started, [replies[index] for index in failures])
+
+    def call_and_add(self, add: Add, method: str, *args: Any) -> list[Any]:
+        """Actors call each other, since what a call returns to the driver passes through it.
+
+        If one is lost, the round is delivered again to each. Those that ran it only reply.
+        """
+        started, replies = time.perf_counter(), None
+        if self._tree and self.actors and self._linked():
+            tops = [self.actors[index].run_and_add for index in self._tree[-1]]
+            try:
+                replies = _unless_lost([t.remote(add, self._round + 1, method, args) for t in tops])
+            except ray.exceptions.RayTaskError as error:
+                raise _cause_of(error) from None
+        return self._finish(method, args, started, replies) if replies else self.call(method, *args)
+
+    def _linked(self) -> bool:
+        if not self._is_linked:
+            calls = [
+                self.actors[index].link.remote(
+                    [
+                        [self.actors[n] for n in level[index]]
+                        for level in self._tree
+                        if level.get(index)
+                    ]
+                )
+                for index in self._tree[0]
+            ]
+            self._is_linked = bool(_unless_lost(calls))
+        return self._is_linked
+
+    def _finish(
+        self, method: str, args: tuple[Any, ...], started: float, replies: Sequence[Timed]
+    ) -> list[Any]:
         self._round += 1
         self._past.append((method, args))
-        return self.log.record(method, started, [replies[index] for index in failures])
+        return self.log.record(method, started, replies)
 
     def close(self) -> None:
         while self.actors:
@@ -92,9 +164,7 @@ class ActorShards(Shards[Shard]):
     def _drop(self, index: int, error: Exception, failures: int) -> None:
         """Ends a failed shard, so that the next attempt starts another; or gives up."""
         if isinstance(error, ray.exceptions.RayTaskError):
-            if isinstance(error.cause, (MotionPieceError, MemoryError)):
-                raise error.cause from None
-            raise error
+            raise _cause_of(error) from None
         if failures == MAX_ATTEMPTS:
             raise ClusterError(
                 f"the shard that reads {self._specs[index].label} died {failures} times in a row: "
@@ -106,6 +176,7 @@ class ActorShards(Shards[Shard]):
         """Starts these shards, and returns the calls that bring them up to date."""
         if not indices:
             return {}
+        self._is_linked = False
         free = int(ray.available_resources().get("CPU", 0))
         for index in indices[:free]:
             self.actors[index] = _RemoteHost.options(

@@ -14,6 +14,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from motionpiece.cells.arguments import thread_count
 from motionpiece.cells.shards import Call, Shard, Shards, local_shards, thread_pool
 
+MOST_CPUS_ASKED_FOR = 64  # of an autoscaler
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Noted = tuple[Any, Any]  # A note, and an Arrow table.

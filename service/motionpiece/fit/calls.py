@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
+
 from motionpiece import outputs
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
 from motionpiece.execution import Executor, InProcess, open_executor
@@ -33,7 +35,8 @@ def fit_on(
     states: Any,
     weights: Any,
 ) -> Model:
-    items = listed(given)
+    stacked = isinstance(given, np.ndarray) and given.ndim == 3  # episodes of one length
+    items = [] if stacked else listed(given)
     address, checkpoint, overwrite, gigabytes = map(options.get, _ABOUT_THE_RUN)
     memory = None if gigabytes is None else positive(gigabytes, "memory_gb") * 1e9
     guard = outputs.Guard(datasets=items, overwrite=bool(overwrite))
@@ -54,7 +57,7 @@ def fit_on(
     )
     with place as executor:
         datasets = (
-            scan_arrays(items, columns, states, weights)
+            scan_arrays(given if stacked else items, columns, states, weights)
             if in_memory
             else _scan_files(items, executor, {**options, "weights": weights})
         )

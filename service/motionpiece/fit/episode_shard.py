@@ -21,7 +21,7 @@ from motionpiece.fit.envelope import Centres, coded_extremes
 from motionpiece.fit.orientation import rotation_moments
 from motionpiece.fit.percentiles import SortedColumns
 from motionpiece.fit.shard import Contents
-from motionpiece.quantize.arrays import Floats, Used
+from motionpiece.quantize.arrays import Floats, Indices, Used
 from motionpiece.quantize.bases.basis import Basis, SampleChunks
 from motionpiece.quantize.chunks import Recording, Windowing
 from motionpiece.quantize.column import Column, Outline
@@ -50,6 +50,7 @@ class EpisodeShard(NativeShard):
         self._resting: Sequence[Floats] = ()
         self._rotations: Sequence[RotationGroup] = ()
         self._rates: Mapping[float, float] = {}
+        self._real: list[tuple[Used, int, int]] = []  # the trainer's chunks that are no copies
 
     def read(self, names: Sequence[str]) -> Contents:
         chunks, weights, seen = Counter[Used](), Counter[float](), [lowest_hashes([])]
@@ -104,14 +105,13 @@ class EpisodeShard(NativeShard):
             for used, parts in found.items()
         ]
 
-    def distinct_values(self) -> list[tuple[int, Floats]]:
-        pairs = zip(self._sort().distinct_values(), self._distinct, strict=True)
-        return [(size, np.append(kept, others)) for (size, kept), others in pairs]
+    def distinct_values(self) -> tuple[Indices, Floats]:
+        return self._sort().distinct_values(self._distinct)
 
-    def count_at_most(self, probes: Iterable[Floats]) -> list[NDArray[np.unsignedinteger[Any]]]:
+    def count_at_most(self, probes: Floats) -> Indices:
         return self._sort().count_at_most(probes)
 
-    def resting_candidates(self) -> list[NDArray[np.float64]]:
+    def resting_candidates(self) -> Floats:
         return self._sort().resting_candidates()
 
     def prepare(self, resting: Sequence[Floats], rotations: Sequence[RotationGroup]) -> None:
@@ -141,23 +141,30 @@ class EpisodeShard(NativeShard):
         self, basis: Basis, columns: Sequence[Column], plan: TrainingPlan, again: bool
     ) -> None:
         self._sorted = None  # the atoms need its memory
-        self.native = plan.new_shard()
+        self.native, self._real = plan.new_shard(), []
         quantizer = basis.quantizer(columns, self._windowing.horizon)
-        for recording, actions, seeds in self._blocks(keep=again or not self._trains_on_each_once):
+        for recording, actions, seeds in self._blocks(keep=again or bool(self._rates)):
             used, rate = recording.columns, self._rates.get(recording.weight, 1.0)
             chunks = signals(self._rotations, used, actions)
             times = times_seen(seeds, rate * (self._copies + 1))
             for copy in range(times.max()):
                 these = slice(None) if copy < times.min() else times > copy
                 block = varied(chunks[these], seeds[these], copy, columns, self._resting, used)
+                first = len(self.native)
                 quantizer.add_to_shard(self.native, block, used)
+                self._real += [(used, first, len(self.native))] * (copy == 0)
 
     def lengths(self, model: Model, as_trained: bool) -> Histogram:
-        if not (as_trained and self._trains_on_each_once):
+        found = [Histogram.of(np.empty(0, np.int64))]
+        if self._rates or not as_trained:
             rows = (model.native.encode_flat(c, r.columns, 1)[1] for r, c, _ in self._blocks())
-            return Histogram.of(np.concatenate([np.empty(0, np.int64), *map(np.diff, rows)]))
-        counts = self.length_counts()
-        return Histogram(np.flatnonzero(counts) + (model.end_token is not None), counts[counts > 0])
+            return Histogram.merged([*found, *(Histogram.of(np.diff(ends)) for ends in rows)])
+        for used, first, end in self._real:
+            counts = self.native.length_counts(first, end)
+            head = sum(len(getattr(model.columns[index], "head", ())) for index in used)
+            unmerged = head + (model.end_token is not None)
+            found.append(Histogram(np.flatnonzero(counts) + unmerged, counts[counts > 0]))
+        return Histogram.merged(found)
 
     def sample_errors(self, model: Model) -> NDArray[np.float64]:
         largest = np.zeros(len(model.columns))
@@ -199,10 +206,6 @@ class EpisodeShard(NativeShard):
                         by_column[column].append(array[..., place].reshape(-1))
         self._sorted = SortedColumns(by_column)
         return self._sorted
-
-    @property
-    def _trains_on_each_once(self) -> bool:
-        return not (self._copies or self._rates)
 
     def _blocks(self, keep: bool = True) -> Iterator[tuple[Recording, Floats, Seeds]]:
         waiting = deque(self._recordings)

@@ -10,6 +10,7 @@ from motionpiece.cells.arguments import whole
 from motionpiece.cells.shards import Round, calls_to_repeat
 from motionpiece.errors import MotionPieceWarning
 from motionpiece.execution import Executor, InProcess
+from motionpiece.execution.executor import MOST_CPUS_ASKED_FOR
 from motionpiece.fit.checkpoint import Checkpoint
 from motionpiece.fit.cost import loads_of, measure_atoms
 from motionpiece.fit.driver import fit_model
@@ -24,7 +25,7 @@ from motionpiece.storage import Location
 
 _MOST_TRAINED_FRAMES = 2**30  # of a shard's chunks together; its counts have 32 bits
 # Less than about half a minute of work does not pay for starting a node.
-_VALUES_FOR_A_CPU, _MOST_CPUS_ASKED_FOR = 300_000_000, 64
+_VALUES_FOR_A_CPU = 300_000_000
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,7 @@ def run_fit(
 
     atoms = cache(partial(measure_atoms, planned, executor))
     count = _shard_count(shards, executor, planned)
-    uneven = count > 1 and len(planned.datasets) > 1
-    specs = shard_specs(planned, loads_of(planned, atoms() if uneven else None), count)
+    specs = shard_specs(planned, loads_of(planned), count)
     processes = Processes(len(specs), on_ray=not isinstance(executor, InProcess))
     memory = memory or available_memory(executor.memory, processes)
     require_memory(planned, atoms, processes, memory, executor.workers)
@@ -73,7 +73,7 @@ def _cpus_deserved(planned: Planned[Scanned]) -> int:
     """Counts the values that the fit reads, and those of the chunks that it learns from."""
     read = sum(int(dataset.lengths.sum()) * len(used) for dataset, used, _ in planned.inputs)
     learned = sum(load.chunks * load.values for load in loads_of(planned))
-    return min(1 + (read + learned) // _VALUES_FOR_A_CPU, _MOST_CPUS_ASKED_FOR)
+    return min(1 + (read + learned) // _VALUES_FOR_A_CPU, MOST_CPUS_ASKED_FOR)
 
 
 def _shard_count(asked: int | None, executor: Executor, planned: Planned[Scanned]) -> int:

@@ -67,7 +67,7 @@ def fit_bytes(planned: Planned[Scanned], loads: Sequence[Load], processes: Proce
     merging = 0.0 if plan.pretrained else _trainer_bytes(loads, plan.request.vocab_size, processes)
     # Frames are dropped as they become atoms, unless they are needed again. What the sample's
     # trials freed is too scattered for the trainer to use it all.
-    kept = plan.request.max_tokens or plan.request.vocabulary or any(x.seen != 1 for x in loads)
+    kept = plan.request.max_tokens or plan.request.vocabulary or len({x.seen for x in loads}) > 1
     merging += frames * (1 if kept else 0.3) + sample * _PER_SAMPLE_VALUE / 2
     running = _PER_PROCESS + processes.on_ray * (
         shards * _PER_PROCESS + (shards + 1) * _PER_RAY_PROCESS

@@ -6,7 +6,7 @@ at or below a few probes, and narrowing in: counts add up exactly, so sharding c
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 
 from motionpiece import _native
 from motionpiece.cells.shards import Shards
-from motionpiece.fit.shard import FitShard
+from motionpiece.fit.shard import FitShard, added
 from motionpiece.quantize.arrays import Floats, Indices
 from motionpiece.quantize.kinds.discrete import MOST_LEVELS, most_levels
 from motionpiece.quantize.summary import ColumnStatistics
 
 _RESTING_ONE_IN = 32
-_PROBES = 256
+_PROBES = 64
 _ARCS = 512
 
 
@@ -35,35 +35,53 @@ class SortedColumns:
             column += 0  # -0.0 becomes 0.0, or the order of files would decide which is seen
             column.sort()
 
-    def distinct_values(self) -> list[tuple[int, Floats]]:
-        """Each column's size, and its lowest distinct values followed by its highest."""
+    def distinct_values(self, others: Sequence[Floats]) -> tuple[Indices, Floats]:
+        """Each column's size, and its lowest distinct values and its highest, padded with NaN.
+
+        `others` has each column's further values.
+        """
         found = []
-        for column in self._columns:
+        for column, more in zip(self._columns, others, strict=True):
             places = [0] if len(column) else []
             while places and len(places) <= MOST_LEVELS and places[-1] < len(column) - 1:
                 after = int(column.searchsorted(column[places[-1]], "right"))
                 places.append(min(after, len(column) - 1))
-            found.append((len(column), np.append(column[places], column[-1:])))
-        return found
+            found.append(np.concatenate([column[places], column[-1:], more]))
+        return np.array(list(map(len, self._columns))), _padded(found, np.nan)
 
-    def resting_candidates(self) -> list[NDArray[np.float64]]:
+    def resting_candidates(self) -> Floats:
         """A value that fills a share of all frames fills that share of some shard's."""
-        return [
-            column[:: max(1, len(column) // _RESTING_ONE_IN)].astype(float)
-            for column in self._columns
-        ]
+        found = []
+        for column in self._columns:
+            values = column[:: max(1, len(column) // _RESTING_ONE_IN)]
+            held = column.searchsorted(values, "right") - column.searchsorted(values)
+            found.append(values[held * _RESTING_ONE_IN > len(column)])
+        return _padded(found, np.nan)
 
-    def count_at_most(self, probes: Iterable[Floats]) -> list[NDArray[np.unsignedinteger[Any]]]:
-        counts = []
-        for column, wanted in zip(self._columns, probes, strict=True):
-            # Searching with wider probes would copy the column, so they are rounded down instead.
-            with np.errstate(over="ignore"):
-                narrow = wanted.astype(column.dtype)
-                narrow = np.where(narrow > wanted, np.nextafter(narrow, -np.inf), narrow)
-            counts.append(
-                column.searchsorted(narrow, "right").astype(np.min_scalar_type(len(column)))
-            )
-        return counts
+    def count_at_most(self, probes: Floats) -> Indices:
+        # Searching with wider probes would copy a column, so they are rounded down instead.
+        with np.errstate(over="ignore"):
+            narrow = probes.astype(np.float32)
+            narrow = np.where(narrow > probes, np.nextafter(narrow, np.float32(-np.inf)), narrow)
+        return np.array(
+            [
+                column.searchsorted(single if column.itemsize == 4 else double, "right")
+                for column, single, double in zip(self._columns, narrow, probes, strict=True)
+            ]
+        )
+
+
+def _padded(rows: Sequence[Floats], filler: float) -> Floats:
+    """Returns one array, since many small ones take longer to send than to find."""
+    shape = len(rows), max(map(len, rows))
+    table = np.full(shape, filler, np.result_type(*{row.dtype for row in rows}))
+    for target, row in zip(table, rows, strict=True):
+        target[: len(row)] = row
+    return table
+
+
+def _distinct_by_row(tables: Sequence[Floats]) -> list[Floats]:
+    return [np.unique(row[~np.isnan(row)]) for row in np.hstack(tables)]
 
 
 def _to_keys(values: Floats) -> NDArray[np.uint64]:
@@ -79,15 +97,14 @@ def _from_keys(keys: NDArray[np.uint64], dtype: np.dtype[Any]) -> Floats:
     return np.where(bits >= sign, bits ^ sign, ~bits).view(dtype)
 
 
-def _count_at_most(shards: Shards[FitShard], probes: Iterable[Floats]) -> list[Indices]:
-    by_column = zip(*shards.run(FitShard.count_at_most, probes), strict=True)
-    return [np.sum(parts, axis=0, dtype=np.int64) for parts in by_column]
+def _count_at_most(shards: Shards[FitShard], probes: Floats) -> Indices:
+    return added(shards.run(FitShard.count_at_most, probes))
 
 
 def _select(shards: Shards[FitShard], ranks: NDArray[np.int64], bounds: Floats) -> Any:
     """The values of (columns, k) ranks, given each column's (lowest, highest).
 
-    It takes a round for each byte of the bounds' type, which must hold every value.
+    It takes a round for every six bits of the bounds' type, which must hold every value.
     """
     low, high = (np.broadcast_to(_to_keys(bounds[:, [end]]), ranks.shape) for end in (0, 1))
     steps = np.arange(1, _PROBES + 1, dtype=np.uint64)
@@ -95,7 +112,7 @@ def _select(shards: Shards[FitShard], ranks: NDArray[np.int64], bounds: Floats) 
         span, one = (high - low)[..., None], np.uint64(1)
         width = span // np.uint64(_PROBES) + one
         probes = low[..., None] + np.minimum(steps * width - one, span)
-        counts = np.array(_count_at_most(shards, _from_keys(probes, bounds.dtype)))
+        counts = _count_at_most(shards, _from_keys(probes, bounds.dtype))
         below = (counts <= ranks[..., None]).sum(axis=-1, keepdims=True)
         high = np.take_along_axis(probes, below, -1)[..., 0]
         low = low + (below.astype(np.uint64) * width)[..., 0]
@@ -111,12 +128,11 @@ def gather_statistics(
     column that is no angle.
     """
     extremes = np.column_stack([np.min(by_shard, axis=0)[:, 0], np.max(by_shard, axis=0)[:, 1]])
-    found = list(zip(*shards.run(FitShard.distinct_values), strict=True))
-    sizes = np.array([sum(size for size, _ in column) for column in found])
-    distinct = [np.unique(np.concatenate([seen for _, seen in column])) for column in found]
+    counted, found = zip(*shards.run(FitShard.distinct_values), strict=True)
+    sizes, distinct = added(counted), _distinct_by_row(found)
 
     extremes[sizes == 0] = 0
-    bounds = extremes.astype(np.result_type(*{values.dtype for values in distinct}))
+    bounds = extremes.astype(distinct[0].dtype)
 
     def percentiles(first: NDArray[np.int64]) -> tuple[Any, Any, Any]:
         """Counted from rank `first`, with the ranks before it a period further on."""
@@ -173,11 +189,12 @@ def _ranks_after_gap(
 
 def gather_resting_values(shards: Shards[FitShard]) -> list[NDArray[np.float64]]:
     """Each column's values that many frames hold exactly: an end stop, a centred stick."""
-    by_column = zip(*shards.run(FitShard.resting_candidates), strict=True)
-    candidates = [np.unique(np.concatenate(parts)) for parts in by_column]
-    probes = [np.append([values, np.nextafter(values, -np.inf)], np.inf) for values in candidates]
-    resting = []
-    for values, counts in zip(candidates, _count_at_most(shards, probes), strict=True):
-        at_most, below = counts[:-1].reshape(2, -1)
-        resting.append(values[(at_most - below) * _RESTING_ONE_IN > counts[-1]])
-    return resting
+    candidates = _distinct_by_row(shards.run(FitShard.resting_candidates))
+    values = _padded(candidates, 0).astype(float)
+    probes = np.hstack([values, np.nextafter(values, -np.inf), np.full((len(values), 1), np.inf)])
+    counts = _count_at_most(shards, probes)
+    at_most, below = np.hsplit(counts[:, :-1], 2)
+    rests = (at_most - below) * _RESTING_ONE_IN > counts[:, -1:]
+    return [
+        own[kept[: len(own)]].astype(float) for own, kept in zip(candidates, rests, strict=True)
+    ]

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from motionpiece.cells.shards import read_only, starts_over
+from motionpiece.cells.shards import added_by, read_only, starts_over
 from motionpiece.cells.trainer import MergeShard, TrainingPlan
 from motionpiece.fit.envelope import Centres
 from motionpiece.quantize.arrays import Floats, Indices, Used
@@ -29,6 +29,11 @@ class Contents:
     extremes: NDArray[np.float64]  # (columns, 2)
     checksum: int  # the sum of the episodes' hashes
     seen: NDArray[np.uint32]  # the lowest of those hashes, for the record of episodes
+
+
+def added(counts: Sequence[Indices]) -> Indices:
+    total: Indices = np.sum(counts, axis=0)
+    return total
 
 
 class FitShard(MergeShard, Protocol):
@@ -55,16 +60,17 @@ class FitShard(MergeShard, Protocol):
         """
 
     @read_only
-    def distinct_values(self) -> list[tuple[int, Floats]]:
+    def distinct_values(self) -> tuple[Indices, Floats]:
         """For each column: its number of values, and its lowest distinct ones and its highest."""
 
     @read_only
-    def count_at_most(self, probes: Iterable[Floats]) -> list[NDArray[np.unsignedinteger[Any]]]:
+    @added_by(added)
+    def count_at_most(self, probes: Floats) -> Indices:
         """For each column, how many of its values are at most each of its probes."""
 
     @read_only
-    def resting_candidates(self) -> list[NDArray[np.float64]]:
-        """For each column, some values that include any that many frames hold exactly."""
+    def resting_candidates(self) -> Floats:
+        """For each column, the values that many frames hold exactly."""
 
     def prepare(self, resting: Sequence[Floats], rotations: Sequence[RotationGroup]) -> None:
         """Names each column's values that the copies leave alone, and the rotations' references."""

@@ -20,7 +20,6 @@ from motionpiece.sources.scanned import Readable, Scanned, files_of
 MOST_SEGMENT_FRAMES = 250_000
 _SEGMENTS_PER_SHARD = 16  # of all datasets together
 _FEWEST_PER_SHARD = 2  # of each dataset, as far as its episodes allow
-_VALUES_PER_ATOM = 8  # quantizing so many values takes as long as merging one atom
 
 
 class _Piece(NamedTuple):
@@ -40,7 +39,7 @@ def shard_specs(
     So equal totals are not enough: every shard gets its share of every dataset.
     """
     windowing = planned.plan.windowing
-    costs = [x.share * x.seen * (x.atoms + x.values / _VALUES_PER_ATOM) for x in loads]
+    costs = [x.share * x.seen * x.values for x in loads]
     totals = [cost * chunks for cost, chunks in zip(costs, planned.chunks, strict=True)]
     dealt: list[list[_Piece]] = [[] for _ in range(count)]
     work, pieces = [0.0] * count, 0

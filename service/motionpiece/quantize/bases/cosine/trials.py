@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from motionpiece import _native
 from motionpiece.quantize.arrays import Indices
@@ -15,6 +16,7 @@ from motionpiece.quantize.bases.cosine.column import COSINE, CosineColumn
 from motionpiece.quantize.summary import Histogram
 
 MakeQuantizer = Callable[[Sequence[CosineColumn], int], _native.Quantizer]
+_PARTS = 1 + _native.HEAD_SHAPES  # the most histograms of a column
 
 
 class Trial(NamedTuple):
@@ -24,12 +26,6 @@ class Trial(NamedTuple):
     later: Histogram  # all other numbers that are not 0
     chunks: int
     squared_error: int  # in 1/256 of a grid step squared
-
-    @classmethod
-    def merged(cls, parts: Sequence[Trial]) -> Trial:
-        slowest, later, chunks, errors = zip(*parts, strict=True)
-        by_shape = [Histogram.merged(own) for own in zip(*slowest, strict=True)]
-        return cls(by_shape, Histogram.merged(later), sum(chunks), sum(errors))
 
     @property
     def atoms(self) -> int:
@@ -41,24 +37,41 @@ class Trial(NamedTuple):
 def tried(
     make: MakeQuantizer, columns: Sequence[CosineColumn], horizon: int, sample: Sample
 ) -> list[Trial]:
-    by_shard = sample(partial(_try, make, columns, horizon))
-    return [Trial.merged(parts) for parts in zip(*by_shard, strict=True)]
+    *entries, totals = zip(*sample(partial(_try, make, columns, horizon)), strict=True)
+    labels, values, counts = map(np.concatenate, entries)
+    order = np.argsort(labels, kind="stable")
+    cuts = np.searchsorted(labels[order], np.arange(1, len(columns) * _PARTS))
+    found = list(map(Histogram.of, np.split(values[order], cuts), np.split(counts[order], cuts)))
+    trials = []
+    for index, (chunks, error) in enumerate(np.sum(totals, axis=0).tolist()):
+        later, *slowest = found[index * _PARTS : (index + 1) * _PARTS]
+        shapes = horizon if columns[index].scheme == COSINE else 1
+        trials.append(Trial(slowest[:shapes], later, chunks, error))
+    return trials
 
 
 def _try(
     make: MakeQuantizer, columns: Sequence[CosineColumn], horizon: int, sample: SampleChunks
-) -> list[Trial]:
-    """A shard's side: one Trial for each column."""
-    quantizer, nothing = make(columns, horizon), np.empty((0, 2 * horizon), np.int64)
-    parts = [[_counted(column, nothing, horizon, 0)] for column in columns]
+) -> tuple[NDArray[np.uint16], Indices, Indices, Indices]:
+    """A shard's side: all histograms in a few arrays, since many take long to send and to add up.
+
+    Each value and count has the label of its histogram. Last come each column's chunks and error.
+    """
+    quantizer, totals = make(columns, horizon), np.zeros((len(columns), 2), np.int64)
+    labels, found = [0], [Histogram.of(np.empty(0, np.int64))]
     for used, chunks in sample:
         paths, errors = quantizer.trace(np.ascontiguousarray(chunks, float), used)
         for index, path, error in zip(used, paths, errors.tolist(), strict=True):
-            parts[index].append(_counted(columns[index], path, horizon, error))
-    return [Trial.merged(trials) for trials in parts]
+            totals[index] += len(path), 0 if columns[index].kind.exact else error
+            for part, numbers in enumerate(_numbers(columns[index], path, horizon)):
+                labels.append(index * _PARTS + part)
+                found.append(Histogram.of(numbers))
+    values, counts = map(np.concatenate, zip(*found, strict=True))
+    return np.array(labels, np.uint16).repeat([len(v) for v, _ in found]), values, counts, totals
 
 
-def _counted(column: CosineColumn, path: Indices, horizon: int, error: int) -> Trial:
+def _numbers(column: CosineColumn, path: Indices, horizon: int) -> list[Indices]:
+    """Returns the numbers that `Trial.later` counts, and then those of each of `slowest`."""
     if column.scheme == COSINE:
         shapes = min(_native.HEAD_SHAPES, horizon)
         slowest, later = list(path[:, :shapes].T), path[:, shapes:]
@@ -66,5 +79,4 @@ def _counted(column: CosineColumn, path: Indices, horizon: int, error: int) -> T
         jumps = np.diff(path[:, :horizon]) != 0
         slowest = [np.append(path[:, 0], path[:, 1:horizon][jumps])]
         later = np.nonzero(jumps)[1] + 1 - horizon // 2
-    counted = list(map(Histogram.of, slowest)), Histogram.of(later[later != 0])
-    return Trial(*counted, len(path), 0 if column.kind.exact else error)
+    return [later[later != 0], *slowest]
