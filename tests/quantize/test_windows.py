@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from motionpiece import Tokenizer
+from motionpiece.quantize.chunks import Recording, Windowing
+from motionpiece.quantize.kinds import Delta, Position
 from tests.motions import LAYOUTS, smooth_episodes
 
 
@@ -27,3 +29,16 @@ def test_windows_give_the_tokens_and_the_errors_of_the_chunks(layout):
     for start in (-1, len(frames) - 11):
         with pytest.raises(ValueError, match="does not lie within the frames"):
             encode_windows(frames, np.array([start]), columns)
+
+
+@pytest.mark.parametrize("stride", [1, 3, 5, 7])
+def test_sliding_gives_the_chunks_that_cutting_does(stride):
+    starts = np.cumsum([0, 13, 1, 5, 4, 21])
+    actions = np.random.default_rng(0).normal(size=(starts[-1], 2))
+    recording = Recording(actions, starts, (1, 0))
+    windowing = Windowing(5, stride, [Position(), Delta()], [False, False])
+    for some in (slice(None), slice(1, -2)):
+        chunks = [part[some] for part in windowing.find(recording)]
+        frames, firsts = windowing.slide(recording, *chunks)
+        slid = frames[firsts[:, None] + np.arange(5)]
+        np.testing.assert_array_equal(slid, windowing.cut(recording, *chunks))

@@ -21,7 +21,6 @@ from motionpiece.tokenizer.vocabularies import check_model
 
 Array = NDArray[Any]
 TOLERANCE = 0.04  # 2% of the range from -1 to 1
-BASES = ("cosine", "time")
 
 
 @dataclass(frozen=True)
@@ -121,26 +120,3 @@ def _windows(episodes: Sequence[Array], horizon: int, stride: int) -> Array:
     if not found:
         raise DatasetError(f"the split needs five episodes or more, of {horizon} frames or more")
     return np.stack(found)
-
-
-@dataclass(frozen=True)
-class StepCells:
-    """A split as cells for the lossless layer alone: the rounded start, then its differences."""
-
-    train: Array
-    held: Array
-    bins: list[int]
-    zero: list[int]
-
-    @classmethod
-    def of(cls, split: Split) -> StepCells:
-        grid = np.round(np.concatenate([split.train, split.held]) / (2 * TOLERANCE)).astype(int)
-        cells, bins, zero = np.empty(grid.shape, np.int32), [], []
-        for slot in range(grid.shape[2]):
-            moves, starts = np.diff(grid[:, :, slot]), grid[:, 0, slot]
-            known_moves, known_starts = np.union1d(moves, [0]), np.unique(starts)
-            cells[:, 1:, slot] = np.searchsorted(known_moves, moves)
-            cells[:, 0, slot] = len(known_moves) + np.searchsorted(known_starts, starts)
-            bins.append(len(known_moves) + len(known_starts))
-            zero.append(int(np.searchsorted(known_moves, 0)))
-        return cls(cells[: len(split.train)], cells[len(split.train) :], bins, zero)

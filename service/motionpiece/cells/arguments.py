@@ -33,9 +33,10 @@ def thread_count(threads: Any) -> int:
 
 
 def wholes(name: str, values: Any) -> list[int]:
-    if not isinstance(values, Iterable):
+    if not isinstance(values, (tuple, list, Iterable)):  # The first two are quick to tell.
         raise MotionPieceError(f"{name} must be a list of whole numbers, not {values!r:.60}")
-    return [whole(f"each of {name}", value) for value in values]
+    each = f"each of {name}"
+    return [v if type(v) is int and abs(v) < 2**31 else whole(each, v) for v in values]
 
 
 def cell_array(cells: ArrayLike) -> NDArray[np.signedinteger[Any]]:

@@ -108,7 +108,7 @@ def flat(lists: Any) -> tuple[Any, Indices]:
 
 
 def as_lists(values: Any, starts: Indices) -> Any:
-    return pa.ListArray.from_arrays(pa.array(starts, pa.int32()), values)
+    return pa.ListArray.from_arrays(pa.array(starts).cast(pa.int32()), values)
 
 
 def as_rows(matrix: Any) -> Any:

@@ -32,8 +32,10 @@ class SortedColumns:
         for parts in arrays:
             _native.check_interrupt()
             self._columns.append(column := np.concatenate(parts or [np.empty(0, np.float32)]))
-            column += 0  # -0.0 becomes 0.0, or the order of files would decide which is seen
             column.sort()
+            # -0.0 becomes 0.0, or the order of files would decide which is seen.
+            zero = column.dtype.type(0)
+            column[column.searchsorted(zero) : column.searchsorted(zero, "right")] = 0
 
     def distinct_values(self, others: Sequence[Floats]) -> tuple[Indices, Floats]:
         """Each column's size, and its lowest distinct values and its highest, padded with NaN.

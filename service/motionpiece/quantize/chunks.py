@@ -63,15 +63,24 @@ class Windowing:
     def slide(self, recording: Recording, first: Indices, valid: Indices) -> tuple[Floats, Indices]:
         """Returns frames, and the row among them at which each of the chunks of `cut` begins.
 
-        Chunks overlap there as they do in the recording. Only one that differs from the recorded
-        frames, because it is relative or runs past its episode, has frames of its own.
+        Chunks overlap there as they do in the recording, unless they are relative. An episode is
+        followed by the frames for which its last chunk holds still.
         """
-        is_cut = (valid < self.horizon) | (recording.state is not None)
-        own = self.cut(recording, first[is_cut], valid[is_cut]).reshape(-1, len(recording.columns))
-        shared = recording.actions[first[0] : first[0] if is_cut.all() else first[-1] + valid[-1]]
-        starts = first - first[0] + len(own)
-        starts[is_cut] = np.arange(0, len(own), self.horizon)
-        return np.concatenate([own, shared]), starts
+        if recording.state is not None:
+            chunks = self.cut(recording, first, valid)
+            return chunks.reshape(-1, chunks.shape[2]), np.arange(len(first)) * self.horizon
+        # A run of chunks goes on while each begins among the recorded frames of the one before.
+        lasts = np.flatnonzero(np.append(first[1:] >= (first + valid)[:-1], True))
+        begins, ends = first[np.append(0, lasts[:-1] + 1)], first[lasts] + self.horizon
+        sizes = ends - begins
+        shifts = np.cumsum(sizes) - ends
+        rows = np.arange(sizes.sum()) - shifts.repeat(sizes)
+        final = (first + valid - 1)[lasts].repeat(sizes)
+        frames = recording.actions.take(np.minimum(rows, final), 0)
+        past = np.flatnonzero(rows > final)
+        for place, column in enumerate(recording.columns):
+            frames[past, place] = self.kinds[column].still(frames[past, place])
+        return frames, first + shifts.repeat(np.diff(lasts, prepend=-1))
 
     def relative_to(self, states: Floats, chunks: Floats, used: Used) -> Floats:
         """(B, H, D) chunks, less the (B, D) states in each relative column, the short way."""
