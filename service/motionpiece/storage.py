@@ -95,7 +95,10 @@ class Location:
         return cls(path.rstrip("/"), scheme, uri["host"], uri["login"] or "", uri["query"] or "")
 
     def __truediv__(self, name: str) -> Location:
-        return replace(self, path=f"{self.path.rstrip('/')}/{name.strip('/')}")
+        return self._at(f"{self.path.rstrip('/')}/{name.strip('/')}")
+
+    def _at(self, path: str) -> Location:
+        return Location(path, self.scheme, self.host, self.login, self.query)
 
     def __str__(self) -> str:
         # No login, and no query options either: some stores take their token there.
@@ -129,7 +132,7 @@ class Location:
     @property
     def parent(self) -> Location:
         path = posixpath.dirname(self.path)
-        return replace(self, path=path if self.is_local else path.rstrip("/"))
+        return self._at(path if self.is_local else path.rstrip("/"))
 
     def with_name(self, name: str) -> Location:
         return self.parent / name

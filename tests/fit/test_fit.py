@@ -34,7 +34,7 @@ def fit(datasets, output, request=REQUEST, **options):
     return fit_datasets(map(str, datasets), output, request, InProcess(), **options)
 
 
-def interrupt(dataset, output, request=REQUEST, after=30):
+def interrupt(dataset, output, request=REQUEST, after=20):
     rounds = iter(range(10**6))
 
     def observe(stage, done, total):
@@ -67,7 +67,7 @@ def test_the_order_of_robots_does_not_show(dataset, demo_dataset, tmp_path):
     assert (tmp_path / "a.json").read_bytes() == (tmp_path / "b.json").read_bytes()
 
 
-@pytest.mark.parametrize(("budget", "after"), [(None, 30), (6, 200)])
+@pytest.mark.parametrize(("budget", "after"), [(None, 20), (8, 100)])
 def test_an_interrupted_fit_resumes_to_the_same_bytes(
     dataset, tmp_path, monkeypatch, budget, after
 ):

@@ -172,7 +172,7 @@ def test_other_units_are_refused_in_every_kind_of_column(options, scale):
 def test_the_same_data_passes_whatever_its_outliers_and_another_unnamed_arm_does_not():
     episodes = smooth_episodes()
     episodes[0][7] = 200
-    old = Tokenizer.fit(episodes, 4, vocabulary="universal")
+    old = Tokenizer.fit(episodes, 30, vocabulary="universal")
     for more in (episodes, smooth_episodes(1)):
         assert (
             Tokenizer.fit(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from motionpiece.datasets.listing import Listing, list_dataset
@@ -112,10 +113,10 @@ def _refuse_overlap(sources: Sequence[Source], listings: Sequence[Listing]) -> N
             continue
         # Links are followed for folders, but not for files: a download cache stores equal files of
         # two datasets once, and links both to that copy.
-        folders = {folder: folder.resolved() for folder in {file.parent for file in listing.files}}
+        resolved = cache(Location.resolved)
         sharing: dict[int, str] = {}
         for file in listing.files:
-            others = owners.setdefault((folders[file.parent], file.name), [])
+            others = owners.setdefault((resolved(file.parent), file.name), [])
             sharing.update({other: file.name for other in others if other not in sharing})
             others.append(number)
         for other, name in sharing.items():

@@ -18,8 +18,7 @@ from motionpiece.quantize.chunks import Recording
 from motionpiece.sources.scanned import Readable, Scanned, files_of
 
 MOST_SEGMENT_FRAMES = 250_000
-_SEGMENTS_PER_SHARD = 16  # of all datasets together
-_FEWEST_PER_SHARD = 2  # of each dataset, as far as its episodes allow
+_SEGMENTS_PER_SHARD = 8  # of all datasets together
 
 
 class _Piece(NamedTuple):
@@ -45,7 +44,7 @@ def shard_specs(
     work, pieces = [0.0] * count, 0
     for number, (dataset, used, weight) in enumerate(planned.inputs):
         cost, share = costs[number], loads[number].share
-        each = max(_FEWEST_PER_SHARD, round(_SEGMENTS_PER_SHARD * totals[number] / sum(totals)))
+        each = max(1, round(_SEGMENTS_PER_SHARD * totals[number] / sum(totals)))
         segments = dataset.pieces(count * each if count > 1 else 1, MOST_SEGMENT_FRAMES)
         sizes = [windowing.count(segment.lengths) for segment in segments]
         # The largest segment goes to the shard with least of this dataset, and then least of all.

@@ -62,7 +62,8 @@ class Timeline:
 
 def lengths_at(lengths: Sequence[int] | Indices, step: Fraction) -> Indices:
     """The episodes' new lengths. A last frame that is only begun counts."""
-    return -(-np.asarray(lengths, np.int64) * step.denominator // step.numerator)
+    frames = np.asarray(lengths, np.int64)
+    return frames if step == 1 else -(-frames * step.denominator // step.numerator)
 
 
 @dataclass(frozen=True)

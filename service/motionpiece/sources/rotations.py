@@ -132,10 +132,11 @@ def flipping_vectors(profile: Profile, taken: Collection[int]) -> list[LikelyRot
     """
     if profile.largest_step.max() <= math.pi:
         return []
-    before, after = (
-        np.concatenate([m[part] for m in profile.motions]) for part in (slice(-1), slice(1, None))
-    )
-    jumps = np.abs(after - before) > math.pi
+    frames = profile.motion
+    jumps = np.abs(np.diff(frames, axis=0)) > math.pi
+    jumps[np.cumsum(profile.excerpts.lengths)[:-1] - 1] = False
+    steps = np.unique(np.flatnonzero(jumps) // frames.shape[1])
+    before, after, jumps = frames[steps], frames[steps + 1], jumps[steps]
     free, found = set(range(before.shape[1])) - set(taken), []
     for group in _windows(before.shape[1], 3):
         if not free >= set(group) or not (rows := jumps[:, group].any(axis=1)).any():

@@ -105,7 +105,9 @@ def spreads_of(episodes: Sequence[Floats]) -> list[Spread]:
         values = np.clip(values.astype(float), -1e100, 1e100)
         steps = np.delete(np.diff(values), ends[:-1] - 1)
         step = math.sqrt(np.square(steps).sum() / max(len(steps), 1))
-        percentiles = np.percentile(values, np.arange(101))
+        percentiles = np.interp(
+            np.linspace(0, len(values) - 1, 101), np.arange(len(values)), np.sort(values)
+        )
         found.append(
             Spread(percentiles, float(values.mean()), float(values.std()), step, len(ends))
         )

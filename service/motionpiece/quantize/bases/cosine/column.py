@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from motionpiece import _native
@@ -57,7 +57,7 @@ class CosineColumn(Column):
         return _native.CosineColumn(self._common_native(), self.scheme != COSINE, rounding)
 
     def to_json(self) -> dict[str, Any]:
-        nested = {"kind": self.kind.stored(), "rounding": asdict(self.rounding)}
+        nested = {"kind": self.kind.stored(), "rounding": dict(vars(self.rounding))}
         return {
             field: nested.get(field) or getattr(self, field)
             for field in _STORED + _OF_HEAD * bool(self.head_reach)
