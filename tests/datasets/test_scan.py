@@ -1,7 +1,7 @@
 """Sources, and what a scan finds of them."""
 
 import json
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ from motionpiece import MotionPieceWarning, Source
 from motionpiece.datasets import Selection, scan, tables
 from motionpiece.errors import DatasetError
 from motionpiece.execution import InProcess
+from motionpiece.quantize.hashing import episode_hashes, mix
 from motionpiece.sources.profile import Profile, span_of
 from tests.datasets.writing import assert_reads, episode_file, expected, rows, write, write_lerobot
 
@@ -125,3 +126,22 @@ def test_profiles_merge_to_the_same_in_any_grouping_and_order():
     close(merged.percentiles[1:-1], np.percentile(merged.sample, range(1, 100), axis=0))
     assert merged.levels == ((), (0, 1))
     assert 50_000 < len(merged.sample) < 70_000 < len(frames)
+
+
+def test_a_profiles_sums_are_exact_at_any_size_and_sign():
+    random = np.random.default_rng(0)
+    values = random.normal(size=(300, 1)) * 10.0 ** random.integers(-320, 99, (300, 1))
+    frames = np.hstack([np.vstack([values, -values[1:]]), np.full((599, 1), -1e300)])
+    frames[0, 0] = 599 * 5e-324
+    profile = Profile.of(frames, np.arange(600), range(599), 599)
+    assert profile.mean.tolist() == [5e-324, -1e100]
+    np.testing.assert_array_equal([profile.minimum, profile.maximum], np.sort(frames, 0)[[0, -1]])
+
+
+def test_an_episodes_hash_is_the_one_that_files_store():
+    """It is SplitMix64 down each column's float64 bits, and then across the columns."""
+    frames, whole = np.array([[1.5, -0.0], [2.0, 3.0], [-1.0, 0.0]]), np.zeros(1, np.uint64)
+    chains = reduce(lambda chain, row: mix(chain ^ row), (frames + 0.0).view(np.uint64), whole)
+    wanted = reduce(lambda joined, chain: mix(joined ^ chain), chains, whole)
+    for values, used in ((frames, (0, 1)), (frames[:, ::-1].astype("f4"), (7, 2))):
+        np.testing.assert_array_equal(episode_hashes(values, np.array([0, 3]), used), wanted)

@@ -130,7 +130,7 @@ def with_profiles(datasets: Sequence[Dataset], executor: Workers | None = None) 
         for number, dataset in enumerate(datasets)
         for order, segment in enumerate(dataset.pieces(1, values // len(dataset.columns)))
     ]
-    profiles, notes = defaultdict(list), defaultdict(list)
+    profiles, notes = defaultdict[int, list[Profile]](list), defaultdict(list)
     for found in _map(executor, _profile, parts, lambda part: files_of([part.segment])):
         notes[found.dataset].append(found._replace(profile=None))
         if found.profile is not None:

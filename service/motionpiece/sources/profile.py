@@ -80,16 +80,18 @@ class Profile:
         wanted = min(max(_SAMPLE_VALUES // width, _FEWEST_FRAMES), _MOST_FRAMES)
         share = min(1.0, wanted / total)
         hashes = episode_hashes(actions, starts, range(width))
-        keys = np.repeat(hashes - starts[:-1].astype(np.uint64), lengths)
-        keys = mix(keys + np.arange(len(keys), dtype=np.uint64))
+        seeds: Any = np.repeat(hashes - starts[:-1].astype(np.uint64), lengths)
+        keys = mix(seeds + np.arange(len(seeds), dtype=np.uint64))
         rows = _drawn(keys, share)
+        lowest, highest = _native.extremes(actions)
         largest, counts, sums = _native.survey(actions, starts)
         return cls(
             len(actions),
             len(lengths),
             int(lengths.min()),
             int(lengths.max()),
-            *_native.extremes(actions),
+            lowest,
+            highest,
             tuple(with_distinct(np.empty(0), column) for column in actions.T),
             largest,
             _large(Histogram(np.arange(len(counts)), counts), largest),
@@ -140,7 +142,9 @@ class Profile:
         ordered = self.sample.T.copy()
         ordered.sort()
         places, shares = np.divmod((len(self.sample) - 1) * np.arange(101), 100)
-        low, high = (_plain(ordered[:, places + up].T) for up in (0, shares > 0))
+        low, high = (
+            _plain(ordered.take((places + up).astype(int), 1).T) for up in (0, np.sign(shares))
+        )
         found: Floats = low + (high - low) * (shares[:, None] / 100)
         found[0], found[100] = _plain(self.minimum), _plain(self.maximum)
         return found
