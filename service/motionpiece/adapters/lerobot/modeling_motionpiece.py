@@ -65,12 +65,13 @@ class PI0FastMotionPiecePolicy(PI0FastPolicy):
         if not self._targets_checked and ACTION_TOKENS in batch:
             self._check_targets(batch)
             self._targets_checked = True
-        if not (self.training and self.config.soft_targets):
-            return super().forward(batch)
+        # The hook is there in every call, since a compiled model ignores one that is added later.
         logits: list[torch.Tensor] = []
         head = self.model.paligemma_with_expert.paligemma.lm_head
         with head.register_forward_hook(lambda head, inputs, output: logits.append(output)):
             loss, logged = super().forward(batch)
+        if not (self.training and self.config.soft_targets):
+            return loss, logged
         present = batch[ACTION_TOKEN_MASK].bool()
         labels = batch[ACTION_TOKENS].masked_fill(~present, -100)
         labels[:, : 1 + len(self._opening)] = -100  # <bos> comes first
