@@ -18,7 +18,7 @@ from policybench.training import Budget
 WIDTH = 128
 MIXTURE = "franka-lila+cr5-banana+aloha-sim-insertion:10"
 _OPEN_LOOP = Budget(800, 48, WIDTH)
-WITH_LANGUAGE_MODEL = Budget(300, 16, 768, pretrained=True)
+WITH_LANGUAGE_MODEL = Budget(200, 16, 768, pretrained=True)
 
 CHOOSING = {
     "pusht": Budget(3000, 128, WIDTH),
