@@ -26,7 +26,7 @@ from benchlib.corpus import Array, load_split, read_episodes, write_enlarged
 from motionpiece.cli import main
 from motionpiece.execution import open_executor
 
-_WARM_UP_FRAMES, _FRAMES_PER_FILE, _FAST_BATCH = 150_000, 250_000, 4096
+_WARM_UP_FRAMES, _FRAMES_PER_FILE, _FAST_BATCH = 500_000, 250_000, 4096
 
 
 def time_ours(python: str, where: str, horizon: str, *folders: Path) -> float:
@@ -52,6 +52,10 @@ def time_fast(where: str, horizon: str, warm_up: Path, corpus: Path, output: Pat
     low, high = np.percentile(np.concatenate(read_episodes(where)[1]), [1, 99], axis=0)
     with open_executor("local"):
         import ray.data
+        from ray import cloudpickle
+
+        for module in (sys.modules[__name__], peers):  # Workers cannot import these.
+            cloudpickle.register_pickle_by_value(module)
 
         def seconds_of(folder: Path) -> float:
             started = time.perf_counter()

@@ -39,7 +39,7 @@ class Simulated(InProcess):
         super().__init__()
         self.workers, self.memory = workers, self.memory * workers
         self.work = self.slowest = 0.0  # seconds of all workers, and of each step's busiest
-        self.steps = self.received = 0
+        self.steps = self.received = self.scanned = 0
 
     def step(self, calls: Sequence[Callable[[], Any]]) -> list[bytes]:
         """Gives each call to the worker that is free first, and returns the pickled results."""
@@ -70,6 +70,7 @@ class Simulated(InProcess):
     def shards(
         self, specs: Sequence[ShardSpec[Shard]], to_repeat: ToRepeat
     ) -> AbstractContextManager[Shards[Shard]]:
+        self.scanned = self.received
         return nullcontext(InTurn(self, specs))
 
 
@@ -156,7 +157,8 @@ def bench(
         "Mean worker": f"{workers.work / shards:.2f} s",
         "Slowest workers": f"{workers.slowest:.2f} s",
         "Driver": f"{driver:.2f} s, {driver / path:.0%} of the critical path",
-        "Received by the driver": f"{workers.received / 1e6:.0f} MB",
+        "Received from the shards": f"{(workers.received - workers.scanned) / 1e6:.0f} MB",
+        "Received from the scan": f"{workers.scanned / 1e6:.0f} MB",
         "Efficiency": f"{serial / shards / path:.0%}",
     }
     for trip in round_trips:

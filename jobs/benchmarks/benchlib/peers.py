@@ -45,7 +45,7 @@ class Fast:
         return np.asarray(np.rint(dct(chunks, axis=1, norm="ortho") * self.scale), np.int32)
 
     def encode(self, chunks: Array) -> list[list[int]]:
-        texts = as_text(self._coefficients(chunks) - self.lowest)
+        texts = as_text(np.maximum(self._coefficients(chunks) - self.lowest, 0))
         return [encoding.ids for encoding in self.bpe.encode_batch_fast(texts)]
 
     def encode_nearest(self, chunks: Array) -> list[list[int]]:

@@ -2,7 +2,7 @@
 
 Usage: PYTHON timed_encode.py TRAINING HORIZON WARM_UP CORPUS OUTPUT
 
-It uses only what every release has, so another release's Python can run it. A small encode goes
+It uses only what every release has, so another release's Python can run it. Small encodes go
 first, so that Ray's start and the workers' imports are left out.
 """
 
@@ -11,7 +11,11 @@ import time
 from contextlib import redirect_stdout
 
 from motionpiece.cli import main
-from motionpiece.execution import open_executor
+
+try:
+    from motionpiece.execution import open_executor
+except ImportError:  # release 0.1.0
+    from motionpiece.cluster import open_executor  # type: ignore[import-not-found, no-redef]
 
 
 def seconds_of(*arguments: str) -> float:
@@ -31,5 +35,6 @@ if __name__ == "__main__":
     seconds_of("fit", training, "--horizon", horizon, "-o", tokenizer)
     with open_executor("local"):
         on_ray = "-t", tokenizer, "--address", "auto"
-        seconds_of("encode", warm_up, "-o", f"{output}/warm", *on_ray)
+        for turn in range(3):  # One worker can finish the first before the other has started.
+            seconds_of("encode", warm_up, "-o", f"{output}/warm-{turn}", *on_ray)
         print(seconds_of("encode", corpus, "-o", f"{output}/tokens", *on_ray))
