@@ -143,6 +143,14 @@ def test_encoded_rows_lie_where_they_say_in_the_source(call):
     assert "--source-fps was 10.0" in call(*other, "--source-fps", "slow=12", ok=False)
 
 
+@pytest.mark.parametrize(("rate", "warned"), [(50, True), (20.4, False)])
+def test_rates_that_only_the_timestamps_give_are_compared_too(call, rate, warned):
+    for name, hertz in (("slow", 20), ("fast", rate)):
+        write(name, arm(), fps=None, timestamp=[np.arange(60) / hertz] * 6)
+    said = call("fit", *QUICK, "slow", "fast", "-o", "a.json")
+    assert (f"differ in rate (slow 20 Hz, fast {rate} Hz)" in said) == warned
+
+
 def test_a_rate_comes_from_the_flag_or_the_timestamps_or_is_asked_for(call):
     write("bare", arm(), fps=None)
     write("timed", arm(), fps=None, timestamp=[np.arange(60) / 20] * 6)

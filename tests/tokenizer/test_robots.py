@@ -26,6 +26,19 @@ def test_a_name_a_pattern_and_the_columns_say_the_same(tok):
         assert tok.stream(**which).allowed()[row[0]]
 
 
+def test_every_method_for_one_robot_takes_its_name(tok):
+    given = chunk("arm")
+    row = tok.encode(given, robot="arm")
+    back = tok.decode(row, robot="arm")
+    assert tok.within_envelope([given, given + 9], robot="arm").tolist() == [True, False]
+    assert tok.has_seen(episodes("arm")[0], robot="arm")
+    assert np.allclose(tok.error(given, back, robot="arm"), abs(given - back))
+    assert np.allclose(tok.join(back, given[:2], robot="arm")[:2], given[:2])
+    assert str(tok.explain(row, robot="arm")) == str(tok.explain(row, columns="arm/*"))
+    for convert in (tok.to_relative, tok.to_absolute):
+        assert np.array_equal(convert(given, given[0], robot="arm"), given)
+
+
 def test_a_batch_of_several_widths_comes_back_padded(tok):
     rows = tok.encode(CHUNKS, robot=ROBOTS)
     assert rows == [tok.encode(one, robot=name) for one, name in zip(CHUNKS, ROBOTS, strict=True)]

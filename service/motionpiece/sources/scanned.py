@@ -84,9 +84,12 @@ def balanced_ranges(sizes: Indices, count: int, most: int) -> list[tuple[int, in
 
 
 def warn_of_rates(datasets: Sequence[Scanned]) -> None:
-    rated = [dataset for dataset in datasets if dataset.fps is not None]
-    if len({dataset.fps for dataset in rated}) > 1:
-        rates = some((f"{dataset.name} {dataset.fps:g} Hz" for dataset in rated), 12)
+    rated = [(d.name, rate) for d in datasets if (rate := d.fps or d.estimated_fps)]
+    known = sorted(rate for _, rate in rated)
+    stated = {dataset.fps for dataset in datasets if dataset.fps is not None}
+    # Timestamps jitter, so the rates that they give must differ by over a tenth.
+    if len(stated) > 1 or (known and known[-1] > 1.1 * known[0]):
+        rates = some((f"{name} {rate:g} Hz" for name, rate in rated), 12)
         message = (
             f"the datasets differ in rate ({rates}), so a chunk spans a different time in each; "
             "fit --fps resamples them to one"

@@ -265,7 +265,7 @@ class Tokenizer:
 
     @property
     def fingerprint(self) -> str:
-        """A hash of all that affects tokens."""
+        """A hash of all that affects tokens and what they decode to, the envelope included."""
         return self._model.fingerprint
 
     def head(self, *, columns: Columns = None, robot: str | None = None) -> tuple[HeadPlace, ...]:
@@ -283,38 +283,56 @@ class Tokenizer:
         """
         return self.codec.parts(token)
 
-    def within_envelope(self, chunks: ArrayLike, *, columns: Columns = None) -> NDArray[np.bool_]:
+    def within_envelope(
+        self, chunks: ArrayLike, *, columns: Columns = None, robot: str | None = None
+    ) -> NDArray[np.bool_]:
         """Says of each (..., H, D) chunk whether a policy can write it, to within tolerance."""
         array = float_array(chunks, "chunks")
-        native = self._model.native
-        flags = self._encode(lambda *given: native.within_envelope(*given[:2]), array, columns, 1)
+        native, used = self._model.native, self._used(columns, robot)
+        flags = self._encode(lambda *given: native.within_envelope(*given[:2]), array, used, 1)
         return np.reshape(flags, array.shape[:-2])
 
-    def has_seen(self, episode: ArrayLike, *, columns: Columns = None) -> bool | None:
+    def has_seen(
+        self, episode: ArrayLike, *, columns: Columns = None, robot: str | None = None
+    ) -> bool | None:
         """Says whether the fit saw this (T, D) episode, or returns None if the file cannot tell.
 
         The file has a hash of each episode's values. Of a large corpus it keeps 16,384.
         """
-        actions, used = float_array(episode, "episode"), tuple(self._used(columns))
+        actions, used = float_array(episode, "episode"), tuple(self._used(columns, robot))
         if actions.shape[1:] != (len(used),):
             raise MotionPieceError(f"episode must have shape (T, {len(used)}), not {actions.shape}")
         seen = self._model.seen
         return None if seen is None else seen.holds(episode_hash(actions, used))
 
     def to_relative(
-        self, chunks: ArrayLike, states: ArrayLike, *, columns: Columns = None
+        self,
+        chunks: ArrayLike,
+        states: ArrayLike,
+        *,
+        columns: Columns = None,
+        robot: str | None = None,
     ) -> Actions:
         """Makes (..., H, D) actions relative to the (..., D) states at their start, for `encode`.
 
         Relative rotations are composed, and other relative columns subtracted.
         """
-        return with_states(self.windowing().relative_to, chunks, states, tuple(self._used(columns)))
+        return with_states(
+            self.windowing().relative_to, chunks, states, tuple(self._used(columns, robot))
+        )
 
     def to_absolute(
-        self, chunks: ArrayLike, states: ArrayLike, *, columns: Columns = None
+        self,
+        chunks: ArrayLike,
+        states: ArrayLike,
+        *,
+        columns: Columns = None,
+        robot: str | None = None,
     ) -> Actions:
         """Turns what `decode` returns into actions again. It is the inverse of `to_relative`."""
-        return with_states(self.windowing().absolute, chunks, states, tuple(self._used(columns)))
+        return with_states(
+            self.windowing().absolute, chunks, states, tuple(self._used(columns, robot))
+        )
 
     def match_columns(self, names: Sequence[str], named: bool = True) -> tuple[int, ...]:
         """The position here of each of a dataset's columns. Raises unless all can be matched."""
@@ -509,13 +527,20 @@ class Tokenizer:
             *flat, self._select.read_as(columns), None, thread_count(threads)
         )[0]
 
-    def error(self, chunks: ArrayLike, decoded: ArrayLike, *, columns: Columns = None) -> Actions:
+    def error(
+        self,
+        chunks: ArrayLike,
+        decoded: ArrayLike,
+        *,
+        columns: Columns = None,
+        robot: str | None = None,
+    ) -> Actions:
         """Returns the error of each value, as `tolerance` bounds it.
 
         It is taken around the circle for an angle, and on the running sum for a delta. Each column
         of a rotation gets the angle between the two rotations, in degrees.
         """
-        return self._model.error(self._used(columns), chunks, decoded)
+        return self._model.error(self._used(columns, robot), chunks, decoded)
 
     def largest_errors(
         self, chunks: ArrayLike, tokens: ArrayLike, offsets: ArrayLike, *, columns: Columns = None
@@ -533,6 +558,7 @@ class Tokenizer:
         frames: int | None = None,
         *,
         columns: Columns = None,
+        robot: str | None = None,
         limits: Limits | None = None,
     ) -> Actions:
         """Makes decoded (..., H, D) chunks begin with the (..., k, D) frames of an earlier one.
@@ -541,7 +567,7 @@ class Tokenizer:
         position and velocity, fades over `frames` more frames, by default k. `limits` come last,
         and could move a committed frame that is outside them.
         """
-        return joined(self._model, self._used(columns), chunks, committed, frames, limits)
+        return joined(self._model, self._used(columns, robot), chunks, committed, frames, limits)
 
     def most_agreed(self, rows: Any, *, columns: Columns = None, robot: str | None = None) -> int:
         """Takes rows sampled for one observation, and returns the index of the most central one.
@@ -573,18 +599,22 @@ class Tokenizer:
         """Returns a stream for each row's robot. `fill_masks` takes them as one batch."""
         return [Stream(self._model, used, max_tokens, None) for used in self.columns_of(robot)]
 
-    def explain(self, ids: ArrayLike, *, columns: Columns = None) -> Explanation:
+    def explain(
+        self, ids: ArrayLike, *, columns: Columns = None, robot: str | None = None
+    ) -> Explanation:
         """Says what each token of one row does, in words and in the columns' units."""
-        return explain(self._model, self._select.read_as(columns), ids)
+        return explain(self._model, self._select.read_as(columns, robot), ids)
 
-    def plot(self, chunk: ArrayLike, *, columns: Columns = None) -> Figure:
+    def plot(
+        self, chunk: ArrayLike, *, columns: Columns = None, robot: str | None = None
+    ) -> Figure:
         """Returns a matplotlib figure of one (H, D) chunk, its decoding and the tolerance band."""
         array = float_array(chunk, "chunk")
         if array.ndim != 2:
             raise MotionPieceError(f"plot takes one (frames, columns) chunk, not {array.shape}")
-        ids = self.encode(array, columns=columns)
-        decoded = self.decode([ids], columns=columns, frames=len(array))[0]
-        return plot_curves(curves_of(self, self._used(columns), array, decoded), len(ids))
+        ids = self.encode(array, columns=columns, robot=robot)
+        decoded = self.decode([ids], columns=columns, robot=robot, frames=len(array))[0]
+        return plot_curves(curves_of(self, self._used(columns, robot), array, decoded), len(ids))
 
     def save(self, path: Where, *, overwrite: bool = False) -> None:
         """Writes one JSON file, whole or not at all, to a path or a `pyarrow.fs` URI.
