@@ -55,7 +55,7 @@ def time_fast(where: str, horizon: str, warm_up: Path, corpus: Path, output: Pat
         from ray import cloudpickle
 
         for module in (sys.modules[__name__], peers):  # Workers cannot import these.
-            cloudpickle.register_pickle_by_value(module)
+            cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
 
         def seconds_of(folder: Path) -> float:
             started = time.perf_counter()

@@ -15,7 +15,7 @@ from motionpiece.cli import main
 try:
     from motionpiece.execution import open_executor
 except ImportError:  # release 0.1.0
-    from motionpiece.cluster import open_executor  # type: ignore[import-not-found, no-redef]
+    from motionpiece.cluster import open_executor  # type: ignore[import-untyped, no-redef]
 
 
 def seconds_of(*arguments: str) -> float:
