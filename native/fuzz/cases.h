@@ -120,7 +120,8 @@ inline std::shared_ptr<Quantizer> make_time_quantizer(Bytes& bytes) {
 inline bool add_head(Bytes& bytes, Column& column, bool held) {
   if (!bytes.below(2)) return bytes.below(2);
   column.head_reach = 1 + bytes.mostly_below(30);
-  for (int count = bytes.mostly_below(held ? 2 : 4); count > 0; --count)
+  const int too_many = bytes.below(32) == 31;
+  for (int count = bytes.below(held ? 2 : 4) + too_many; count > 0; --count)
     column.head.push_back(held || bytes.below(2) ? 1 : 1 + bytes.mostly_below(9));
   column.states_level &= held || column.head.empty();
   return true;
