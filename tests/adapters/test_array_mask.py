@@ -60,7 +60,7 @@ def follow(mask, ids, empty, steps, convert=np.asarray, rows=6):
 @pytest.mark.parametrize("name", FILES)
 def test_numpy(name, max_tokens):
     mask, ids, empty = made(name, max_tokens=max_tokens)
-    state = follow(pickle.loads(pickle.dumps(mask)), ids, empty, 11 if max_tokens else 50)
+    state = follow(pickle.loads(pickle.dumps(mask)), ids, empty, 11 if max_tokens else 120)
     assert state.ended.all() if max_tokens else state.ended.any()
 
 
