@@ -55,7 +55,8 @@ def summary_rows(evaluation: Evaluation, result: TokenizerResult) -> list[tuple[
             (
                 "One wrong token",
                 f"median error {amount(wrong.median_error)} tolerances, "
-                f"{percent(wrong.rejected_share)} rejected, {percent(wrong.held_share)} hold still",
+                f"noticed in {percent(wrong.rejected_share)} of rows; in "
+                f"{percent(wrong.held_share)} of all, repair holds the robot still",
             )
         )
     if probe := result.probe:
