@@ -229,6 +229,14 @@ def test_a_robot_that_stops_at_the_last_step_keeps_it(tmp_path, moves):
     assert_reads(opened(write_rlds(tmp_path / "a.tfrecord", [steps_of(action)])), [action])
 
 
+def test_a_lost_chunk_of_the_mask_is_an_error(tmp_path):
+    arrays = {"actions": padded(5).swapaxes(0, 1), "existence_mask": REAL.T}
+    store = write_zarr(tmp_path / "a.zarr", arrays, rows=7)
+    (store / "existence_mask/1.0").unlink()
+    with pytest.raises(DatasetError, match="is missing"):
+        read(opened(store))
+
+
 def test_zeros_without_is_last_are_an_action(tmp_path):
     action = np.vstack([ALL, np.zeros(3, np.float32)])
     assert_reads(opened(write_rlds(tmp_path / "a.tfrecord", [steps_of(action, False)])), [action])

@@ -36,7 +36,10 @@ def column_values(horizon, column, said, cells):
     count = len(curves)
     if in_steps:
         smooth = max(len(said), 1)
-        path, slow = 2 * jumps(numbers[smooth:], horizon), shapes(horizon, False)[:smooth]
+        path, slow = (
+            2 * jumps(numbers[smooth:], horizon),
+            curves[:smooth] / column["rounding"]["unit"],
+        )
         path = path - slow @ path @ slow + numbers[:smooth] @ curves[:smooth]
     else:
         path = numbers[:count] @ curves + 2 * numbers[count : count + horizon]

@@ -66,6 +66,7 @@ def run_pipeline(
     All tasks are alike and there are as many for each worker, so that they finish together. Those
     that have not begun go to any node that joins.
     """
+    workers = max(workers, 2)  # A lone worker must leave work for one that joins.
     count = min(len(items), workers * math.ceil(len(items) / (workers * _MOST_ITEMS_IN_A_TASK)))
     job = f"motionpiece/{uuid.uuid4().hex}/"
     reads = [

@@ -94,8 +94,10 @@ def _open_joined(
     try:
         padding = None if rows_are_chunks else axes.find_padding(action, headers, array)
         doubt = None if padding else axes.doubt_about_chunks(action, headers, array)
-    except BadFileError:  # Reading will say which episodes this costs.
-        padding = doubt = None
+    except BadFileError:
+        if any(axes.is_mask(path) or role_of(path) == "lengths" for path in headers):
+            raise  # Without them, the episodes would be read as something else.
+        padding = doubt = None  # Reading will say which episodes this costs.
     if not padding:
         notes = replace(notes, unclear={column_name(action): doubt} if doubt else {})
         return LongArrays(file, signature, headers, array, notes)

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from motionpiece.datasets import names
+from motionpiece.datasets.readers.axes import is_mask
 from motionpiece.datasets.readers.episode_ends import role_of, tells_of_episodes
 from motionpiece.datasets.readers.from_arrays import Header, stated_rate
 from motionpiece.datasets.readers.named_arrays import open_arrays
@@ -181,7 +182,10 @@ class _Array:
                     beside.append(slice(number * rows, (number + 1) * rows))
                     break
                 run.append(other)
-        if widths or (array.dtype.kind == "f" and not role_of(self._path)):
+        if widths and is_mask(self._path):
+            edges = (array[s.start if s.start > first * rows else s.stop - 1] for s in beside)
+            sound = all(np.all(edge == array.fill_value) for edge in edges)
+        elif widths or (array.dtype.kind == "f" and not role_of(self._path)):
             sound = not beside and count > 1 and tuple(widths) < array.shape[1:]
         else:
             # The ids of the first episode are all zero, however long it is.
