@@ -112,7 +112,7 @@ def test_only_gpus_that_work_are_counted_and_their_worker_lives_on(cluster, exec
 def test_a_job_waits_for_a_first_worker_and_takes_on_a_second(
     cluster, executor, jobs, tmp_path, monkeypatch
 ):
-    """The first worker stalls in its first part, so any finished part is the second's."""
+    """The first worker stalls in its first part, so any further part is the second's."""
     for node in cluster.workers:
         cluster.remove(node)
     wait_until(lambda: not worker_nodes(), what="the workers to be missed")
@@ -125,7 +125,7 @@ def test_a_job_waits_for_a_first_worker_and_takes_on_a_second(
         cluster.add_worker()
         (stalled,) = wait_until(lambda: faults.noted(marker), what="the first part")
         cluster.add_worker()
-        wait_until(lambda: list(out.glob("part-*.parquet")))
+        wait_until(lambda: len(list(out.glob("part-*.parquet"))) > 1)
         os.kill(stalled, signal.SIGKILL)
 
     with (
