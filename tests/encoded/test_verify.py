@@ -165,7 +165,7 @@ def test_an_extension_decodes_its_ancestors_folders(dataset, episodes, tmp_path,
         motionpiece.decode(out, ancestor, own)
         motionpiece.decode(out, line[-1], other)
         assert read_folder(own) == read_folder(other)
-    sibling = Tokenizer.fit([3 * e for e in episodes[3:]], vocab_size=size, vocabulary=line[0])
+    sibling = Tokenizer.fit([1.2 * e for e in episodes[3:]], vocab_size=size, vocabulary=line[0])
     for wrong in (line[0], sibling):
         with pytest.raises(ValueError, match="another tokenizer"):
             motionpiece.decode(tmp_path / "out-1", wrong, tmp_path / "refused")
