@@ -11,13 +11,15 @@ constexpr int kTiersPerToken = 8;
 // Noise is often shorter in jumps too, but a policy that writes those adds up its mistakes.
 constexpr int kMostJumpsOfSwitch = 3;
 
-double inner(const double* a, const double* b, int count) {
+double sum_of_products(const double* a, const double* b, int count) {
   double sum = 0;
   for (int i = 0; i < count; ++i) sum += a[i] * b[i];
   return sum;
 }
 
-double sum_of_squares(const double* values, int count) { return inner(values, values, count); }
+double sum_of_squares(const double* values, int count) {
+  return sum_of_products(values, values, count);
+}
 
 // In format 3, so many tiers of a column in steps still say shapes. Its jumps follow.
 int smooth_tiers(const Column& column) { return std::max(int(column.head.size()), 1); }
@@ -41,7 +43,8 @@ void add_up_switch(const CosineColumn& column, const Shapes& shapes, int tiers, 
   for (int t = 0; t < horizon; ++t) path[t] *= kBound;
   for (int k = 0; k < smooth_tiers(column); ++k) {
     const double* shape = &shapes.by_shape[k * shapes.padded_frames];
-    const double missing = double(number(k)) * column.rounding.unit - inner(path, shape, horizon);
+    const double missing =
+        double(number(k)) * column.rounding.unit - sum_of_products(path, shape, horizon);
     for (int t = 0; t < horizon; ++t) path[t] += missing * shape[t];
   }
 }
@@ -258,8 +261,9 @@ bool FoldedQuantizer::try_switch(const CosineColumn& column, Work& work) const {
     first = end;
   }
   for (int k = 0; k < smooth; ++k)
-    numbers[k] = rounded(inner(targets, &shapes.by_shape[k * shapes.padded_frames], frames) /
-                         column.rounding.unit);
+    numbers[k] =
+        rounded(sum_of_products(targets, &shapes.by_shape[k * shapes.padded_frames], frames) /
+                column.rounding.unit);
   work.jumps.start(int(column.head.size()));
   for (int tier = 0; tier < used; ++tier) work.jumps.add(tier, numbers[tier]);
   if (work.jumps.cost() >= work.shapes.cost()) return false;
