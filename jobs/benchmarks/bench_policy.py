@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from policybench.chart import chart
 from policybench.results import Result, Run, keep_result, read_results
 from policybench.runs import AIDS, CONDITIONS, carry_out
 from policybench.suite import CHOOSING, REPORTED, Places
@@ -62,7 +61,6 @@ def carried_out(runs: Sequence[Run], places: Places, address: str | None) -> Ite
 @click.option("--cache", type=_PATH, help="Keep demonstrations and trained policies here.")
 @click.option("--address", help="The Ray cluster to run on. [default: one run after another]")
 @click.option("--no-runs", is_flag=True, help="Only print the tables of all that has finished.")
-@click.option("--plot", type=_PATH, help="Also draw the cosine basis beside FAST, into this file.")
 def bench(
     results: Path,
     tasks: Sequence[str],
@@ -73,7 +71,6 @@ def bench(
     steps: int | None,
     address: str | None,
     no_runs: bool,
-    plot: Path | None,
     **paths: Any,
 ) -> None:
     places = Places(**paths)
@@ -94,8 +91,6 @@ def bench(
             click.echo(f"{result.run}: {result.scores}, {result.cpu_seconds} s", err=True)
     shown = list(finished.values()) if no_runs else [finished[run] for run in wanted]
     print(tables(shown))
-    if plot:
-        chart(shown).savefig(plot, dpi=110)
 
 
 if __name__ == "__main__":
