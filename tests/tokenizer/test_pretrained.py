@@ -15,9 +15,10 @@ from tests.reference import head
 from tests.reference.folded import restore
 
 
-def test_the_file_is_frozen_and_holds_only_merges_and_checks():
-    data = (resources.files(vocabularies) / "universal-1.json").read_bytes()
-    assert hashlib.sha256(data).hexdigest()[:16] == "b788a1829e57344e"
+@pytest.mark.parametrize(("number", "digest"), [(1, "b788a1829e57344e"), (2, "899fc6308e84c843")])
+def test_the_file_is_frozen_and_holds_only_merges_and_checks(number, digest):
+    data = (resources.files(vocabularies) / f"universal-{number}.json").read_bytes()
+    assert hashlib.sha256(data).hexdigest()[:16] == digest
     assert set(json.loads(data)) == {"format", "format_version", "merges", "checks"}
 
 
