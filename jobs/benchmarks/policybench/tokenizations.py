@@ -170,17 +170,7 @@ def tokenizations_of(
     if name == "pretrained":
         return [Ours(pretrained(horizon, chunks.shape[2], vocabulary)) for chunks in robots]
     if len(robots) == 1:
-        return [
-            Ours(
-                Tokenizer.fit(
-                    robots[0],
-                    horizon,
-                    TOLERANCE,
-                    stride=horizon,
-                    basis=name,
-                )
-            )
-        ]
+        return [Ours(Tokenizer.fit(robots[0], horizon, TOLERANCE, stride=horizon, basis=name))]
     names = [[f"robot{n}/{c}" for c in range(r.shape[2])] for n, r in enumerate(robots)]
     columns = [own for own, chunks in zip(names, robots, strict=True) for _ in chunks]
     episodes = [chunk for chunks in robots for chunk in chunks]

@@ -161,7 +161,7 @@ class EpisodeShard(NativeShard):
             return Histogram.merged([*found, *(Histogram.of(np.diff(ends)) for ends in rows)])
         for used, first, end in self._real:
             counts = self.native.length_counts(first, end)
-            head = sum(len(getattr(model.columns[index], "head", ())) for index in used)
+            head = sum(len(model.columns[index].head) for index in used)
             unmerged = head + (model.end_token is not None)
             found.append(Histogram(np.flatnonzero(counts) + unmerged, counts[counts > 0]))
         return Histogram.merged(found)
