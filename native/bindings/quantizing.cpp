@@ -210,6 +210,10 @@ void bind_quantizing(py::module_& module) {
   py::class_<Quantizer, std::shared_ptr<Quantizer>>(module, "Quantizer")
       .def("far_frames", [](const Quantizer& self,
                             const Columns& columns) { return self.far_frames(self.use(columns)); })
+      .def("is_trained_whole",
+           [](const Quantizer& self, const Columns& columns) {
+             return self.near_frames(self.use(columns)) <= kTrainedFrames;
+           })
       .def_property_readonly("has_gate",
                              [](const Quantizer& self) { return self.gate_atom() >= 0; })
       .def_property_readonly("slots",

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from motionpiece.errors import MotionPieceError, MotionPieceWarning
-from motionpiece.tokenizer.tokenizer import Actions
+from motionpiece.tokenizer.facts import Actions
 
 _LARGEST = sys.maxunicode // 2
 MIN_TOKEN = -_LARGEST

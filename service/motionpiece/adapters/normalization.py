@@ -14,7 +14,8 @@ from motionpiece.adapters.statistics import Statistics, field_of, read_features,
 from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError
 from motionpiece.storage import Location
-from motionpiece.tokenizer.tokenizer import Actions, Where
+from motionpiece.tokenizer.facts import Actions
+from motionpiece.tokenizer.tokenizer import Where
 
 MODES = {
     "mean-std": ("mean", "std"),

@@ -16,7 +16,8 @@ from motionpiece.errors import MotionPieceError
 from motionpiece.quantize.arrays import float_array
 from motionpiece.tokenizer import envelope as envelopes
 from motionpiece.tokenizer import vocabularies
-from motionpiece.tokenizer.tokenizer import Actions, Tokenizer, Where
+from motionpiece.tokenizer.facts import Actions
+from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
 _SHAPE = "time_horizon", "action_dim"
 _SAMPLE_SHAPE = 16, 7  # of the tokenizer in a folder that states no shape

@@ -22,9 +22,10 @@ from motionpiece.cells.arguments import whole
 from motionpiece.errors import MotionPieceError, MotionPieceWarning, RepairError
 from motionpiece.quantize.arrays import float_array
 from motionpiece.quantize.rotations import in_use
+from motionpiece.tokenizer.facts import Actions
 from motionpiece.tokenizer.limits import Limits
 from motionpiece.tokenizer.repair import RowStatus
-from motionpiece.tokenizer.tokenizer import Actions, Tokenizer, Where
+from motionpiece.tokenizer.tokenizer import Tokenizer, Where
 
 FORMAT, VERSIONS = "motionpiece_processor", (1, 2)
 MAX_WIDTH = 4096

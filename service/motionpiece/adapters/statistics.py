@@ -12,7 +12,7 @@ import numpy as np
 from motionpiece import documents
 from motionpiece.errors import MotionPieceError
 from motionpiece.storage import Location
-from motionpiece.tokenizer.tokenizer import Actions
+from motionpiece.tokenizer.facts import Actions
 
 Host = Literal["LeRobot", "openpi"]
 

@@ -13,7 +13,7 @@ from motionpiece.fit.tolerances import REACH
 from motionpiece.quantize.column import Column
 from motionpiece.sources.units import Difference, Pair, Spread, other_units
 from motionpiece.tokenizer.envelope import MARGIN
-from motionpiece.tokenizer.tokenizer import Actions
+from motionpiece.tokenizer.facts import Actions
 
 _NAMES = "the tokenizer", "the statistics"
 _AGREEING = 0.02  # how far factors may differ, as a share, and still be one factor

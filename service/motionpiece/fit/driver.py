@@ -57,8 +57,6 @@ def fit_model(
     earlier = old.seen if old else Seen()
     seen = earlier and Seen.of(np.append(np.array(earlier.hashes, np.uint32), hashes))
 
-    as_trained = _trains_on_whole_rows(plan, contents)
-
     @cache
     def extremes_around(centres: Centres) -> list[NDArray[np.float64]]:
         """Only angles and rotations are coded as other values than those that were read."""
@@ -77,7 +75,7 @@ def fit_model(
 
         # 4. Turn every chunk into atoms and learn the merges, unless those are pretrained.
         codec = plan.pretrained or _learn(
-            shards, plan, columns, as_trained, state, partial(observe, f"merging{label}")
+            shards, plan, columns, state, partial(observe, f"merging{label}")
         )
 
         # 5. See what the result does to the training data.
@@ -94,7 +92,7 @@ def fit_model(
             (*old.ancestors, old.fingerprint) if old and old.end_token else (),
             seen,
         )
-        lengths = Histogram.merged(shards.run(FitShard.lengths, model, as_trained))
+        lengths = Histogram.merged(shards.run(FitShard.lengths, model, not request.vocabulary))
         errors = np.max(shards.run(FitShard.sample_errors, model), axis=0).tolist()
         return Fitted(model, lengths, errors, scale)
 
@@ -156,24 +154,16 @@ def training_plan(plan: FitPlan, columns: Sequence[Column]) -> TrainingPlan:
     return TrainingPlan(bins, zero, plan.request.vocab_size, basis.lookahead)
 
 
-def _trains_on_whole_rows(plan: FitPlan, contents: Sequence[Contents]) -> bool:
-    """Then the trainer knows each row's length. It cuts rows whose columns take too many turns."""
-    widest = max((len(used) for part in contents for used in part.chunks), default=1)
-    turns = -(-widest // getattr(plan.version.basis, "lanes", widest))
-    return not plan.request.vocabulary and turns * plan.horizon <= _native.MAX_HORIZON
-
-
 def _learn(
     shards: Shards[FitShard],
     plan: FitPlan,
     columns: Sequence[Column],
-    as_trained: bool,
     state: FitState,
     observe: Callable[[int, int], None],
 ) -> CellCodec:
     """Goes on from the state's merges if they were for these columns, else from the old ones."""
     training, size = training_plan(plan, columns), plan.request.vocab_size
-    again = bool(plan.request.max_tokens) or not as_trained
+    again = bool(plan.request.max_tokens or plan.old)
     shards.run(FitShard.quantize, plan.version.basis, columns, training, again)
 
     atoms = training.layout().atom_count

@@ -51,6 +51,7 @@ class EpisodeShard(NativeShard):
         self._rotations: Sequence[RotationGroup] = ()
         self._rates: Mapping[float, float] = {}
         self._real: list[tuple[Used, int, int]] = []  # the trainer's chunks that are no copies
+        self._knows_lengths = False  # does the trainer have each of those once, and whole?
 
     def read(self, names: Sequence[str]) -> Contents:
         chunks, weights, seen = Counter[Used](), Counter[float](), [lowest_hashes([])]
@@ -143,7 +144,9 @@ class EpisodeShard(NativeShard):
         self._sorted = None  # the atoms need its memory
         self.native, self._real = plan.new_shard(), []
         quantizer = basis.quantizer(columns, self._windowing.horizon)
-        for recording, actions, seeds in self._blocks(keep=again or bool(self._rates)):
+        robots = {recording.columns for recording, _ in self._recordings}
+        self._knows_lengths = not self._rates and all(map(quantizer.is_trained_whole, robots))
+        for recording, actions, seeds in self._blocks(keep=again or not self._knows_lengths):
             used, rate = recording.columns, self._rates.get(recording.weight, 1.0)
             chunks = signals(self._rotations, used, actions)
             times = times_seen(seeds, rate * (self._copies + 1))
@@ -156,7 +159,7 @@ class EpisodeShard(NativeShard):
 
     def lengths(self, model: Model, as_trained: bool) -> Histogram:
         found = [Histogram.of(np.empty(0, np.int64))]
-        if self._rates or not as_trained:
+        if not (as_trained and self._knows_lengths):
             rows = (model.native.encode_flat(c, r.columns, 1)[1] for r, c, _ in self._blocks())
             return Histogram.merged([*found, *(Histogram.of(np.diff(ends)) for ends in rows)])
         for used, first, end in self._real:

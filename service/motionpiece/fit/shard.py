@@ -101,7 +101,7 @@ class FitShard(MergeShard, Protocol):
     def lengths(self, model: Model, as_trained: bool) -> Histogram:
         """How many of the real chunks take each number of tokens.
 
-        `as_trained`: were they all given to the trainer, and whole, so that it knows?
+        `as_trained`: did the trainer start from atoms and learn all of the model's merges?
         """
 
     @read_only

@@ -1,4 +1,4 @@
-"""The Tokenizer class."""
+"""The Tokenizer class: fitting, encoding and files. `Decoder` and `Facts` have the rest."""
 
 from __future__ import annotations
 
@@ -6,59 +6,44 @@ import dataclasses
 import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from motionpiece import _native
-from motionpiece.cells import CellCodec
-from motionpiece.cells.arguments import flatten_rows, id_array, thread_count, whole
+from motionpiece.cells.arguments import id_array, thread_count, whole
 from motionpiece.errors import MotionPieceError, OutOfReachError
 from motionpiece.fit.calls import fit_on
 from motionpiece.fit.options import DEFAULT_MAX_CHUNKS, FitRequest
 from motionpiece.fit.pretrained import pretrained_model
 from motionpiece.quantize import rules
-from motionpiece.quantize.arrays import Floats, Used, float_array
-from motionpiece.quantize.chunks import Recording, Windowing
-from motionpiece.quantize.column import Column
-from motionpiece.quantize.rotations import RotationGroup, in_use
+from motionpiece.quantize.arrays import Floats, float_array
+from motionpiece.quantize.chunks import Recording
 from motionpiece.storage import Location
 from motionpiece.tokenizer import envelope as envelopes
 from motionpiece.tokenizer import hub
-from motionpiece.tokenizer.display import as_html, plot_curves
-from motionpiece.tokenizer.explaining import Explanation, explain
-from motionpiece.tokenizer.joining import joined
-from motionpiece.tokenizer.limits import Limits
-from motionpiece.tokenizer.mixed import decode_mixed, encode_mixed
+from motionpiece.tokenizer.decoder import Decoder
+from motionpiece.tokenizer.display import plot_curves
+from motionpiece.tokenizer.facts import Actions
+from motionpiece.tokenizer.mixed import encode_mixed
 from motionpiece.tokenizer.model import Model
-from motionpiece.tokenizer.relative import with_states
-from motionpiece.tokenizer.repair import RowStatus, cut_flags, repair_chunks, whole_rows
-from motionpiece.tokenizer.robots import Robot
-from motionpiece.tokenizer.rows import by_row, nested, read_rows
-from motionpiece.tokenizer.seen import episode_hash
-from motionpiece.tokenizer.selection import Columns, Robots, Selector, for_rows, is_per_row
+from motionpiece.tokenizer.rows import nested
+from motionpiece.tokenizer.selection import Columns, Robots, is_per_row
 from motionpiece.tokenizer.signals import curves_of
-from motionpiece.tokenizer.stream import HeadPlace, Stream
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Actions = NDArray[np.float64]
 Where = str | os.PathLike[str] | Location
 
 
-class Tokenizer:
+class Tokenizer(Decoder):
     """Turns chunks of actions into rows of token ids, and back to within `tolerance`.
 
     Get one from `fit`, `pretrained`, `load` or `from_pretrained`. It is immutable and thread-safe,
     and can be pickled.
     """
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._select = Selector(model)
-        self._all, self._used = self._select.used(None), self._select.used
 
     @classmethod
     def fit(
@@ -183,106 +168,6 @@ class Tokenizer:
         ancestors = (*model.ancestors, model.fingerprint) if wider and self.end_token else ()
         return type(self)(dataclasses.replace(model, envelope=spans, ancestors=ancestors))
 
-    @property
-    def horizon(self) -> int:
-        """The number of frames in a chunk, H."""
-        return self._model.horizon
-
-    @property
-    def basis(self) -> str:
-        """Either "cosine" or "time"."""
-        return self._model.version.basis.name
-
-    @property
-    def action_dim(self) -> int:
-        """The number of columns, D, of all its robots together."""
-        return len(self._all)
-
-    @property
-    def vocab_size(self) -> int:
-        """The number of ids. A small corpus can leave it below what `fit` was allowed."""
-        return self._model.codec.vocab_size
-
-    @property
-    def tolerance(self) -> Actions:
-        """The (D,) largest errors that decoding may leave, in the data's units."""
-        return np.array([column.tolerance for column in self._model.columns])
-
-    @property
-    def envelope(self) -> Actions:
-        """The (2, D) lowest and highest numbers that a policy's rows can decode to.
-
-        They are the extremes of the training data and 1% more. For a rotation, and for an angle
-        that crosses its seam, the envelope is tighter than bounds on each number can say.
-        """
-        return envelopes.in_own_units(self.columns, self._model.spans)
-
-    @property
-    def end_token(self) -> int | None:
-        """The id that ends every row, or None in formats 1 and 2."""
-        return self._model.end_token
-
-    @property
-    def column_names(self) -> tuple[str, ...]:
-        """The names that the data gave its columns, or else action.0, action.1 and so on."""
-        return self._model.names.names
-
-    @property
-    def robots(self) -> dict[str, tuple[str, ...]]:
-        """The names of each robot's columns, which are those called ROBOT/column."""
-        names = self.column_names
-        return {robot: tuple(names[n] for n in own) for robot, own in self._select.robots.items()}
-
-    @property
-    def columns(self) -> tuple[Column, ...]:
-        """Each column's name, scheme, tolerance, reach, median and kind."""
-        return self._model.columns
-
-    @property
-    def rotations(self) -> tuple[RotationGroup, ...]:
-        """Each rotation's kind, columns, frame and unit."""
-        return self._model.rotations
-
-    @property
-    def fps(self) -> float | None:
-        """The rate in Hz that the commands resample datasets to, or None if they do not."""
-        return self._model.fps
-
-    @property
-    def state_columns(self) -> tuple[str, ...]:
-        """Where the training datasets kept the state that relative columns refer to."""
-        return self._model.state_columns
-
-    @property
-    def codec(self) -> CellCodec:
-        """The lossless layer. After the markers' slot, each column has `slot_count` of its own."""
-        return self._model.codec
-
-    @property
-    def tiers(self) -> int:
-        """A horizon at which `codec.decode` takes what lies between a head and an end token."""
-        return self._model.quantizer.far_frames(self._all)
-
-    @property
-    def fingerprint(self) -> str:
-        """A hash of all that affects tokens and what they decode to, the envelope included."""
-        return self._model.fingerprint
-
-    def head(self, *, columns: Columns = None, robot: str | None = None) -> tuple[HeadPlace, ...]:
-        """Returns what each of a row's first tokens says: a column, a shape and a range of ids.
-
-        Those tokens and then `end_token` are a whole row, which gives the motion without its
-        detail. The time basis and formats 1 and 2 have no head.
-        """
-        return self.stream(columns=columns, robot=robot).rules().head
-
-    def parts(self, token: int) -> tuple[int, ...]:
-        """Returns the two lower ids that a token joins, or none if it is not a merge.
-
-        After a vocabulary has grown, a model can start each new embedding from those of its parts.
-        """
-        return self.codec.parts(token)
-
     def within_envelope(
         self, chunks: ArrayLike, *, columns: Columns = None, robot: str | None = None
     ) -> NDArray[np.bool_]:
@@ -291,61 +176,6 @@ class Tokenizer:
         native, used = self._model.native, self._used(columns, robot)
         flags = self._encode(lambda *given: native.within_envelope(*given[:2]), array, used, 1)
         return np.reshape(flags, array.shape[:-2])
-
-    def has_seen(
-        self, episode: ArrayLike, *, columns: Columns = None, robot: str | None = None
-    ) -> bool | None:
-        """Says whether the fit saw this (T, D) episode, or returns None if the file cannot tell.
-
-        The file has a hash of each episode's values. Of a large corpus it keeps 16,384.
-        """
-        actions, used = float_array(episode, "episode"), tuple(self._used(columns, robot))
-        if actions.shape[1:] != (len(used),):
-            raise MotionPieceError(f"episode must have shape (T, {len(used)}), not {actions.shape}")
-        seen = self._model.seen
-        return None if seen is None else seen.holds(episode_hash(actions, used))
-
-    def to_relative(
-        self,
-        chunks: ArrayLike,
-        states: ArrayLike,
-        *,
-        columns: Columns = None,
-        robot: str | None = None,
-    ) -> Actions:
-        """Makes (..., H, D) actions relative to the (..., D) states at their start, for `encode`.
-
-        Relative rotations are composed, and other relative columns subtracted.
-        """
-        return with_states(
-            self.windowing().relative_to, chunks, states, tuple(self._used(columns, robot))
-        )
-
-    def to_absolute(
-        self,
-        chunks: ArrayLike,
-        states: ArrayLike,
-        *,
-        columns: Columns = None,
-        robot: str | None = None,
-    ) -> Actions:
-        """Turns what `decode` returns into actions again. It is the inverse of `to_relative`."""
-        return with_states(
-            self.windowing().absolute, chunks, states, tuple(self._used(columns, robot))
-        )
-
-    def match_columns(self, names: Sequence[str], named: bool = True) -> tuple[int, ...]:
-        """The position here of each of a dataset's columns. Raises unless all can be matched."""
-        return self._model.names.match(Robot(tuple(names), named))
-
-    def columns_of(self, robot: Robots, columns: Columns = None) -> list[Used]:
-        """Returns the positions of the columns of each entry of `robot`, or of the one robot."""
-        return self._select.of_each(robot, columns)
-
-    def windowing(self, stride: int = 1) -> Windowing:
-        """What cuts episodes into this tokenizer's chunks."""
-        kinds, relative = zip(*((c.kind, c.relative) for c in self.columns), strict=True)
-        return Windowing(self.horizon, whole("stride", stride, 1), kinds, relative, self.rotations)
 
     def encode(
         self,
@@ -388,160 +218,6 @@ class Tokenizer:
         tokens, offsets = self._encode(self._model.native.encode_flat, array, columns, threads)
         return tokens, offsets
 
-    @overload
-    def decode(
-        self,
-        rows: Any,
-        repair: bool = False,
-        *,
-        columns: Columns = None,
-        robot: Robots = None,
-        cut_off: ArrayLike = False,
-        fallback: ArrayLike | None = None,
-        limits: Limits | None = None,
-        end: bool = False,
-        frames: int | None = None,
-        return_status: Literal[False] = False,
-        threads: int = 1,
-    ) -> Actions: ...
-
-    @overload
-    def decode(
-        self,
-        rows: Any,
-        repair: bool = False,
-        *,
-        columns: Columns = None,
-        robot: Robots = None,
-        cut_off: ArrayLike = False,
-        fallback: ArrayLike | None = None,
-        limits: Limits | None = None,
-        end: bool = False,
-        frames: int | None = None,
-        return_status: Literal[True],
-        threads: int = 1,
-    ) -> tuple[Actions, list[RowStatus]]: ...
-
-    def decode(
-        self,
-        rows: Any,
-        repair: bool = False,
-        *,
-        columns: Columns = None,
-        robot: Robots = None,
-        cut_off: ArrayLike = False,
-        fallback: ArrayLike | None = None,
-        limits: Limits | None = None,
-        end: bool = False,
-        frames: int | None = None,
-        return_status: bool = False,
-        threads: int = 1,
-    ) -> Actions | tuple[Actions, list[RowStatus]]:
-        """Turns a list of ids into float64 (H, D) actions, or lists of rows into (..., H, D).
-
-        Ids after a row's end token are ignored. `rows` may also be all that `pad_rows` returned. An
-        empty list is a row that was cut off, so give no rows as a (0, n) array. In formats 1 and 2
-        without `repair`, an empty list is no rows.
-
-        Args:
-            repair: take any integers. A row is read up to its first illegal token. Its chunk is
-                then coarser or, in the time basis, holds the last settled frame. If too little is
-                left and there is no `fallback`, it raises a RepairError. Without `repair`, any
-                illegal or cut-off row raises a ValueError.
-            robot: a robot's name, or one for each row. For several widths, see `decode_padded`.
-            cut_off: with `repair` in formats 1 and 2, whose rows have no end token: one flag or
-                one per row, which says that generation was stopped.
-            fallback: with `repair`, the (D,) or (..., D) pose to hold if a row says too little.
-            limits: bounds on position and on change per frame, applied last.
-            end: in formats 1 and 2, rows were written by `encode(end=True)`.
-            frames: return only so many leading frames, as for a chunk that was that short.
-            return_status: also return a flat list with a RowStatus for each row. In place of a
-                RepairError, a row that places the robot only roughly then has `held="rough"`.
-        """
-        if not repair and (fallback is not None or (cut_off is not False and np.any(cut_off))):
-            raise MotionPieceError("cut_off and fallback need repair=True")
-        each = self.columns_of(robot, columns)
-        if is_per_row(robot):
-            if len(set(map(len, each))) > 1:
-                raise MotionPieceError("these robots differ in width; call decode_padded")
-            if limits is not None:
-                raise MotionPieceError("limits are for one robot; decode each one's rows apart")
-            given = repair, cut_off, fallback, end, frames, return_status, threads
-            padded, _, found = self._decode_mixed(rows, each, *given)
-            return (padded, found) if return_status else padded
-        model, (used,), ends = self._model, each, self.end_token is not None
-        added_end = self.vocab_size if end and not ends else None
-        tokens, offsets, batch, unended = read_rows(rows, repair, ends, added_end)
-        if batch == (0,) and not (ends or end) and self.stream(columns=used).complete:
-            offsets, batch = np.zeros(2, np.int64), ()  # Deltas at rest have no token in format 1.
-        if len(batch) > 1:
-            cut_off, fallback = by_row(cut_off, batch), by_row(fallback, batch)
-        cut = cut_flags(cut_off, len(offsets) - 1) if repair else None
-        if cut is not None and unended is not None:
-            cut |= unended
-        chunks, reports = model.native.decode(tokens, offsets, used, cut, thread_count(threads))
-        statuses = []
-        if repair:
-            statuses = repair_chunks(model, used, chunks, reports, offsets, fallback, return_status)
-        elif return_status:
-            statuses = whole_rows(model, used, tokens, offsets)
-        if limits is not None:
-            limits.apply([self.columns[n] for n in used], chunks, in_use(self.rotations, used))
-        if frames is not None:
-            chunks = chunks[:, : whole("frames", frames, 1, self.horizon)]
-        actions: Actions = chunks.reshape(batch + chunks.shape[1:])
-        return (actions, statuses) if return_status else actions
-
-    def decode_padded(
-        self,
-        rows: Any,
-        repair: bool = False,
-        *,
-        robot: Robots = None,
-        cut_off: ArrayLike = False,
-        fallback: ArrayLike | Sequence[ArrayLike] | None = None,
-        end: bool = False,
-        frames: int | None = None,
-        return_status: bool = False,
-        threads: int = 1,
-    ) -> tuple[Any, ...]:
-        """Decodes a list of rows of several robots, with the options of `decode`.
-
-        It returns (B, H, widest) actions, in which each robot's columns come first and zeros
-        follow, and a (B, widest) mask that is True on those columns. `return_status` adds a third
-        item. `fallback` has one pose for each row.
-        """
-        each = self.columns_of(robot)
-        if not is_per_row(robot):
-            rows = rows if hasattr(rows, "__len__") else list(rows)
-            each = for_rows(each, len(getattr(rows, "ids", rows)))
-        given = repair, cut_off, fallback, end, frames, return_status, threads
-        return self._decode_mixed(rows, each, *given)[: 3 if return_status else 2]
-
-    def decode_flat(
-        self, tokens: ArrayLike, offsets: ArrayLike, *, columns: Columns = None, threads: int = 1
-    ) -> Actions:
-        """Decodes what `encode_flat` returns to float64 (B, H, D), without repair."""
-        flat = id_array("tokens", tokens), id_array("offsets", offsets)
-        return self._model.native.decode(
-            *flat, self._select.read_as(columns), None, thread_count(threads)
-        )[0]
-
-    def error(
-        self,
-        chunks: ArrayLike,
-        decoded: ArrayLike,
-        *,
-        columns: Columns = None,
-        robot: str | None = None,
-    ) -> Actions:
-        """Returns the error of each value, as `tolerance` bounds it.
-
-        It is taken around the circle for an angle, and on the running sum for a delta. Each column
-        of a rotation gets the angle between the two rotations, in degrees.
-        """
-        return self._model.error(self._used(columns, robot), chunks, decoded)
-
     def largest_errors(
         self, chunks: ArrayLike, tokens: ArrayLike, offsets: ArrayLike, *, columns: Columns = None
     ) -> Actions:
@@ -550,60 +226,6 @@ class Tokenizer:
         used = self._used(columns)
         array = self._batch(float_array(chunks, "chunks"), used)
         return self._model.native.largest_errors(array, *flat, used)
-
-    def join(
-        self,
-        chunks: ArrayLike,
-        committed: ArrayLike,
-        frames: int | None = None,
-        *,
-        columns: Columns = None,
-        robot: str | None = None,
-        limits: Limits | None = None,
-    ) -> Actions:
-        """Makes decoded (..., H, D) chunks begin with the (..., k, D) frames of an earlier one.
-
-        The robot runs those frames while the policy thinks. Their difference from the new chunk, in
-        position and velocity, fades over `frames` more frames, by default k. `limits` come last,
-        and could move a committed frame that is outside them.
-        """
-        return joined(self._model, self._used(columns, robot), chunks, committed, frames, limits)
-
-    def most_agreed(self, rows: Any, *, columns: Columns = None, robot: str | None = None) -> int:
-        """Takes rows sampled for one observation, and returns the index of the most central one.
-
-        The distance is `error` in tolerances, summed over the chunk. Unlike an average of the
-        chunks, the result is one that the policy proposed, and never a way between two of them.
-        """
-        (columns,) = self.columns_of(robot, columns)
-        chunks = self.decode_flat(*flatten_rows(rows), columns=columns)
-        if not len(chunks):
-            raise MotionPieceError("there are no rows to choose from")
-        tolerance = self.tolerance[list(columns)]
-        # One row at a time, since all pairs at once take memory as the square of their number.
-        distances = [(self._model.error(columns, one, chunks) / tolerance).sum() for one in chunks]
-        return int(np.argmin(distances))
-
-    def stream(
-        self,
-        *,
-        columns: Columns = None,
-        robot: str | None = None,
-        max_tokens: int | None = None,
-        limits: Limits | None = None,
-    ) -> Stream:
-        """Starts a row that is read token by token. It can always end within `max_tokens`."""
-        return Stream(self._model, self._select.read_as(columns, robot), max_tokens, limits)
-
-    def streams(self, robot: Robots, *, max_tokens: int | None = None) -> list[Stream]:
-        """Returns a stream for each row's robot. `fill_masks` takes them as one batch."""
-        return [Stream(self._model, used, max_tokens, None) for used in self.columns_of(robot)]
-
-    def explain(
-        self, ids: ArrayLike, *, columns: Columns = None, robot: str | None = None
-    ) -> Explanation:
-        """Says what each token of one row does, in words and in the columns' units."""
-        return explain(self._model, self._select.read_as(columns, robot), ids)
 
     def plot(
         self, chunk: ArrayLike, *, columns: Columns = None, robot: str | None = None
@@ -651,38 +273,6 @@ class Tokenizer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self._model.to_bytes(),)
-
-    def __repr__(self) -> str:
-        return (
-            f"Tokenizer(horizon={self.horizon}, action_dim={self.action_dim}, "
-            f"vocab_size={self.vocab_size})"
-        )
-
-    def _repr_html_(self) -> str:
-        return as_html(self._model)
-
-    def _decode_mixed(
-        self,
-        rows: Any,
-        robots: list[Used],
-        repair: bool,
-        cut_off: ArrayLike,
-        fallback: Any,
-        end: bool,
-        frames: int | None,
-        return_status: bool,
-        threads: int,
-    ) -> tuple[Actions, NDArray[np.bool_], list[RowStatus]]:
-        def decode(own: list[list[int]], **options: Any) -> tuple[Actions, list[RowStatus]]:
-            options.update(frames=frames, return_status=return_status, threads=threads)
-            decoded: Any = self.decode(own, repair, **options)
-            return decoded if return_status else (decoded, [])
-
-        ends = self.end_token is not None
-        added_end = self.vocab_size if end and not ends else None
-        read = read_rows(rows, repair, ends, added_end, is_batch=True)
-        horizon = self.horizon if frames is None else whole("frames", frames, 1, self.horizon)
-        return decode_mixed(decode, horizon, read, robots, cut_off, fallback)
 
     def _batch(self, chunks: Floats, used: Sequence[int]) -> Floats:
         """(B, H, D), from any batch axes and up to H frames."""
