@@ -8,6 +8,7 @@ import pickle
 import time
 import warnings
 from dataclasses import replace
+from itertools import islice
 from typing import cast
 
 import numpy as np
@@ -24,7 +25,7 @@ from policybench.open_loop import OpenLoop
 from policybench.results import Result, Run
 from policybench.suite import WITH_LANGUAGE_MODEL, Places, budget_of, load_robots
 from policybench.task import Policy
-from policybench.tokenizations import Tokenization, tokenizations_of
+from policybench.tokenizations import Ours, Tokenization, tokenizations_of
 from policybench.training import Budget, Rows, train
 
 AIDS = ("none", "median", "agreement", "soft", "soft+median", "dither", "dither+agreement")
@@ -99,8 +100,11 @@ def _token_policies(run: Run, places: Places) -> tuple[list[Policy], float]:
     quarter, aided = run.condition == "quarter-data", "dither" in run.aid
     tokenizations, encodings, length = _tokenized(run.task, places, quarter, run.tokens, aided)
     seen = _examples(run.task, places, quarter)[0]
-    heads = [one.head for one, own in zip(tokenizations, seen, strict=True) for _ in own]
-    size, soft = tokenizations[0].vocab_size, heads if "soft" in run.aid else None
+    size, soft = tokenizations[0].vocab_size, None
+    if "soft" in run.aid:
+        rows = iter(encodings[0])
+        pairs = zip(cast(list[Ours], tokenizations), seen, strict=True)
+        soft = [row for one, own in pairs for row in one.soft_targets([*islice(rows, len(own))])]
     inputs = np.concatenate(seen), encodings, size, _budget(run), run.seed, soft
     cache = None if run.condition == "language-model" else places.cache  # They are large.
     network = cached(cache, f"policy-{_digest(inputs)}", lambda: train(*inputs))

@@ -14,6 +14,7 @@ from benchlib.corpus import TOLERANCE, Array, Split, pretrained
 from scipy.fft import dct, idct
 
 from motionpiece import Tokenizer, fill_masks
+from motionpiece.adapters import IdMap, soft_targets
 from motionpiece.tokenizer.stream import HeadPlace
 
 FAST_DEFAULT_SCALE, FAST_VOCAB_SIZE = 10, 1024
@@ -92,6 +93,10 @@ class Ours:
 
     def mask(self, rows: int) -> Mask:
         return StreamMask(self.tokenizer, rows, self._robot)
+
+    def soft_targets(self, rows: Sequence[Sequence[int]]) -> Array:
+        labels = [row[: len(self.head)] for row in rows]
+        return soft_targets(self.tokenizer, IdMap.of(self.tokenizer, 0), labels, robot=self._robot)
 
 
 class Fast:

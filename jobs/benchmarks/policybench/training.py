@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +9,6 @@ import numpy as np
 import torch
 from benchlib.corpus import Array
 
-from motionpiece.tokenizer.stream import HeadPlace
 from policybench.network import Network, Shelves
 
 Rows = Sequence[Sequence[int]]
@@ -31,11 +29,11 @@ def train(
     vocab_size: int,
     budget: Budget,
     seed: int,
-    heads: Sequence[Sequence[HeadPlace]] | None = None,
+    soft: Sequence[Array] | None = None,
 ) -> Network:
     """`encodings` has one or more rows for each observation; each batch draws from one of them.
 
-    With the `heads` of each observation's robot, the targets in a head are soft.
+    `soft` has the weights that `adapters.soft_targets` gives the first tokens of each row.
     """
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
@@ -46,6 +44,8 @@ def train(
     groups, rates = [{"params": new}, {"params": old}], [1e-3 if old else 3e-3, 2e-4]
     optimizer = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rates, budget.steps, pct_start=0.05)
+    reach = max(weights.shape[1] for weights in soft) // 2 if soft else 0
+    offsets = torch.arange(-reach, reach + 1)
 
     for step in range(budget.steps):
         picked = rng.integers(len(observations), size=budget.batch)
@@ -66,31 +66,16 @@ def train(
         optimizer.zero_grad()
         # The gradient of the mean cross-entropy, without the passes that its value would take.
         pull = logits.detach().softmax(1)
-        soft = np.zeros((len(targets), 3))
-        for index, first in zip(picked, np.flatnonzero(positions == 0), strict=False):
-            if heads and heads[index]:
-                soft[first : first + len(heads[index])] = _spreads(heads[index])
-        ids, shares = _soft_targets(targets, *torch.from_numpy(soft).T)
-        pull.scatter_add_(1, ids, -shares.bfloat16())
+        shares = np.tile(offsets.numpy() == 0, (len(targets), 1)).astype(np.float32)
+        starts = np.flatnonzero(positions == 0)
+        for weights, first in zip([soft[n] for n in picked] if soft else (), starts, strict=False):
+            margin = reach - weights.shape[1] // 2
+            shares[first : first + len(weights), margin : len(offsets) - margin] = weights
+        near = (targets[:, None] + offsets).clamp(0, network.end)
+        pull.scatter_add_(1, near, -torch.from_numpy(shares).bfloat16())
         pull.div_(count)[count:] = 0
         logits.backward(pull)
         optimizer.step()
         schedule.step()
     network.eval()
     return network
-
-
-@functools.cache
-def _spreads(head: Sequence[HeadPlace]) -> Array:
-    return np.array([(place.spread, place.first, place.last) for place in head])
-
-
-def _soft_targets(
-    targets: torch.Tensor, spread: torch.Tensor, first: torch.Tensor, last: torch.Tensor
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Returns the ids around each target, and their shares. A spread of 0 gives the target all."""
-    reach = int(3 * spread.max())
-    offsets = torch.arange(-reach, reach + 1)
-    shares = (-((offsets / spread[:, None].clamp(1e-9)) ** 2) / 2).softmax(1)
-    near = (targets[:, None] + offsets).clamp(first[:, None], last[:, None]).long()
-    return torch.where(spread[:, None] > 0, near, targets[:, None]), shares
