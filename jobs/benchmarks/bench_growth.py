@@ -32,10 +32,9 @@ class Job:
     def write(self, folder: Path) -> None:
         import pyarrow as pa
         import pyarrow.parquet as pq
+        from benchlib.motion import varied_motion
 
-        from motionpiece.datasets.simulate import varied_motion
-
-        actions = np.concatenate(varied_motion(self.frames, self.columns))[: self.frames]
+        actions = np.concatenate(varied_motion(self.frames, self.columns))
         table = pa.table(
             {
                 "action": pa.FixedSizeListArray.from_arrays(actions.ravel(), self.columns),

@@ -24,7 +24,7 @@ from typing import Any
 import click
 from benchlib.corpus import read_episodes, write_enlarged
 
-from motionpiece.cells.shards import Add, RoundLog, Shard, Shards, adding_tree
+from motionpiece.cells.shards import Add, Shard, Shards, adding_tree
 from motionpiece.cli import main
 from motionpiece.datasets import Selection
 from motionpiece.execution import InProcess, ShardSpec
@@ -76,7 +76,7 @@ class Simulated(InProcess):
 
 class InTurn(Shards[Shard]):
     def __init__(self, workers: Simulated, specs: Sequence[ShardSpec[Shard]]) -> None:
-        self._workers, self._shards, self.log = workers, list[Shard](), RoundLog()
+        self._workers, self._shards = workers, list[Shard]()
         sent = [pickle.dumps((spec.make,)) for spec in specs]
         workers.step([partial(called, self._open, make) for make in sent])
 

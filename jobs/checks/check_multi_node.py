@@ -107,11 +107,9 @@ def print_round_trips(address: str) -> None:
     with open_executor(address) as executor:
         nothing = [ShardSpec(list[int], "nothing")] * executor.workers
         with executor.shards(nothing, lambda past: []) as group:
-            for _ in range(100):
-                group.run(list.clear)
+            rounds = timeit.repeat(lambda: group.run(list.clear), number=1, repeat=100)
     agent = (socket.gethostbyname("worker1"), _AGENT_PORT)
     bare = timeit.repeat(lambda: socket.create_connection(agent).close(), number=1, repeat=20)
-    rounds = [entry.wall_seconds for entry in group.log.rounds]
     click.echo(
         f"median round trips: {statistics.median(bare) * 1e3:.1f} ms for a TCP handshake, "
         f"{statistics.median(rounds) * 1e3:.1f} ms for an empty round of {len(nothing)} shards"

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,6 @@ from motionpiece import _native
 from motionpiece.cells import train, trainer
 from motionpiece.cells.shards import adding_tree, local_shards
 from motionpiece.cells.trainer import (
-    ONE_PER_ROUND,
     Schedule,
     TrainingPlan,
     add_reports,
@@ -15,13 +16,16 @@ from motionpiece.cells.trainer import (
 from tests.reference import trainer as twin
 from tests.reference.random_cases import random_cells, random_layout
 
+ONE_PER_ROUND = Schedule(growth=2**16, share=1.0)
+
 
 def learn(cells, plan, shards=1, **options):
     with local_shards(cell_shards(plan, cells, shards), 1) as group:
         group.call("load")
-        codec = learn_merges(group, plan, **options)
+        with mock.patch.object(group, "call", wraps=group.call) as call:
+            codec = learn_merges(group, plan, **options)
         left = sum(counts @ np.arange(len(counts)) for counts in group.call("length_counts"))
-        return codec, left, [entry.method for entry in group.log.rounds]
+        return codec, left, [entry.args[0] for entry in call.call_args_list]
 
 
 @pytest.mark.parametrize("seed", range(24))

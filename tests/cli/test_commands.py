@@ -11,10 +11,11 @@ import subprocess
 import numpy as np
 import pytest
 
+from jobs.benchmarks.benchlib.motion import varied_motion
 from motionpiece import Tokenizer
-from motionpiece.datasets.simulate import write_varied_motion
 from tests.conftest import COMMAND
 from tests.encoded.conftest import read_folder, snapshot, write_episodes
+from tests.evaluation.making import write_dataset
 from tests.local_cluster import wait_until
 
 
@@ -113,8 +114,8 @@ def test_a_killed_fit_and_a_killed_encode_finish_as_if_undisturbed(run_cli, tmp_
         process.kill()
         assert process.wait() == -9
 
-    write_varied_motion(tmp_path / "data", 90_000, 6)
-    fit = ["fit", tmp_path / "data", "--threads", 1, "-o"]
+    write_dataset(tmp_path / "data", varied_motion(90_000, 6))
+    fit = ["fit", tmp_path / "data", "--horizon", 15, "--threads", 1, "-o"]
     run_cli(*fit, tmp_path / "whole.json")
     kill_at(tmp_path / "t.json.checkpoint", *fit, tmp_path / "t.json")
     assert "resumed" in run_cli(*fit, tmp_path / "t.json").stdout

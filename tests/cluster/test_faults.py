@@ -103,7 +103,7 @@ def test_every_call_delivered_twice(executor, jobs, tmp_path, monkeypatch):
     call, doubled = ActorShards.call, []
 
     def call_twice(group, method, *args):
-        number = len(group.log.rounds) + 1
+        number = group._round + 1
         replies = ray.get([a.run.remote(number, method, args) for a in group.actors.values()])
         doubled.extend([method] * len(replies))
         return call(group, method, *args)

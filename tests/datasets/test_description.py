@@ -6,11 +6,8 @@ import shlex
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
-from motionpiece import Tokenizer
-from motionpiece.cli import main
 from motionpiece.datasets import describe, simulate, suggest_fit
 from tests.datasets.writing import (
     expected,
@@ -22,7 +19,6 @@ from tests.datasets.writing import (
     write,
     write_lerobot,
 )
-from tests.shared_data import shared_path
 
 
 def test_kinds_ranges_rate_and_the_suggested_command(tmp_path):
@@ -103,72 +99,3 @@ def test_pick_and_place(tmp_path):
     for episode in read(dataset)[1]:
         assert np.abs(np.diff(episode[:, :6], axis=0)).max() < 0.15
         assert np.count_nonzero(np.diff(episode[:, 6])) == 2
-
-
-@pytest.mark.parametrize(("frames", "columns"), [(1, 1), (99, 2), (5003, 8)])
-def test_varied_motion_is_what_gets_written(tmp_path, frames, columns):
-    episodes = simulate.varied_motion(frames, columns, seed=3)
-    assert np.concatenate(episodes).shape == (frames, columns)
-    simulate.write_varied_motion(tmp_path, frames, columns, seed=3)
-    for stored, episode in zip(read(opened(tmp_path))[1], episodes, strict=True):
-        assert episode.dtype == np.float32
-        np.testing.assert_array_equal(stored, episode)
-
-
-def test_varied_files_can_be_written_in_any_order(tmp_path):
-    simulate.write_varied_motion(tmp_path / "a", 7000, 4, seed=1, frames_per_file=2000)
-    files = simulate.plan_varied_motion(7000, 4, seed=1, frames_per_file=2000)
-    for file in reversed(files):
-        simulate.write_varied_file(tmp_path / "b", file)
-    simulate.write_varied_metadata(tmp_path / "b", files)
-    assert contents(tmp_path / "a") == contents(tmp_path / "b")
-    dataset = opened(tmp_path / "b")
-    assert (dataset.layout, dataset.fps, dataset.warnings) == ("LeRobot v3.0", 15, ())
-    joints = np.concatenate(read(dataset)[1])[:, :3]
-    paused = (np.diff(joints, axis=0) == 0).all(axis=1)
-    assert 0.05 < paused.mean() < 0.4
-    assert len(np.unique(joints[1:][~paused], axis=0)) > 0.99 * (~paused).sum()
-
-
-@pytest.mark.parametrize(
-    ("name", "episodes", "frames", "width", "rate"),
-    [
-        ("so101-oc", 50, 14_954, 6, 30),
-        ("aloha-sim-insertion", 50, 25_000, 14, 50),
-        ("franka-lila", 225, 51_886, 7, 10),
-        ("g1-inspire", 100, 35_965, 26, 30),
-        ("reachy2-emotions", 86, 18_928, 21, 29),
-        ("pusht", 206, 25_650, 2, 10),
-        ("donkeycar-shimoda", 34, 18_063, 2, 20),
-        ("cr5-banana", 81, 18_039, 7, 10),
-        ("droid-subset", 11, 2_547, 7, 15),
-        ("bridge-octo", 25, 250, 7, 5),
-        ("gr1-sim-demo", 5, 2_096, 44, 20),
-        ("adroit-door", 25, 6_729, 28, 100),
-        ("rebot-devarm", 1, 871, 7, 30),
-        ("gr00tx-box", 1_000, 230_689, 24, 20),
-    ],
-)
-def test_real_datasets(name, episodes, frames, width, rate):
-    root = shared_path("data", name)
-    dataset = opened(root)
-    stored = [
-        pq.read_table(file, columns=["action"])["action"].combine_chunks().flatten().to_numpy()
-        for file in sorted((root / "data").rglob("*.parquet"))
-    ]
-    found = np.concatenate(read(dataset, 20_000)[1])
-    assert np.array_equal(found, np.concatenate(stored).reshape(frames, width))
-    description = describe(dataset)
-    assert (description.episodes, description.frames) == (episodes, frames)
-    assert description.estimated_fps == pytest.approx(rate, rel=0.02)
-
-
-def test_inspect_compares_two_tokenizers(tmp_path, capsys):
-    episode = np.sin(np.arange(200)[:, None] / [9, 14])
-    for name, horizon in (("a.json", 4), ("b.json", 5)):
-        Tokenizer.fit([episode], horizon, vocab_size=200, stride=9).save(tmp_path / name)
-    with pytest.raises(SystemExit):
-        main(["inspect", str(tmp_path / "a.json"), str(tmp_path / "b.json")])
-    printed = capsys.readouterr().out
-    assert "the horizon is 4 in A and 5 in B" in printed
-    assert "a policy trained on A cannot use B" in printed

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from jobs.benchmarks.benchlib.motion import varied_motion
 from motionpiece import MotionPieceWarning, Tokenizer, documents
 from motionpiece.datasets import Selection, scan
-from motionpiece.datasets.simulate import write_varied_motion
 from motionpiece.errors import FormatError, StorageError
 from motionpiece.execution import InProcess
 from motionpiece.fit import checkpoint
@@ -25,6 +25,7 @@ from motionpiece.quantize.summary import Histogram
 from motionpiece.sources.arrays import scan_arrays
 from motionpiece.storage import Location
 from tests.encoded.conftest import write_episodes
+from tests.evaluation.making import write_dataset
 from tests.motions import file_bytes, smooth_episodes, windows
 
 REQUEST = FitRequest(horizon=8, vocab_size=400)
@@ -179,7 +180,7 @@ def needed_bytes(dataset, output, request):
 
 
 def test_a_corpus_too_large_is_refused_with_a_number_of_chunks_that_fits(tmp_path):
-    write_varied_motion(dataset := tmp_path / "long", 150_000, 2)
+    write_dataset(dataset := tmp_path / "long", varied_motion(150_000, 2))
     request, output = FitRequest(100, "0.1%", vocab_size=300), tmp_path / "t.json"
     memory = needed_bytes(dataset, output, request) - 5e7
     with pytest.raises(ValueError, match=r"use --max-chunks \d+") as refusal:
@@ -189,7 +190,7 @@ def test_a_corpus_too_large_is_refused_with_a_number_of_chunks_that_fits(tmp_pat
 
 
 def test_the_estimate_of_memory_follows_the_tolerance(tmp_path):
-    write_varied_motion(dataset := tmp_path / "long", 150_000, 4)
+    write_dataset(dataset := tmp_path / "long", varied_motion(150_000, 4))
     loose, tight = (
         needed_bytes(dataset, tmp_path / "t.json", FitRequest(tolerance=amount, horizon=30))
         for amount in ("2%", "0.01%")

@@ -1,1 +1,1 @@
-"""What the benchmarks share: the split of a dataset, the peers, and the scale-out model."""
+"""What the benchmarks share: datasets, simulated motion and faults, and the peers."""

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from benchlib.corpus import Array, normalizing, read_episodes
+from benchlib.motion import varied_motion
 from motionpiece.cells.shards import local_shards
 from motionpiece.cells.trainer import NativeShard, TrainingPlan, learn_merges
-from motionpiece.datasets.simulate import varied_motion
 from motionpiece.fit.pretrained import NORMALIZED
 from motionpiece.fit.tolerances import outline_column
 from motionpiece.quantize.bases.cosine.head import with_head, with_nominal_head

@@ -3,49 +3,13 @@
 from __future__ import annotations
 
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-import numpy as np
-
 from motionpiece import _native
-
-
-@dataclass(frozen=True)
-class Round:
-    """What one call to all shards cost."""
-
-    method: str
-    wall_seconds: float
-    slowest_seconds: float
-    total_seconds: float  # summed over the shards
-    reply_bytes: int
-
-
-@dataclass
-class RoundLog:
-    rounds: list[Round] = field(default_factory=list)
-
-    def record(
-        self, method: str, started: float, timed: Sequence[tuple[Any, Sequence[float]]]
-    ) -> list[Any]:
-        """Notes a round, given each reply and the seconds of its shards. Returns the replies."""
-        replies, seconds = [reply for reply, _ in timed], [s for _, own in timed for s in own]
-        wall = time.perf_counter() - started
-        self.rounds.append(Round(method, wall, max(seconds), sum(seconds), _array_bytes(replies)))
-        return replies
-
-
-def _array_bytes(value: Any) -> int:
-    if isinstance(value, (list, tuple)):
-        return sum(map(_array_bytes, value))
-    return value.nbytes if isinstance(value, np.ndarray) else 0
-
 
 Shard = TypeVar("Shard", covariant=True)
 Arguments = ParamSpec("Arguments")
@@ -59,8 +23,6 @@ FAN_IN = 8  # replies that one shard adds up at once
 
 class Shards(ABC, Generic[Shard]):
     """Objects that each own whole chunks of one corpus, here or on a cluster."""
-
-    log: RoundLog
 
     def run(
         self,
@@ -143,22 +105,15 @@ def calls_to_repeat(protocol: type, past: Sequence[Call]) -> list[Call]:
     return needed
 
 
-def timed_call(shard: object, method: str, args: Sequence[Any]) -> tuple[Any, list[float]]:
-    started = time.perf_counter()
-    return getattr(shard, method)(*args), [time.perf_counter() - started]
-
-
 class LocalShards(Shards[Shard]):
     """Shards in this process. Native calls release the GIL, so threads run them side by side."""
 
     def __init__(self, shards: Sequence[Shard], threads: int, pool: ThreadPoolExecutor) -> None:
         self._shards, self._pool = shards, pool
         self._threads = min(threads, len(shards))
-        self.log = RoundLog()
 
     def call(self, method: str, *args: Any) -> list[Any]:
-        started = time.perf_counter()
-        timed: list[Any] = [None] * len(self._shards)
+        replies: list[Any] = [None] * len(self._shards)
         waiting, guard = iter(range(len(self._shards))), threading.Lock()
 
         def work() -> None:
@@ -168,14 +123,14 @@ class LocalShards(Shards[Shard]):
                 if index is None:
                     return
                 _native.check_interrupt()
-                timed[index] = timed_call(self._shards[index], method, args)
+                replies[index] = getattr(self._shards[index], method)(*args)
 
         # This thread works too: a round can be shorter than the time it takes to wake another.
         helpers = [self._pool.submit(work) for _ in range(self._threads - 1)]
         work()
         for helper in helpers:
             helper.result()
-        return self.log.record(method, started, timed)
+        return replies
 
 
 @contextmanager

@@ -33,9 +33,6 @@ class Schedule:
         return 1 + learned // self.growth
 
 
-ONE_PER_ROUND = Schedule(growth=_native.MAX_VOCABULARY, share=1.0)
-
-
 @dataclass(frozen=True)
 class TrainingPlan:
     """All that decides the merges, besides the corpus."""

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from motionpiece.cells.shards import Add, Call, RoundLog, Shard, Shards, adding_tree, timed_call
+from motionpiece.cells.shards import Add, Call, Shard, Shards, adding_tree
 from motionpiece.errors import ClusterError, MotionPieceError
 from motionpiece.execution.build import build_id, require_build
 from motionpiece.execution.executor import ShardSpec, ToRepeat
 from motionpiece.storage import one_line
 
-Timed = tuple[Any, list[float]]
+Boxed = tuple[Any]  # a reply, which may itself be None
 MAX_ATTEMPTS = 5
 _WAIT_FOR_CPU, _WAIT_FOR_START = 20, 120  # seconds
 
@@ -31,7 +30,7 @@ class ShardHost:
     def __init__(self) -> None:
         self._shard: object = None
         self._round = 0
-        self._reply: Any = None
+        self._reply: Boxed | None = None
         self._below: Sequence[Sequence[Any]] = ()
 
     def ready(self) -> None:
@@ -44,33 +43,31 @@ class ShardHost:
         for method, args in past:
             getattr(self._shard, method)(*args)
 
-    def run(self, number: int, method: str, args: Sequence[Any]) -> Timed:
+    def run(self, number: int, method: str, args: Sequence[Any]) -> Boxed:
         if number == self._round + 1:
             self._reply, self._round = None, number  # A step that raises must not run again.
-            self._reply = timed_call(self._shard, method, args)
+            self._reply = (getattr(self._shard, method)(*args),)
         if number != self._round or self._reply is None:
             raise ClusterError(f"a shard at round {self._round} was asked for round {number}")
-        reply: Timed = self._reply
-        return reply
+        return self._reply
 
     def link(self, below: Sequence[Sequence[Any]]) -> bool:
         """Takes the actors that report to this one, at each level of the `adding_tree`."""
         self._below = below
         return True
 
-    def run_and_add(self, add: Add, number: int, method: str, args: Sequence[Any]) -> Timed | None:
+    def run_and_add(self, add: Add, number: int, method: str, args: Sequence[Any]) -> Boxed | None:
         """Passes the round on, and adds up the replies. Returns None if an actor below is lost."""
         levels = [
             [actor.run_and_add.remote(add, number, method, args) for actor in actors]
             for actors in reversed(self._below)
         ]
-        reply, seconds = self.run(number, method, args)
+        reply = self.run(number, method, args)
         for calls in reversed(levels):
             if (others := _unless_lost(calls)) is None:
                 return None
-            reply = add([reply, *(own for own, _ in others)])
-            seconds = [*seconds, *(spent for _, own in others for spent in own)]
-        return reply, seconds
+            reply = (add([own for (own,) in (reply, *others)]),)
+        return reply
 
 
 def _unless_lost(calls: list[Any]) -> list[Any] | None:
@@ -102,11 +99,9 @@ class ActorShards(Shards[Shard]):
         self._round = 0
         self.actors: dict[int, Any] = {}
         self._tree, self._is_linked = adding_tree(len(specs)), False
-        self.log = RoundLog()
 
     def call(self, method: str, *args: Any) -> list[Any]:
-        started = time.perf_counter()
-        replies: dict[int, Timed] = {}
+        replies: dict[int, Boxed] = {}
         failures = dict.fromkeys(range(len(self._specs)), 0)
         while waiting := [index for index in failures if index not in replies]:
             opened = self._start([index for index in waiting if index not in self.actors])
@@ -119,21 +114,21 @@ class ActorShards(Shards[Shard]):
                 except ray.exceptions.RayError as error:
                     failures[index] += 1
                     self._drop(index, error, failures[index])
-        return self._finish(method, args, started, [replies[index] for index in failures])
+        return self._finish(method, args, [replies[index] for index in failures])
 
     def call_and_add(self, add: Add, method: str, *args: Any) -> list[Any]:
         """Actors call each other, since what a call returns to the driver passes through it.
 
         If one is lost, the round is delivered again to each. Those that ran it only reply.
         """
-        started, replies = time.perf_counter(), None
+        replies = None
         if self._tree and self.actors and self._linked():
             tops = [self.actors[index].run_and_add for index in self._tree[-1]]
             try:
                 replies = _unless_lost([t.remote(add, self._round + 1, method, args) for t in tops])
             except ray.exceptions.RayTaskError as error:
                 raise _cause_of(error) from None
-        return self._finish(method, args, started, replies) if replies else self.call(method, *args)
+        return self._finish(method, args, replies) if replies else self.call(method, *args)
 
     def _linked(self) -> bool:
         if not self._is_linked:
@@ -150,12 +145,10 @@ class ActorShards(Shards[Shard]):
             self._is_linked = bool(_unless_lost(calls))
         return self._is_linked
 
-    def _finish(
-        self, method: str, args: tuple[Any, ...], started: float, replies: Sequence[Timed]
-    ) -> list[Any]:
+    def _finish(self, method: str, args: tuple[Any, ...], replies: Sequence[Boxed]) -> list[Any]:
         self._round += 1
         self._past.append((method, args))
-        return self.log.record(method, started, replies)
+        return [reply for (reply,) in replies]
 
     def close(self) -> None:
         while self.actors:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from motionpiece.cells.arguments import whole
-from motionpiece.cells.shards import Round, calls_to_repeat
+from motionpiece.cells.shards import calls_to_repeat
 from motionpiece.errors import MotionPieceWarning
 from motionpiece.execution import Executor, InProcess
 from motionpiece.execution.executor import MOST_CPUS_ASKED_FOR
@@ -34,7 +34,6 @@ class FitRun:
     chunks: int  # of the datasets; `fitted.lengths` counts those that were drawn
     shards: int
     resumed_merges: int  # those of a checkpoint that the fit went on from
-    rounds: list[Round]
 
 
 def run_fit(
@@ -66,7 +65,7 @@ def run_fit(
 
     with executor.shards(specs, partial(calls_to_repeat, FitShard)) as group:
         fitted = fit_model(group, planned.plan, state, observe_and_save)
-    return FitRun(fitted, sum(planned.chunks), len(specs), state.resumed, group.log.rounds)
+    return FitRun(fitted, sum(planned.chunks), len(specs), state.resumed)
 
 
 def _cpus_deserved(planned: Planned[Scanned]) -> int:
