@@ -190,3 +190,15 @@ def test_a_vocabulary_with_no_room_says_so():
         Tokenizer.fit(smooth_episodes(), vocabulary=old, vocab_size=300, columns=OLD)
     with pytest.raises(MotionPieceError, match=r"smallest that works is 3\d\d"):
         Tokenizer.fit(other_robot(0), vocabulary=old, vocab_size=301, columns=NEW)
+
+
+@pytest.mark.filterwarnings("error")
+def test_columns_that_rest_but_for_rare_bursts_are_not_taken_for_other_units():
+    rng = np.random.default_rng(0)
+    episodes = list(rng.normal(0, 1e-3, (8, 400, 2)))
+    episodes[0][100:110] += np.hanning(10)[:, None] * 3
+    old = Tokenizer.fit(episodes, 10, 0.001, vocab_size=500)
+    grown = Tokenizer.fit(episodes, vocabulary=old, vocab_size=520)
+    assert (grown.tolerance == old.tolerance).all()
+    with pytest.raises(MotionPieceError, match="other units"):
+        Tokenizer.fit([e / 57.3 for e in episodes], vocabulary=old, vocab_size=520)

@@ -75,6 +75,11 @@ def _then_and_now(column: Column, found: ColumnStatistics) -> Pair | None:
     low, high = (found.q01, found.q99) if found.q01 < found.q99 else (found.minimum, found.maximum)
     if (column.period or column.kind.grouped) and width < math.tau > high - low:
         return None  # It is in radians, and no unit gives smaller numbers.
+    if not (column.period or column.kind.grouped):
+        # Outliers count in the old width, so the new ones may make up for as much.
+        outliers = (found.maximum - found.minimum - (high - low)) / (2 * REACH + 1)
+        margin = min(max(width - (high - low), 0), outliers) / 2
+        low, high = low - margin, high + margin
     then = Spread.between(centre - width / 2, centre + width / 2)
     return Pair(column.name, then, Spread.between(low, high))
 
