@@ -107,7 +107,7 @@ def print_round_trips(address: str) -> None:
     with open_executor(address) as executor:
         nothing = [ShardSpec(list[int], "nothing")] * executor.workers
         with executor.shards(nothing, lambda past: []) as group:
-            rounds = timeit.repeat(lambda: group.run(list.clear), number=1, repeat=100)
+            rounds = timeit.repeat(lambda: group.call("clear"), number=1, repeat=100)
     agent = (socket.gethostbyname("worker1"), _AGENT_PORT)
     bare = timeit.repeat(lambda: socket.create_connection(agent).close(), number=1, repeat=20)
     click.echo(
