@@ -61,7 +61,7 @@ def blocks_of(dataset: Any) -> list[Callable[[], Any]]:
 def run_pipeline(
     pipeline: Pipeline[Item, Result], items: Sequence[Item], workers: int
 ) -> Iterator[Result]:
-    """A worker idles for about 0.2 s between Ray Data's tasks, so a task streams many items.
+    """Each of Ray Data's tasks takes time to start, so a task streams many items.
 
     All tasks are alike and there are as many for each worker, so that they finish together. Those
     that have not begun go to any node that joins.
@@ -77,6 +77,10 @@ def run_pipeline(
     blocks.context.target_max_block_size = 1  # Each block passes on at once, and joins no other.
     blocks.context.enable_progress_bars = blocks.context.print_on_execution_start = False
     blocks.context.raise_original_map_exception = True
+    # Under a budget, Ray Data runs only one task for its first second, and pauses between tasks.
+    # Ours put nothing but notes into the object store, so only a user's own limit needs one.
+    limit = blocks.context.execution_options.resource_limits.cpu
+    blocks.context.op_resource_reservation_enabled &= math.isfinite(limit)
     blocks = blocks.map_batches(partial(_stage, pipeline.stage), batch_format="pyarrow")
     blocks = blocks.map_batches(partial(_write, pipeline.write), batch_format="pyarrow")
     log = logging.getLogger("ray.data")
