@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -15,7 +16,7 @@ import ray
 
 import motionpiece
 from motionpiece.errors import ClusterError, MotionPieceWarning
-from motionpiece.execution import open_executor
+from motionpiece.execution import ShardSpec, open_executor
 from motionpiece.execution.actors import worker_nodes
 from motionpiece.execution.metrics import record_progress
 from motionpiece.execution.on_ray import OnRay
@@ -51,9 +52,18 @@ def test_fit_shares_cpus_that_others_hold(executor, jobs, tmp_path):
     try:
         wait_until(lambda: not ray.available_resources().get("CPU"), what="the CPUs to be taken")
         jobs.fit(executor, tmp_path / "t.json")
+        with executor.shards([ShardSpec(ray.get_runtime_context, "")] * 6, list) as group:
+            nodes = group.call("get_node_id")
     finally:
         ray.util.remove_placement_group(reservation)
     jobs.check_tokenizer(tmp_path / "t.json")
+    assert sorted(nodes) == sorted(3 * [node["NodeID"] for node in worker_nodes()])
+
+
+def test_shards_reserve_the_cpus_that_a_scan_has_just_used(executor):
+    list(executor.map(time.sleep, [0.2] * 6))
+    with executor.shards([ShardSpec(ray.get_runtime_context, "")] * 2, list) as group:
+        assert group.call("get_assigned_resources") == [{"CPU": 1}] * 2
 
 
 @pytest.mark.usefixtures("executor")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,12 +17,22 @@ from motionpiece.storage import one_line
 
 Boxed = tuple[Any]  # a reply, which may itself be None
 MAX_ATTEMPTS = 5
-_WAIT_FOR_CPU, _WAIT_FOR_START = 20, 120  # seconds
+_WAIT_FOR_RELEASE, _WAIT_FOR_CPU, _WAIT_FOR_START = 3, 20, 120  # seconds
 
 
 def worker_nodes() -> list[dict[str, Any]]:
     nodes: list[dict[str, Any]] = ray.nodes()  # type: ignore[no-untyped-call]
     return [node for node in nodes if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
+
+
+def _free_cpus(wanted: int) -> int:
+    """Waits a moment for so many, since the tasks of a scan hold theirs after they have ended."""
+    deadline = time.monotonic() + _WAIT_FOR_RELEASE
+    while (free := ray.available_resources().get("CPU", 0)) < wanted:
+        if time.monotonic() > deadline:
+            break
+        time.sleep(0.05)
+    return int(free)
 
 
 class ShardHost:
@@ -170,7 +181,7 @@ class ActorShards(Shards[Shard]):
         if not indices:
             return {}
         self._is_linked = False
-        free = int(ray.available_resources().get("CPU", 0))
+        free = _free_cpus(len(indices))
         for index in indices[:free]:
             self.actors[index] = _RemoteHost.options(
                 num_cpus=1, scheduling_strategy="SPREAD"
@@ -182,7 +193,8 @@ class ActorShards(Shards[Shard]):
         for index in sharing:
             if not nodes:
                 raise ClusterError("the cluster has no node with a CPU left")
-            node = NodeAffinitySchedulingStrategy(nodes[index % len(nodes)]["NodeID"], soft=True)
+            # Ray ignores a soft affinity of an actor without resources, and may pick the head.
+            node = NodeAffinitySchedulingStrategy(nodes[index % len(nodes)]["NodeID"], soft=False)
             self.actors[index] = _RemoteHost.options(num_cpus=0, scheduling_strategy=node).remote()
         if self._unready(sharing, _WAIT_FOR_START):
             raise ClusterError(f"the cluster did not start a shard within {_WAIT_FOR_START} s")
