@@ -26,7 +26,7 @@ def worker_nodes() -> list[dict[str, Any]]:
 
 
 def _free_cpus(wanted: int) -> int:
-    """Waits a moment for so many, since the tasks of a scan hold theirs after they have ended."""
+    """Waits a moment for so many, since a scan's tasks and an autoscaler's demand let go late."""
     deadline = time.monotonic() + _WAIT_FOR_RELEASE
     while (free := ray.available_resources().get("CPU", 0)) < wanted:
         if time.monotonic() > deadline:

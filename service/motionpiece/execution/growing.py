@@ -16,7 +16,7 @@ from motionpiece.execution.ray_internals import has_autoscaler, nodes_are_starti
 Node = dict[str, Any]
 
 # In seconds. An autoscaler looks at the demand every five.
-_WAIT_FOR_ONE, _WAIT_FOR_MORE, _WAIT_FOR_A_LAUNCH, _WAIT_FOR_RELEASE = 600, 300, 20, 5
+_WAIT_FOR_ONE, _WAIT_FOR_MORE, _WAIT_FOR_A_LAUNCH = 600, 300, 20
 
 
 def total(nodes: Sequence[Node], resource: str) -> int:
@@ -43,7 +43,8 @@ def nodes_with(cpus: int) -> list[Node]:
     try:
         nodes = _grown(cpus)
     finally:
-        _release(demands)
+        for demand in demands:
+            ray.util.remove_placement_group(demand)
     if total(nodes, "CPU") < cpus:
         _say(f"no more nodes have come; going on with {total(nodes, 'CPU')} of {cpus} CPUs")
     return nodes
@@ -62,16 +63,6 @@ def _grown(cpus: int) -> list[Node]:
             last_launch = now
         time.sleep(0.5)
     return nodes
-
-
-def _release(demands: Sequence[Any]) -> None:
-    """Waits until the CPUs count as free again, or shards would not reserve them."""
-    held = sum(ray.util.placement_group_table(one)["state"] == "CREATED" for one in demands)
-    for demand in demands:
-        ray.util.remove_placement_group(demand)
-    deadline = time.monotonic() + _WAIT_FOR_RELEASE
-    while ray.available_resources().get("CPU", 0) < held and time.monotonic() < deadline:
-        time.sleep(0.1)
 
 
 def _say(message: str) -> None:
