@@ -20,7 +20,7 @@ from motionpiece.cli import main
 from motionpiece.execution import InProcess, open_executor
 
 TOKENS = ("cosine", "pretrained", "fast", "fast-bounded", "fast-plus", "flow")
-MORE_TOKENS = ("fast-small", "fast-bounded-small", "time", "still")
+MORE_TOKENS = ("cosine-small", "fast-bounded-small", "time", "still")
 _PATH = click.Path(path_type=Path, resolve_path=True)
 
 

@@ -6,7 +6,7 @@ import copy
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from benchlib import peers
@@ -15,10 +15,11 @@ from scipy.fft import dct, idct
 
 from motionpiece import Tokenizer, fill_masks
 from motionpiece.adapters import IdMap, soft_targets
+from motionpiece.adapters.processor import _with_first_ids
 from motionpiece.tokenizer.stream import HeadPlace
 
 FAST_DEFAULT_SCALE, FAST_VOCAB_SIZE = 10, 1024
-_FEW_MERGES = 128
+_FEW_MERGES = 128  # of the tokens whose name ends in "-small"
 _CHUNKS_FOR_SCALE = 2000  # the largest error of more chunks would only ask FAST for more tokens
 
 
@@ -174,14 +175,20 @@ def tokenizations_of(
     horizon = robots[0].shape[1]
     if name == "pretrained":
         return [Ours(pretrained(horizon, chunks.shape[2], vocabulary)) for chunks in robots]
+    basis = name.removesuffix("-small")
+
+    def fitted(episodes: Any, columns: list[list[str]] | None = None) -> Tokenizer:
+        whole = Tokenizer.fit(
+            episodes, horizon, TOLERANCE, stride=horizon, columns=columns, basis=basis
+        )
+        few = len(whole.codec.atom_ids) + _FEW_MERGES
+        return whole if name == basis else _with_first_ids(whole, few)
+
     if len(robots) == 1:
-        return [Ours(Tokenizer.fit(robots[0], horizon, TOLERANCE, stride=horizon, basis=name))]
+        return [Ours(fitted(robots[0]))]
     names = [[f"robot{n}/{c}" for c in range(r.shape[2])] for n, r in enumerate(robots)]
     columns = [own for own, chunks in zip(names, robots, strict=True) for _ in chunks]
-    episodes = [chunk for chunks in robots for chunk in chunks]
-    shared = Tokenizer.fit(
-        episodes, horizon, TOLERANCE, stride=horizon, columns=columns, basis=name
-    )
+    shared = fitted([chunk for chunks in robots for chunk in chunks], columns)
     return [Ours(shared, f"robot{n}") for n in range(len(robots))]
 
 
