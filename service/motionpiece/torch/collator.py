@@ -34,8 +34,8 @@ class Collator:
             `input_ids`, if it has any.
         keep: more keys to pass on: as tensors where the values stack, and otherwise as lists.
         max_tokens: a longer row raises an error. None is ever cut.
-        soft: also gives `soft_targets`, which train a better policy. A model's own loss uses them
-            after `add_action_tokens`, and `action_loss` does for any other.
+        soft: also gives `soft_targets`. A model's own loss uses them after `add_action_tokens`, and
+            `action_loss` does for any other.
     """
 
     tokenizer: Tokenizer
