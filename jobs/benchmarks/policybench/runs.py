@@ -101,7 +101,7 @@ def _token_policies(run: Run, places: Places) -> tuple[list[Policy], float]:
     tokenizations, encodings, length = _tokenized(run.task, places, quarter, run.tokens, aided)
     seen = _examples(run.task, places, quarter)[0]
     size, soft = tokenizations[0].vocab_size, None
-    if "soft" in run.aid:
+    if "soft" in run.aid and tokenizations[0].head:
         rows = iter(encodings[0])
         pairs = zip(cast(list[Ours], tokenizations), seen, strict=True)
         soft = [row for one, own in pairs for row in one.soft_targets([*islice(rows, len(own))])]
