@@ -91,7 +91,7 @@ def members(owner: type) -> Iterator[str]:
     if dataclasses.is_dataclass(owner) and owner.__name__ in RETURNED:
         named = [field.name for field in dataclasses.fields(owner)]
     described = []
-    ours = [base for base in owner.__mro__ if owner.__name__ == "Tokenizer" or base is owner]
+    ours = [base for base in owner.__mro__ if base.__module__.startswith("motionpiece")]
     for name, member in (item for base in ours for item in vars(base).items()):
         is_property = isinstance(member, (property, cached_property))
         is_method = inspect.isfunction(member) or isinstance(member, (classmethod, staticmethod))
